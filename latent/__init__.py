@@ -1,0 +1,1 @@
+"""Learning: Rainbow DQN, the WAE-MDP, replay and the training loop."""

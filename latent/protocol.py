@@ -1,0 +1,150 @@
+"""What verification needs of a policy, and what training needs of a learner and a latent model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+
+from rooms.protocol import Observation
+
+if TYPE_CHECKING:
+    from gymnasium import spaces
+    from torch import Tensor, nn
+
+    from latent.settings import LearningSettings
+
+
+class Label(IntEnum):
+    """The three bits of a latent state that are true labels. Each ends an attempt at a crossing."""
+
+    GOAL = 0
+    """The target was reached."""
+    BAD = 1
+    """A life was lost."""
+    RESET = 2
+    """Another exit was passed."""
+
+
+class Decision(NamedTuple):
+    codes: np.ndarray
+    """int64: the latent state's bits besides the labels, as a number below 2 ** bits."""
+    actions: np.ndarray
+    """int64: the policy's actions, before `MOVES` is applied."""
+
+
+class RoomPolicy(Protocol):
+    """A frozen policy with its latent model. It can be pickled."""
+
+    @property
+    def bits(self) -> int: ...
+
+    @property
+    def on_bits(self) -> bool:
+        """Whether the action is a function of the code alone. The PAC bounds need that."""
+
+    def decide(self, observation: Observation) -> Decision: ...
+
+    def predict(self, codes: np.ndarray) -> np.ndarray | None:
+        """The learned transition distribution under this policy, or None if it has none.
+
+        Row i gives the chance of going from `codes[i]` to each of `codes` and then to each `Label`.
+        What a row lacks of 1 goes to codes that were not listed.
+        """
+
+    def fingerprint(self) -> str:
+        """A hash of all that its decisions depend on."""
+
+
+@runtime_checkable
+class Randomised(Protocol):
+    """A policy that draws random numbers. Each chunk of episodes reseeds it, so that chunks are independent."""
+
+    def reseed(self, seed: int) -> None: ...
+
+
+Inputs = dict[str, "Tensor"]
+"""A batch of observations as `latent.inputs.pack` prepares them."""
+
+
+class Batch(NamedTuple):
+    """Replayed experience for a learner."""
+
+    inputs: Inputs
+    actions: "Tensor"
+    returns: "Tensor"
+    """The discounted rewards of up to n steps."""
+    discounts: "Tensor"
+    """What the value of `later` is multiplied by; 0 after a terminal step."""
+    later: Inputs
+    weights: "Tensor"
+    """Corrections for prioritised sampling."""
+    advice: "Tensor"
+    """The action of the world's teacher, or -1."""
+
+
+class Learner(Protocol):
+    """Learns which action is best, at full precision."""
+
+    @property
+    def actor(self) -> "nn.Module":
+        """The network to deploy. It maps `Inputs` to features [n, width] and action scores [n, actions]."""
+
+    def explore(self, inputs: Inputs, progress: float) -> "Tensor":
+        """Action scores to act on while training. `progress` runs from 0 to 1."""
+
+    def learn(self, batch: Batch, progress: float) -> "Tensor":
+        """Take one update, and return each sample's error, for its priority."""
+
+
+class LatentBatch(NamedTuple):
+    """Single steps for a latent model, with observations as the actor's features."""
+
+    features: "Tensor"
+    scores: "Tensor"
+    actions: "Tensor"
+    rewards: "Tensor"
+    labels: "Tensor"
+    """The `Label` that the step ended in, or -1."""
+    next_features: "Tensor"
+    next_scores: "Tensor"
+    observations: "Tensor"
+    """The observation flattened to floats, for reconstruction."""
+
+
+class LatentModel(Protocol):
+    """Maps the actor's output to a few bits, and models how they change. It is a `torch.nn.Module`."""
+
+    bits: int
+
+    def encode(self, features: "Tensor", scores: "Tensor") -> "Tensor":
+        """The int64 codes."""
+
+    def table(self) -> "Tensor":
+        """The action for every code. This is the deployed policy."""
+
+    def predict(self, codes: "Tensor") -> "Tensor | None":
+        """As `RoomPolicy.predict`."""
+
+    def learn(self, batch: LatentBatch, progress: float) -> dict[str, float]:
+        """Take one update, and return its losses by name."""
+
+    def state_dict(self) -> dict[str, Any]: ...
+
+    def load_state_dict(self, state: Any) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Task:
+    """What a learner or a latent model is built for."""
+
+    space: "spaces.Dict"
+    actions: int
+    settings: "LearningSettings"
+
+
+LearnerFactory = Callable[[Task], Learner]
+
+ModelFactory = Callable[[Task, int], LatentModel]
+"""Its second argument is the width of the actor's features."""

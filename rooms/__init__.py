@@ -1,0 +1,1 @@
+"""Worlds: the protocol, the room graph, map readers and simulators."""

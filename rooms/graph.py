@@ -1,0 +1,87 @@
+"""The known part of a world: its rooms and the exits that join them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import networkx as nx
+
+OUTSIDE = -1
+"""The room that a start comes from, and that a door off the map leads to."""
+
+Position = tuple[float, float]
+"""Row and column in the units of the world's backdrop; the centre of cell (r, c) is (r, c)."""
+
+
+@dataclass(frozen=True, slots=True)
+class Room:
+    name: str
+    position: Position | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Exit:
+    """One way for a crossing to end, and so for the next one to begin.
+
+    A door gives one exit for each way through it. A named place is an exit that leads back into its own room.
+    A start is an exit from `OUTSIDE`. The exit last passed is the *entrance* of the current crossing, and the
+    one that the planner aims for is its *target*.
+    """
+
+    name: str
+    """Unique in the graph."""
+    room: int
+    to: int
+    labels: frozenset[str] = frozenset()
+    """What holds on passing it, such as "goal". Goals are formulas over the sequence of these sets."""
+    direction: str = ""
+    """Exits of one direction can share a policy."""
+    door: str = ""
+    """The name that both ways through a door share; empty for places and starts."""
+    position: Position | None = None
+    delay: int = 0
+    """Forced steps that pass, besides the agent's own, while it is carried through."""
+    targetable: bool = True
+    """False for an exit that can happen but that no policy aims for."""
+    chance: float = 0.0
+    """For a start, the probability that an episode begins there."""
+
+
+@dataclass(frozen=True)
+class RoomGraph:
+    """Rooms and exits, each known elsewhere by its index here."""
+
+    rooms: tuple[Room, ...]
+    exits: tuple[Exit, ...]
+
+    @cached_property
+    def starts(self) -> tuple[int, ...]:
+        return tuple(index for index, exit in enumerate(self.exits) if exit.room == OUTSIDE)
+
+    @cached_property
+    def labels(self) -> frozenset[str]:
+        return frozenset().union(*(exit.labels for exit in self.exits))
+
+    @cached_property
+    def doors(self) -> int:
+        """How many doors join two rooms."""
+        return len({exit.door for exit in self.exits if exit.door and exit.to not in (OUTSIDE, exit.room)})
+
+    @cached_property
+    def _targets(self) -> list[list[int]]:
+        targets: list[list[int]] = [[] for _ in self.rooms]
+        for index, exit in enumerate(self.exits):
+            if exit.room != OUTSIDE and exit.targetable:
+                targets[exit.room].append(index)
+        return targets
+
+    def targets(self, entrance: int) -> list[int]:
+        """The exits that can be aimed for after passing `entrance`."""
+        room = self.exits[entrance].to
+        return [] if room == OUTSIDE else [target for target in self._targets[room] if target != entrance]
+
+    def network(self) -> nx.MultiDiGraph:
+        """Room indices (and `OUTSIDE`) as nodes, with an edge for each exit, keyed by its index."""
+        network = nx.MultiDiGraph()
+        network.add_nodes_from(range(len(self.rooms)))
+        network.add_edges_from((exit.room, exit.to, index, {}) for index, exit in enumerate(self.exits))
+        return network

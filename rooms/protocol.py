@@ -1,0 +1,196 @@
+"""What a world must offer, and the abilities that it may add.
+
+A `World` is an immutable description that can be pickled and sent to a worker. Its `Simulator` runs a batch of
+episodes, one in each slot. Test for an ability with `isinstance`.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+
+from rooms.graph import RoomGraph
+
+if TYPE_CHECKING:
+    from gymnasium import spaces
+
+NONE = -1
+"""As a target, it leaves a slot idle. As an exit passed, it says that the crossing goes on or failed."""
+
+Observation = dict[str, np.ndarray]
+"""Arrays with one row per slot. The keys of `World.observation_space` are what a policy sees."""
+
+MOVES = "moves"
+"""Optional key, for symmetry: [slot, a] is the world's action for the policy's action a."""
+
+ALLOWED = "allowed"
+"""Optional key, for shields: [slot, a] says whether the policy may take its action a."""
+
+Sharing = Literal["all", "direction", "exit"]
+"""Which exits share a policy. "all" needs observations that tell the target; the others need `Enterable`."""
+
+
+class Step(NamedTuple):
+    """What one step did, with one entry per slot. Idle slots have `NONE`, False and 0."""
+
+    exit: np.ndarray
+    """int32: the exit passed, which ends the crossing, or `NONE`. Always `NONE` when `failed`."""
+    hit: np.ndarray
+    """bool: a bad state, such as a collision, cost a life."""
+    timeout: np.ndarray
+    """bool: the room's step limit cost a life. Every crossing must end within a bounded number of steps."""
+    failed: np.ndarray
+    """bool: no life is left. The slot must be reset or left idle."""
+    broken: np.ndarray
+    """int64: bit i says that rule of conduct i was broken (see `Ruled`)."""
+    reward: np.ndarray
+    """float32, for training only: shaping, on a scale where losing a life costs 1. The trainer adds that cost."""
+
+    @classmethod
+    def quiet(cls, size: int) -> "Step":
+        """A step in which nothing happened, to be filled in."""
+        hit, timeout, failed = np.zeros((3, size), np.bool_)
+        exit = np.full(size, NONE, np.int32)
+        return cls(exit, hit, timeout, failed, np.zeros(size, np.int64), np.zeros(size, np.float32))
+
+
+class Simulator(Protocol):
+    """A batch of episodes. An episode depends on its seed, actions and targets, never on its slot or neighbours.
+
+    The arrays that it returns belong to the caller.
+    """
+
+    def reset(self, slots: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+        """Begin an episode in each of `slots`, and return the starts drawn."""
+
+    def observe(self, targets: np.ndarray) -> Observation:
+        """What each slot sees, given its target. It leaves the episode as it is. Idle slots' rows are arbitrary."""
+
+    def step(self, actions: np.ndarray, targets: np.ndarray) -> Step:
+        """Take one of the world's actions in every slot whose target is not `NONE`."""
+
+    def close(self) -> None: ...
+
+
+class World(Protocol):
+    @property
+    def graph(self) -> RoomGraph: ...
+
+    @property
+    def observation_space(self) -> "spaces.Dict":
+        """One slot's observation: MultiBinary (uint8), flat float32 Box, or uint8 Box images (height, width, depth)."""
+
+    @property
+    def actions(self) -> tuple[str, ...]:
+        """The actions' names."""
+
+    @property
+    def sharing(self) -> Sharing:
+        """The widest sharing of policies that the observations allow."""
+
+    def fingerprint(self) -> str:
+        """A hash of the map and of every rule that bears on an episode."""
+
+    def simulator(self, size: int) -> Simulator: ...
+
+
+@runtime_checkable
+class Enterable(Protocol):
+    """A simulator that can begin an episode at any entrance."""
+
+    def reset_at(self, slots: np.ndarray, seeds: np.ndarray, entrances: np.ndarray) -> None: ...
+
+
+@runtime_checkable
+class Advising(Protocol):
+    """A simulator with a teacher, for training only. The teacher may use what the agent cannot see."""
+
+    def advise(self, targets: np.ndarray) -> np.ndarray:
+        """The world's action that the teacher would take in each slot, or `NONE`."""
+
+
+@runtime_checkable
+class Practising(Protocol):
+    """A world that offers other worlds to train in, with its own observations and actions."""
+
+    def practice(self, seed: int) -> Sequence[World]:
+        """The worlds among which training divides its slots evenly. Those with this world's graph stand for it."""
+
+
+@dataclass(frozen=True)
+class Kind:
+    """All that a crossing of a room depends on besides its entrance, and the room's exits in the kind's terms."""
+
+    digest: str
+    entrances: Mapping[int, str]
+    """Exits that lead into the room, by a name that fixes the whole carried state."""
+    exits: Mapping[int, str]
+    """Exits out of the room, by a name that means the same in every room of the kind."""
+
+
+@runtime_checkable
+class Separable(Protocol):
+    """A world whose rooms can be independent. Its simulator is `Enterable`."""
+
+    def dependence(self) -> str | None:
+        """Why a crossing depends on more than the room's kind and its entrance, or None if it does not."""
+
+    def kind(self, room: int) -> Kind: ...
+
+
+@runtime_checkable
+class Ruled(Protocol):
+    """A world with rules of conduct."""
+
+    @property
+    def rule_names(self) -> tuple[str, ...]:
+        """The rules, in the order of the bits of `Step.broken`."""
+
+
+Script = Callable[[Observation, np.random.Generator], np.ndarray]
+"""A scripted policy: the policy's action for each row, before `MOVES` is applied."""
+
+
+@runtime_checkable
+class Scripted(Protocol):
+    """A world with scripted baselines."""
+
+    def baselines(self) -> Mapping[str, Script]: ...
+
+
+class Sprite(NamedTuple):
+    """A thing that moves, at a `Position`."""
+
+    kind: str
+    row: float
+    column: float
+
+
+@runtime_checkable
+class Mapped(Protocol):
+    """A world that can draw what never changes."""
+
+    def backdrop(self) -> np.ndarray:
+        """uint8 RGB, one pixel per unit of `Position`."""
+
+
+@runtime_checkable
+class Sketching(Protocol):
+    """A simulator that can say where things are. The agent's kind is "agent"."""
+
+    def sprites(self, slot: int) -> list[Sprite]: ...
+
+
+@runtime_checkable
+class Filming(Protocol):
+    """A simulator with a camera."""
+
+    def frame(self, slot: int) -> np.ndarray:
+        """uint8 RGB."""
+
+
+def world_actions(observation: Observation, actions: np.ndarray) -> np.ndarray:
+    """The world's actions for a policy's actions."""
+    moves = observation.get(MOVES)
+    return actions if moves is None else moves[np.arange(len(actions)), actions].astype(np.int64)

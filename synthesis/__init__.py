@@ -1,0 +1,1 @@
+"""Proof and planning: latent chains, Storm, the stitched MDP, goals, certificates and the controller."""
