@@ -1,0 +1,85 @@
+"""Users' own code, named as `file.py:factory`. It runs only when the user names it."""
+
+import hashlib
+import sys
+import traceback
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from rooms.errors import InputError
+from rooms.files import read_text
+
+
+def is_reference(name: str) -> bool:
+    """Whether `name` has the form `file.py:factory`, and so is not a registered name."""
+    return name.rpartition(":")[0].endswith(".py")
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def import_file(path: Path) -> ModuleType:
+    """Run a Python file as a module, once for each content. What it defines is sent to workers by value."""
+    import cloudpickle
+
+    text = read_text(path)
+    path = path.resolve()
+    name = f"roomwise_plugin_{_digest(f'{path}:{text}')[:16]}"
+    if name in sys.modules:
+        return sys.modules[name]
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = str(path)
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
+    try:
+        exec(compile(text, path, "exec"), vars(module))
+    except SyntaxError as error:
+        del sys.modules[name]
+        raise InputError(error.msg, error.filename, error.lineno, error.offset) from None
+    except Exception as error:
+        del sys.modules[name]
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+        raise InputError(f"{type(error).__name__}: {error}", path, lines[-1] if lines else None) from error
+    cloudpickle.register_pickle_by_value(module)
+    return module
+
+
+class Code:
+    """Loads code for one run, and keeps a hash of each file by the name that the run knows it by.
+
+    `stored` holds the hashes of a run folder. A file named there is never looked for on disk: it must be among
+    `given`, the files of `--code`, with the same content.
+    """
+
+    def __init__(self, stored: Mapping[str, str] | None = None, given: Iterable[str | Path] = ()) -> None:
+        self.hashes = dict(stored or {})
+        self._fresh = stored is None
+        self._given = {_digest(read_text(path)): Path(path) for path in given}
+
+    def module(self, file: str, base: Path = Path()) -> ModuleType:
+        """The module in `file`, which is relative to `base`."""
+        if not self._fresh:
+            return import_file(self._vouched(file))
+        self.hashes[file] = _digest(read_text(base / file))
+        return import_file(base / file)
+
+    def load(self, reference: str, base: Path = Path()) -> Any:
+        """The object that `file.py:name` names."""
+        if not is_reference(reference):
+            raise InputError(f"{reference!r} is not of the form file.py:name")
+        file, _, name = reference.rpartition(":")
+        module = self.module(file, base)
+        if not hasattr(module, name):
+            raise InputError(f"the file defines no {name!r}", module.__file__)
+        return getattr(module, name)
+
+    def _vouched(self, file: str) -> Path:
+        if (digest := self.hashes.get(file)) in self._given:
+            return self._given[digest]
+        for path in self._given.values():
+            if path.name == Path(file).name:
+                raise InputError("this is not the code that the run was made with: its hash differs", path)
+        raise InputError(f"this run needs the code in {file}; if you trust that file, name it with --code FILE")

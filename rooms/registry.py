@@ -1,0 +1,123 @@
+"""The types of world by name, and the files that a world is built from."""
+
+import difflib
+import pkgutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rooms.errors import InputError
+from rooms.plugins import Code, is_reference
+from rooms.settings import Settings
+
+if TYPE_CHECKING:
+    from rooms.protocol import World
+
+WORLDS = {
+    "grid": "rooms.grid.entry:WORLD",
+    "floorplan": "rooms.floorplans.entry:WORLD",
+    "gym": "rooms.gym.entry:WORLD",
+    "labyrinth": "rooms.labyrinth.entry:WORLD",
+    "continuous": "rooms.continuous.entry:WORLD",
+    "doom": "rooms.doom.entry:WORLD",
+}
+"""Where each `WorldType` is. It is imported only when it is used."""
+
+ENDINGS = {
+    ".map": "floorplan",
+    ".yaml": "floorplan",
+    ".yml": "floorplan",
+    ".toml": "gym",
+    ".json": "gym",
+    ".graphml": "gym",
+}
+"""The world of a map when the config names none. Any other ending means `DEFAULT`."""
+
+DEFAULT = "grid"
+
+
+@dataclass
+class Source:
+    """The map, side files and code of a world. A run folder gets a copy of each file that is asked for here."""
+
+    map: Path | None = None
+    base: Path = Path()
+    """The folder of the config file."""
+    code: Code = field(default_factory=Code)
+    files: dict[str, Path] = field(default_factory=dict)
+    stored: bool = False
+    """True in a run folder, where `files` lists all that may be read."""
+
+    def file(self, name: str) -> Path:
+        """A file that the settings name, such as a route graph."""
+        return self._find(f"config:{name}", self.base / name)
+
+    def beside_map(self, name: str) -> Path:
+        """A file that the map names, such as an image."""
+        return self._find(f"map:{name}", self.folder / name)
+
+    @property
+    def folder(self) -> Path:
+        """What names in the map are relative to."""
+        return self.base if self.map is None else self.map.parent
+
+    def _find(self, key: str, path: Path) -> Path:
+        if not self.stored:
+            return self.files.setdefault(key, path)
+        if key not in self.files:
+            raise InputError(f"the run folder has no copy of {key.partition(':')[2]}", self.map)
+        return self.files[key]
+
+
+@dataclass(frozen=True)
+class WorldType:
+    """How to build one type of world from a map and the [world] table of a config."""
+
+    build: Callable[[Source, Any], "World"]
+    """Its second argument is an instance of `settings`. It raises `InputError` for bad input."""
+    settings: type[Settings] = Settings
+    """The keys of [world] besides `name`. An option such as `--room-steps` sets the key `room_steps`."""
+    maps: Mapping[str, Path] = field(default_factory=dict)
+    """Shipped maps by name. The first is the default; with none, `Source.map` may be None."""
+    defaults: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """Its own defaults for the other tables, such as `{"certify": {"episodes": 400}}`."""
+    local: frozenset[str] = frozenset()
+    """Keys that belong to one map, such as its start. Policies taken to another map leave them behind."""
+    describe: Callable[[Any], Mapping[str, Any]] = lambda world: {}
+    """What `roomwise map` says of a world besides its rooms and doors, such as `width`, `height`, `free_cells`."""
+
+    def find_map(self, map: str | Path | None) -> Path | None:
+        """The file for a path, for the name of a shipped map, or by default."""
+        if map is None:
+            return next(iter(self.maps.values()), None)
+        if Path(map).is_file():
+            return Path(map)
+        if str(map) in self.maps:
+            return self.maps[str(map)]
+        if Path(map).exists():
+            raise InputError("this is not a map file", map)
+        raise InputError("no such file" + (f"; the shipped maps are {', '.join(self.maps)}" if self.maps else ""), map)
+
+
+def world_name(map: str | Path | None) -> str:
+    """The name of the world that a map's file ending stands for."""
+    return ENDINGS.get(Path(map or "").suffix.lower(), DEFAULT)
+
+
+def suggestion(word: str, choices: list[str]) -> str:
+    """The end of a message about an unknown word: the closest choice, or else all of them."""
+    close = difflib.get_close_matches(word.lower(), choices, 1)
+    if close:
+        return f"; did you mean {close[0]!r}?"
+    return f"; the choices are {', '.join(choices)}" if choices else ""
+
+
+def world_type(name: str, code: Code, base: Path = Path()) -> WorldType:
+    """A registered type, or the user's: `file.py:name` is a `WorldType`, or a function that returns a `World`."""
+    if is_reference(name):
+        found = code.load(name, base)
+        return found if isinstance(found, WorldType) else WorldType(lambda source, settings: found())
+    if name not in WORLDS:
+        raise InputError(f"unknown world {name!r}{suggestion(name, list(WORLDS))}")
+    return pkgutil.resolve_name(WORLDS[name])

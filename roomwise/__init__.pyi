@@ -1,0 +1,37 @@
+from latent.policies import Policies as Policies
+from latent.protocol import Batch as Batch
+from latent.protocol import Decision as Decision
+from latent.protocol import Label as Label
+from latent.protocol import LatentBatch as LatentBatch
+from latent.protocol import LatentModel as LatentModel
+from latent.protocol import Learner as Learner
+from latent.protocol import RoomPolicy as RoomPolicy
+from latent.protocol import Task as Task
+from latent.scripted import ScriptedPolicy as ScriptedPolicy
+from latent.settings import LearningSettings as LearningSettings
+from rooms.errors import InputError as InputError
+from rooms.graph import OUTSIDE as OUTSIDE
+from rooms.graph import Exit as Exit
+from rooms.graph import Room as Room
+from rooms.graph import RoomGraph as RoomGraph
+from rooms.protocol import ALLOWED as ALLOWED
+from rooms.protocol import MOVES as MOVES
+from rooms.protocol import NONE as NONE
+from rooms.protocol import Enterable as Enterable
+from rooms.protocol import Kind as Kind
+from rooms.protocol import Observation as Observation
+from rooms.protocol import Scripted as Scripted
+from rooms.protocol import Separable as Separable
+from rooms.protocol import Simulator as Simulator
+from rooms.protocol import Sprite as Sprite
+from rooms.protocol import Step as Step
+from rooms.protocol import World as World
+from rooms.protocol import world_actions as world_actions
+from rooms.registry import Source as Source
+from rooms.registry import WorldType as WorldType
+from rooms.seeds import Purpose as Purpose
+from rooms.seeds import episode_seeds as episode_seeds
+from rooms.settings import Settings as Settings
+from roomwise.tables import table as table
+
+__version__: str

@@ -1,0 +1,3 @@
+from roomwise.cli import main
+
+main()

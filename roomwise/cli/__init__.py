@@ -1,0 +1,43 @@
+"""The command line. Each command is the function `command`, or the group `app`, of the module of its name."""
+
+import importlib
+import signal
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from rooms.errors import InputError
+
+COMMANDS: tuple[str, ...] = ()
+
+
+def build() -> typer.Typer:
+    app = typer.Typer(
+        help="From a map and a goal to a learned controller with a proven lower bound on its chance of success.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(lambda: None)
+    for name in COMMANDS:
+        module = importlib.import_module(f"roomwise.cli.{name}")
+        if hasattr(module, "app"):
+            app.add_typer(module.app, name=name)
+        else:
+            app.command(name)(module.command)
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run one command, and exit with its status."""
+    previous = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        build()(arguments, prog_name="roomwise")
+    except InputError as error:
+        typer.echo(f"error: {error}", err=True)
+        sys.exit(2)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
