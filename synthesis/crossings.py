@@ -1,0 +1,112 @@
+"""Records of simulated episodes, as columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+Columns = TypeVar("Columns", bound=NamedTuple)
+
+
+class Ending(IntEnum):
+    SUCCESS = 0
+    HIT = 1
+    TIMEOUT = 2
+    """A room's step limit took the last life."""
+    LATE = 3
+    VIOLATED = 4
+    """The goal can no longer be met."""
+    OFF_PLAN = 5
+    CUT = 6
+    """The episode used up the crossings that it was allowed."""
+
+
+class Episodes(NamedTuple):
+    """One entry for each seed, in order."""
+
+    start: np.ndarray
+    ending: np.ndarray
+    elapsed: np.ndarray
+    """Steps, forced ones included."""
+    hits: np.ndarray
+    broken: np.ndarray
+
+
+class Crossings(NamedTuple):
+    """One entry for each crossing, in order of episode and time."""
+
+    episode: np.ndarray
+    entrance: np.ndarray
+    target: np.ndarray
+    policy: np.ndarray
+    """An index into the policies' sorted names."""
+    exit: np.ndarray
+    """The exit passed, or `NONE` where the last life was lost."""
+    began: np.ndarray
+    """The steps of the episode that came before it, forced ones included."""
+    steps: np.ndarray
+    """The agent's own steps."""
+    hits: np.ndarray
+    timeouts: np.ndarray
+    broken: np.ndarray
+
+
+class Traces(NamedTuple):
+    """One entry for each step, crossing after crossing."""
+
+    code: np.ndarray
+    action: np.ndarray
+    hit: np.ndarray
+    timeout: np.ndarray
+
+
+@dataclass(frozen=True)
+class Sample:
+    episodes: Episodes
+    crossings: Crossings
+    traces: Traces | None = None
+
+    @property
+    def steps(self) -> int:
+        """The simulator steps that it took."""
+        return int(self.crossings.steps.sum())
+
+
+def select(table: Columns, rows: np.ndarray) -> Columns:
+    return table._make(column[rows] for column in table)
+
+
+def stack(tables: Sequence[Columns]) -> Columns:
+    return tables[0]._make(np.concatenate(columns) for columns in zip(*tables, strict=True))
+
+
+def join(samples: Sequence[Sample]) -> Sample:
+    """One sample whose episodes are those of `samples`, numbered on."""
+    firsts = offsets(np.array([len(sample.episodes.start) for sample in samples]))
+    crossings = [
+        sample.crossings._replace(episode=sample.crossings.episode + first)
+        for sample, first in zip(samples, firsts, strict=False)
+    ]
+    traces = [sample.traces for sample in samples if sample.traces is not None]
+    return Sample(stack([sample.episodes for sample in samples]), stack(crossings), stack(traces) if traces else None)
+
+
+def offsets(sizes: np.ndarray) -> np.ndarray:
+    """Where each of a row of runs begins, and last where they end."""
+    return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
+
+
+def spread(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each item in a row of runs: its run, and its place in that run."""
+    runs = np.repeat(np.arange(len(sizes)), sizes)
+    return runs, np.arange(len(runs)) - offsets(sizes)[runs]
+
+
+def locate(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """The index of each of `wanted` in the sorted `keys`, or -1."""
+    if not len(keys):
+        return np.full(len(wanted), -1)
+    index = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
+    return np.where(keys[index] == wanted, index, -1)

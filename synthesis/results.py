@@ -1,0 +1,193 @@
+"""What verification, prediction and certification report, as plain data. Rooms and exits go by name."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Leg:
+    """One choice of the planner: having come in by `entrance`, aim for `target` with `policy`."""
+
+    room: str
+    entrance: str
+    target: str
+    policy: str
+
+
+@dataclass(frozen=True)
+class Figures:
+    """How a leg's crossings end: the chance of reaching the target, and that chance discounted by the steps taken."""
+
+    probability: float
+    value: float
+
+
+@dataclass(frozen=True)
+class RoomCheck:
+    """One leg, verified. What needs held-out crossings is None where there were none."""
+
+    leg: Leg
+    crossings: int
+    """How many the chain was refitted to."""
+    refitted: Figures
+    """From the latent chain refitted from counts: whole crossings, with the real lives and step limit."""
+    learned: Figures | None
+    """From the learned transition network, for the first life only."""
+    held_out: int
+    measured: Figures | None
+    first_life: Figures | None
+    """As `measured`, where losing any life fails: the figure to hold `learned` against."""
+    gap: tuple[float, float] | None
+    """A confidence interval on the refitted value minus the true one."""
+    transition_loss: float | None
+    loss_bound: float | None
+    """A PAC upper bound on the transition loss."""
+    timeouts: float
+    """The share of crossings in which the step limit cost a life."""
+    loop: tuple[int, ...]
+    """The cycle of codes that those crossings go round, if any."""
+
+
+@dataclass(frozen=True)
+class Foresight:
+    """Held-out mean squared errors of predicting how a crossing ends from one step of it. Lower is better."""
+
+    bits: float
+    action: float
+    random_code: float
+    constant: float
+
+
+@dataclass(frozen=True)
+class PolicyCheck:
+    """One policy's latent model, over all the rooms that it was sampled in. A gap of 1 or more is vacuous."""
+
+    policy: str
+    model: str
+    """What gives the latent transitions: "learned", or "counts" for a policy with no network for them."""
+    codes: int
+    """Distinct codes seen."""
+    samples: int
+    """Independent samples behind the bounds."""
+    transition_loss: float
+    loss_bound: float
+    average_gap: float
+    start_gap: float
+    vacuous: bool
+    outcome: Foresight
+    """Of whether the target is reached with no further life lost."""
+    value: Foresight
+    """Of that outcome, discounted by the steps that are left."""
+
+
+@dataclass(frozen=True)
+class Verification:
+    rooms: tuple[RoomCheck, ...]
+    policies: tuple[PolicyCheck, ...]
+    legs: int
+    """How many legs the map has, sampled or not."""
+    confidence: float
+    """Of each interval and bound on its own."""
+    steps: int
+
+
+@dataclass(frozen=True)
+class LegFigures:
+    leg: Leg
+    probability: float
+    value: float
+    crossings: int
+    """How many crossings the figures rest on; 0 where they are the prior's."""
+
+
+@dataclass(frozen=True)
+class Cost:
+    """The probability of success that the plan would gain, to first order, if this leg never went wrong."""
+
+    leg: Leg
+    loss: float
+
+
+@dataclass(frozen=True)
+class Predicted:
+    """What the stitched latent models say about a frozen plan. These are estimates."""
+
+    probability: float
+    value: float
+    optimum: float
+    """The best probability of any plan in the stitched MDP."""
+    route: tuple[LegFigures, ...]
+    """The legs from the likeliest start when every target is reached."""
+    costs: tuple[Cost, ...]
+    """Dearest first."""
+    weakest: str | None
+    """The room that costs the plan most; None if no room costs anything."""
+    steps: int = 0
+
+
+@dataclass(frozen=True)
+class Pac:
+    """The PAC bound lifted to the planner, from held-out episodes of the frozen controller."""
+
+    transition_loss: float
+    entrance_loss: float
+    summed_loss: float
+    """The mean of an episode's entrance loss plus its discounted step losses."""
+    value_gap: float
+    """An upper bound on the gap between the latent and the true value."""
+    vacuous: bool
+    episodes: int
+    confidence: float
+
+
+@dataclass(frozen=True)
+class Failures:
+    """How many episodes ended badly in a room, by cause."""
+
+    room: str
+    hit: int
+    timeout: int
+    other: int
+    """The goal was violated, the deadline passed, or the plan had no way on."""
+
+
+@dataclass(frozen=True)
+class Measured:
+    """What the frozen controller did in fresh episodes."""
+
+    probability: float
+    value: float
+    episodes: int
+    successes: int
+    timeouts: int
+    """Episodes ended by a room's step limit, by the deadline, or by a plan that went round in circles."""
+    collisions: int
+    """Episodes with any hit, fatal or not."""
+    steps: int
+    compliant: int | None = None
+    """Successes with no rule of conduct broken; None in a world without rules."""
+    violations: dict[str, int] | None = None
+    """For each rule, the episodes that broke it."""
+    legs: tuple[LegFigures, ...] = ()
+    failures: tuple[Failures, ...] = ()
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """Bounds on true probabilities. They hold together, and with every other attempt's, at the stated confidence."""
+
+    probability: float
+    """A lower bound on the chance of success."""
+    collision: float
+    """An upper bound on the chance of any hit."""
+    confidence: float
+    method: str
+    attempt: int
+    delta: float
+    """The part of the error budget 1 - confidence that this certificate spent."""
+    controller: str
+    """A hash of the plan, its goal and the policies."""
+    world: str
+    """A hash of the map and the rules."""
+    assumptions: tuple[str, ...]
+    compliant: float | None = None
+    """A lower bound on the chance of success with no rule of conduct broken."""
