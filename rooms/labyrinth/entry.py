@@ -1,0 +1,10 @@
+"""The labyrinth in the registry."""
+
+from rooms.labyrinth.world import Labyrinth, LabyrinthSettings
+from rooms.registry import WorldType
+
+WORLD = WorldType(
+    lambda source, settings: Labyrinth(settings),
+    LabyrinthSettings,
+    defaults={"training": {"steps": 200_000, "slots": 64, "batch": 256, "reuse": 8.0}},
+)

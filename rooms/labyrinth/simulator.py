@@ -1,0 +1,111 @@
+"""A batch of episodes in the labyrinth."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from rooms.chance import begin, uniform
+from rooms.graph import OUTSIDE
+from rooms.labyrinth.floor import POSES, floor
+from rooms.protocol import NONE, Observation, Sprite, Step
+
+_ROWS, _COLUMNS, _HEADINGS = POSES
+_POSE_COUNT = _ROWS * _COLUMNS * _HEADINGS
+
+
+class Rules(NamedTuple):
+    """The tables of `Floor` that a step needs, and the settings."""
+
+    following: np.ndarray
+    lava: np.ndarray
+    entry: np.ndarray
+    passing: np.ndarray
+    distance: np.ndarray
+    leads_to: np.ndarray
+    slip: float
+    room_steps: int
+    shaping: float
+
+
+class Slots(NamedTuple):
+    pose: np.ndarray
+    room: np.ndarray
+    steps: np.ndarray
+    """In this crossing."""
+    streams: np.ndarray
+
+
+@njit(cache=True)
+def _enter(rules: Rules, state: Slots, slots: np.ndarray, seeds: np.ndarray, entrances: np.ndarray) -> None:
+    for index, slot in enumerate(slots):
+        begin(state.streams, slot, seeds[index])
+        state.pose[slot] = rules.entry[entrances[index]]
+        state.room[slot] = rules.leads_to[entrances[index]]
+        state.steps[slot] = 0
+
+
+@njit(cache=True)
+def _step(rules: Rules, state: Slots, actions: np.ndarray, targets: np.ndarray, step: Step) -> None:
+    for slot, target in enumerate(targets):
+        if target == NONE or state.room[slot] == OUTSIDE:
+            continue
+        action, before = actions[slot], state.pose[slot]
+        if uniform(state.streams, slot) < rules.slip:
+            action = int(uniform(state.streams, slot) * rules.following.shape[1])
+        pose = state.pose[slot] = rules.following[before, action]
+        state.steps[slot] += 1
+        step.reward[slot] = rules.shaping * (rules.distance[target, before] - rules.distance[target, pose])
+        exit = rules.passing[state.room[slot], pose]
+        if rules.lava[pose]:
+            step.hit[slot] = step.failed[slot] = True
+        elif exit != NONE:
+            step.exit[slot], state.room[slot], state.steps[slot] = exit, rules.leads_to[exit], 0
+        elif state.steps[slot] >= rules.room_steps:
+            step.timeout[slot] = step.failed[slot] = True
+
+
+def observation_size() -> int:
+    return _POSE_COUNT + _ROWS + _COLUMNS + _HEADINGS + len(floor().graph.exits)
+
+
+def observe(poses: np.ndarray, targets: np.ndarray) -> Observation:
+    """One bit for the whole pose, and one each for its row, its column, its heading and the target."""
+    seen = np.zeros((len(poses), observation_size()), np.uint8)
+    offsets = np.cumsum([0, _POSE_COUNT, *POSES])
+    for offset, values in zip(offsets, (poses, *np.unravel_index(poses, POSES), targets), strict=True):
+        seen[np.arange(len(poses)), offset + values] = 1
+    return {"pose": seen}
+
+
+class LabyrinthSimulator:
+    def __init__(self, size: int, slip: float, room_steps: int, shaping: float) -> None:
+        tables = floor()
+        leads_to = np.array([exit.to for exit in tables.graph.exits], np.int32)
+        arrays = (tables.following, tables.lava, tables.entry, tables.passing, tables.distance, leads_to)
+        self._rules = Rules(*arrays, slip, room_steps, shaping)
+        pose, room, steps = np.zeros((3, size), np.int32)
+        self._state = Slots(pose, room, steps, np.zeros(size, np.uint64))
+
+    def reset(self, slots: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+        starts = np.full(len(slots), floor().graph.starts[0], np.int32)
+        self.reset_at(slots, seeds, starts)
+        return starts
+
+    def reset_at(self, slots: np.ndarray, seeds: np.ndarray, entrances: np.ndarray) -> None:
+        _enter(self._rules, self._state, *(np.asarray(array, np.int64) for array in (slots, seeds, entrances)))
+
+    def observe(self, targets: np.ndarray) -> Observation:
+        return observe(self._state.pose, targets)
+
+    def step(self, actions: np.ndarray, targets: np.ndarray) -> Step:
+        step = Step.quiet(len(targets))
+        _step(self._rules, self._state, np.asarray(actions, np.int64), np.asarray(targets, np.int64), step)
+        return step
+
+    def sprites(self, slot: int) -> list[Sprite]:
+        row, column, _ = np.unravel_index(self._state.pose[slot], POSES)
+        return [Sprite("agent", float(row), float(column))]
+
+    def close(self) -> None:
+        pass

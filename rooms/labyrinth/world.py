@@ -1,0 +1,97 @@
+"""The labyrinth as a world. Nothing carries over between its rooms, so they are independent."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from gymnasium import spaces
+from pydantic import Field
+
+from rooms.graph import RoomGraph
+from rooms.labyrinth.floor import ACTIONS, CELLS, POSES, TEXT, floor
+from rooms.protocol import Kind, Observation, Script, Sharing
+from rooms.settings import Settings
+
+if TYPE_CHECKING:
+    from rooms.labyrinth.simulator import LabyrinthSimulator
+
+_COLOURS = {"#": (52, 58, 70), "D": (222, 196, 140), "L": (232, 98, 52), "G": (74, 170, 104)}
+_FLOOR = (244, 243, 238)
+
+
+class LabyrinthSettings(Settings):
+    slip: float = Field(0.1, ge=0, le=1)
+    """The chance that an action is redrawn uniformly from the three."""
+    room_steps: int = Field(200, ge=1, le=100_000)
+    """A crossing's limit. At its default it ends no episode that the task's own 200 steps would not."""
+    shaping: float = Field(0.03, ge=0, le=1)
+    """For training only: the reward for coming one step nearer to the target, going by the walls alone."""
+
+
+@dataclass(frozen=True)
+class Labyrinth:
+    settings: LabyrinthSettings = LabyrinthSettings()
+    actions = ACTIONS
+    deadline = 200
+
+    @property
+    def sharing(self) -> Sharing:
+        return "all"
+
+    @property
+    def graph(self) -> RoomGraph:
+        return floor().graph
+
+    @property
+    def observation_space(self) -> spaces.Dict:
+        from rooms.labyrinth.simulator import observation_size
+
+        return spaces.Dict({"pose": spaces.MultiBinary(observation_size())})
+
+    def fingerprint(self) -> str:
+        return hashlib.sha256(
+            repr(("labyrinth", TEXT, self.settings.slip, self.settings.room_steps)).encode()
+        ).hexdigest()
+
+    def simulator(self, size: int) -> "LabyrinthSimulator":
+        from rooms.labyrinth.simulator import LabyrinthSimulator
+
+        return LabyrinthSimulator(size, self.settings.slip, self.settings.room_steps, self.settings.shaping)
+
+    def observation(
+        self, rows: np.ndarray, columns: np.ndarray, headings: np.ndarray, targets: np.ndarray
+    ) -> Observation:
+        """What the agent would see in each pose. Headings count clockwise from east."""
+        from rooms.labyrinth.simulator import observe
+
+        return observe(np.ravel_multi_index((rows, columns, headings), POSES), targets)
+
+    def dependence(self) -> None:
+        return None
+
+    def kind(self, room: int) -> Kind:
+        """The agent sees where it is on the whole map, so every room is a kind of its own."""
+        exits = list(enumerate(self.graph.exits))
+        return Kind(
+            hashlib.sha256(f"{self.fingerprint()} {room}".encode()).hexdigest(),
+            {index: exit.name for index, exit in exits if exit.to == room},
+            {index: exit.name for index, exit in exits if exit.room == room},
+        )
+
+    def baselines(self) -> dict[str, Script]:
+        return {"shortest": _shortest}
+
+    def backdrop(self) -> np.ndarray:
+        return np.array([[_COLOURS.get(cell, _FLOOR) for cell in row] for row in CELLS], np.uint8)
+
+    def zones(self) -> np.ndarray:
+        return floor().zones.copy()
+
+
+def _shortest(observation: Observation, _: np.random.Generator) -> np.ndarray:
+    """Take a shortest way to the target that does not lead through lava, however near to it."""
+    tables = floor()
+    poses = observation["pose"][:, : len(tables.following)].argmax(axis=1)
+    targets = observation["pose"][:, -len(tables.entry) :].argmax(axis=1)
+    return tables.dry_distance[targets[:, None], tables.following[poses]].argmin(axis=1)
