@@ -148,6 +148,23 @@ class Ruled(Protocol):
         """The rules, in the order of the bits of `Step.broken`."""
 
 
+@runtime_checkable
+class Timed(Protocol):
+    """A world whose task has a length of its own."""
+
+    @property
+    def deadline(self) -> int:
+        """The steps that an episode may last, unless the user gives a deadline."""
+
+
+@runtime_checkable
+class Costly(Protocol):
+    """A world whose slots are dear, such as one process each."""
+
+    @property
+    def max_slots(self) -> int: ...
+
+
 Script = Callable[[Observation, np.random.Generator], np.ndarray]
 """A scripted policy: the policy's action for each row, before `MOVES` is applied."""
 
@@ -176,6 +193,14 @@ class Mapped(Protocol):
 
 
 @runtime_checkable
+class Zoned(Protocol):
+    """A `Mapped` world that can say where its rooms are."""
+
+    def zones(self) -> np.ndarray:
+        """int32, as high and wide as the backdrop: each pixel's room, or -1."""
+
+
+@runtime_checkable
 class Sketching(Protocol):
     """A simulator that can say where things are. The agent's kind is "agent"."""
 
@@ -188,6 +213,11 @@ class Filming(Protocol):
 
     def frame(self, slot: int) -> np.ndarray:
         """uint8 RGB."""
+
+
+def slots_for(world: World, wanted: int) -> int:
+    """How many slots to open a simulator with."""
+    return min(wanted, world.max_slots) if isinstance(world, Costly) else wanted
 
 
 def world_actions(observation: Observation, actions: np.ndarray) -> np.ndarray:

@@ -1,0 +1,48 @@
+"""The settings of the grid world."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from rooms.settings import Settings
+
+
+class GridRules(Settings):
+    lives: int = Field(1, ge=1, le=1000)
+    room_steps: int = Field(200, ge=1, le=1_000_000)
+    open_doors: bool = False
+    """Whether the agent can pass doors other than its target."""
+    independent: bool = False
+    """Adversaries stay home, nothing is seen past a door, and every crossing restarts its room with no power."""
+    cherry_chance: float = Field(0.01, ge=0, le=1)
+    cherry_power: int = Field(64, ge=0, le=10_000)
+    chase_decay: float = Field(0.0325, ge=0)
+    """A chaser at distance d chases with probability exp(-chase_decay * d)."""
+    adversary_speed: float = Field(1.0, ge=0, le=1)
+    """The chance that an adversary acts in a step."""
+    slip: float = Field(0.0, ge=0, le=1)
+    """The chance that the agent's move is redrawn uniformly from the four."""
+    sensor_range: int = Field(15, ge=0, le=15)
+    """How many rows and columns away the agent sees adversaries, vehicles and cherries."""
+    miss_chance: float = Field(0.0, ge=0, le=1)
+    """The chance that an adversary or vehicle in range goes unseen for a step."""
+    view: Literal["features", "bitmap"] = "features"
+    """The turned features, or a plain 32 by 32 bitmap with no distance field."""
+    progress_reward: float = Field(0.01, ge=0, le=1)
+    """For training: the reward for each cell gained toward the target, where a lost life costs 1."""
+    cherry_reward: float = Field(0.0, ge=0, le=1)
+    """For training: the reward for taking a cherry."""
+    room_rewards: dict[str, Annotated[float, Field(ge=-1, le=1)]] = {}
+    """For training: a reward for each step in a room, by the room's name."""
+
+
+@dataclass(frozen=True, eq=False)
+class Vehicle:
+    """An obstacle that drives a loop. Power does not protect against it. Its first pose is drawn at each reset."""
+
+    poses: list[np.ndarray]
+    """The cells that it covers at each stage of the loop, as int [cells, 2] rows and columns."""
+    speed: float = 1.0
+    """The chance that it advances one pose in a step."""

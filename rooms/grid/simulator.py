@@ -1,0 +1,91 @@
+"""A batch of grid-world episodes."""
+
+import numpy as np
+
+from rooms.grid import dynamics, features, sensing
+from rooms.grid.tables import ADVERSARY, PAD, SPOT, Tables
+from rooms.protocol import MOVES, NONE, Observation, Sprite, Step
+
+VIEW = "view"
+_KINDS = ("patroller", "chaser", "wanderer")
+
+
+class GridSimulator:
+    def __init__(self, tables: Tables, size: int, bitmap: bool) -> None:
+        self.tables, self.size, self.bitmap = tables, size, bitmap
+        alone = tables.rules["independent"][0]
+        adversaries = tables.rooms["homes"].max() if alone else len(tables.homes)
+        cherries = tables.rooms["cherries"].max() if alone else len(tables.cherries)
+        self.state = dynamics.State(
+            np.zeros(size, dynamics.AGENT),
+            np.zeros((size, adversaries), ADVERSARY),
+            np.zeros((size, cherries), SPOT),
+            np.zeros((size, len(tables.vehicles)), np.int32),
+        )
+        self._rooms, self._cherry_counts = self.state.agents["room"], self.state.agents["cherries"]
+        self._rooms[:] = -2
+        self._exit_rooms = np.ascontiguousarray(tables.exits["room"])
+        self._make_room_for_cherries()
+
+    def reset(self, slots: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+        return self._begin(slots, seeds, np.full(len(slots), NONE, np.int32))
+
+    def reset_at(self, slots: np.ndarray, seeds: np.ndarray, entrances: np.ndarray) -> None:
+        if (self.tables.exits["to"][entrances] < 0).any():
+            raise ValueError("an entrance must lead into a room")
+        self._begin(slots, seeds, np.array(entrances, np.int32))
+
+    def observe(self, targets: np.ndarray) -> Observation:
+        targets = self._checked(targets)
+        if self.bitmap:
+            bits = np.zeros((self.size, sensing.BITMAP_SIZE), np.uint8)
+            sensing.observe_bitmap(self.tables, self.state, targets, self._things, bits)
+            return {VIEW: bits}
+        bits, moves = np.zeros((self.size, features.SIZE), np.uint8), np.zeros((self.size, 4), np.int8)
+        sensing.observe_features(self.tables, self.state, targets, self._things, bits, moves)
+        return {VIEW: bits, MOVES: moves}
+
+    def step(self, actions: np.ndarray, targets: np.ndarray) -> Step:
+        targets, actions = self._checked(targets), np.ascontiguousarray(actions, np.int64)
+        if actions.shape != targets.shape or ((actions >> 2 != 0) & (targets != NONE)).any():
+            raise ValueError("each slot needs an action from 0 to 3")
+        if self._cherry_counts.max() + 2 > self.state.cherries.shape[1]:
+            self._make_room_for_cherries()
+        result = Step.quiet(self.size)
+        dynamics.step(self.tables, self.state, actions, targets, result)
+        return result
+
+    def close(self) -> None:
+        """There is nothing to release."""
+
+    def sprites(self, slot: int) -> list[Sprite]:
+        state, agent = self.state, self.state.agents[slot]
+        found = [("cherry", spot) for spot in state.cherries[slot, : agent["cherries"]]]
+        found += [(_KINDS[one["kind"]], one) for one in state.adversaries[slot, : agent["adversaries"]]]
+        for pose in self.tables.poses[state.poses[slot]]:
+            found += [("vehicle", spot) for spot in self.tables.footprints[pose["first_cell"] :][: pose["cells"]]]
+        found += [("power", agent)] * bool(agent["power"]) + [("agent", agent)]
+        return [Sprite(kind, int(at["row"]) - PAD, int(at["column"]) - PAD) for kind, at in found]
+
+    # The kernels check no bounds, so their arguments are checked here.
+
+    def _begin(self, slots: np.ndarray, seeds: np.ndarray, entrances: np.ndarray) -> np.ndarray:
+        slots, seeds = np.arange(self.size)[slots], np.ascontiguousarray(seeds, np.int64)
+        if not len(slots) == len(seeds) == len(entrances) or (entrances < NONE).any():
+            raise ValueError("each slot needs one seed and one entrance")
+        dynamics.reset(self.tables, self.state, slots, seeds, entrances)
+        return entrances
+
+    def _checked(self, targets: np.ndarray) -> np.ndarray:
+        targets = np.ascontiguousarray(targets, np.int32)
+        wrong = (self._exit_rooms[targets] != self._rooms) | (targets < 0)
+        if targets.shape != (self.size,) or (wrong & (targets != NONE)).any():
+            raise ValueError("each slot must have been reset, and its target must be an exit of its room")
+        return targets
+
+    def _make_room_for_cherries(self) -> None:
+        old = self.state.cherries
+        cherries = np.concatenate([old, np.zeros((self.size, old.shape[1] + 8), SPOT)], axis=1)
+        self.state = self.state._replace(cherries=cherries)
+        covered = len(self.tables.vehicles) * self.tables.poses["cells"].max(initial=0)
+        self._things = np.zeros((self.state.adversaries.shape[1] + cherries.shape[1] + covered + 1, 3), np.int32)

@@ -1,0 +1,255 @@
+"""A map, its rules and its vehicles as flat arrays for the kernels.
+
+Rows and columns here are the map's plus `PAD`, because the arrays have a border of wall.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+from scipy import ndimage
+
+from rooms.errors import InputError
+from rooms.graph import OUTSIDE
+from rooms.grid import features, layout
+from rooms.grid.features import COLUMN_STEP, FAR, MARGIN, ROW_STEP
+from rooms.grid.layout import Layout
+from rooms.grid.rules import GridRules, Vehicle
+from rooms.grid.survey import Survey
+
+PAD = 17
+"""Enough for the bitmap view and for a patch's margin."""
+MAX_FIELD_CELLS = 400_000_000
+DETOUR = 64
+"""The steps that a distance field will spend to avoid a cell of a place other than the target."""
+
+
+def _record(ints: str, **others: type) -> np.dtype:
+    return np.dtype([(name, np.int32) for name in ints.split()] + list(others.items()), align=True)
+
+
+CELL = _record("room door first_passage", ground=np.uint8, free=np.uint8)
+"""`free` has bit d set if an adversary may move in direction d."""
+PASSAGE = _record("exit row column landing_row landing_column next")
+"""`next` is the next passage on the same cell, or -1."""
+EXIT = _record("room to door row column first_passage passages", field=np.int64)
+ROOM = _record(
+    "top left height width first_floor floors first_home homes first_cherry cherries", patch=np.int64, reward=np.float32
+)
+ADVERSARY = np.dtype(
+    [("row", np.int16), ("column", np.int16), ("kind", np.int8), ("heading", np.int8), ("former", np.int8)], align=True
+)
+SPOT = _record("row column")
+VEHICLE = _record("first_pose poses", speed=np.float64)
+POSE = _record("first_cell cells top bottom left right")
+RULES = _record(
+    "lives room_steps open_doors independent cherry_power sensor_range scatter",
+    **dict.fromkeys(
+        ("cherry_chance", "adversary_speed", "slip", "miss_chance", "progress_reward", "cherry_reward"), np.float64
+    ),
+)
+
+
+class Tables(NamedTuple):
+    rules: np.ndarray
+    cells: np.ndarray
+    passages: np.ndarray
+    exits: np.ndarray
+    rooms: np.ndarray
+    starts: np.ndarray
+    floors: np.ndarray
+    homes: np.ndarray
+    cherries: np.ndarray
+    chase: np.ndarray
+    """The chance that a chaser chases, by distance."""
+    patches: np.ndarray
+    fields: np.ndarray
+    vehicles: np.ndarray
+    poses: np.ndarray
+    footprints: np.ndarray
+
+
+def build_tables(plan: Layout, found: Survey, rules: GridRules, vehicles: Sequence[Vehicle], scatter: bool) -> Tables:
+    symbols = np.pad(plan.cells, PAD, constant_values=layout.WALL)
+    cells = _cells(symbols, found, rules.independent)
+    exits, passages = _exits(found, cells)
+    rooms = np.zeros(len(found.graph.rooms), ROOM)
+    floors = _by_room(cells["room"] >= 0, cells, rooms, "first_floor", "floors")
+    cherries = _by_room(symbols == layout.CHERRY, cells, rooms, "first_cherry", "cherries")
+    spots = _by_room((symbols >= layout.PATROLLER) & (symbols <= layout.WANDERER), cells, rooms, "first_home", "homes")
+    homes = np.zeros(len(spots), ADVERSARY)
+    homes["row"], homes["column"], homes["former"] = spots["row"], spots["column"], 3
+    homes["kind"] = symbols[spots["row"], spots["column"]] - layout.PATROLLER
+    names = {room.name: index for index, room in enumerate(found.graph.rooms)}
+    for name, reward in rules.room_rewards.items():
+        if name not in names:
+            raise InputError(f"room_rewards names {name!r}, but the rooms are r0 to r{len(names) - 1}", plan.source)
+        rooms["reward"][names[name]] = reward
+
+    patch_cells, field_cells = _place_patches(cells, rooms, exits, passages)
+    if field_cells > MAX_FIELD_CELLS:
+        cause = f"the rooms' areas times their exits come to {field_cells:,} cells; the limit is {MAX_FIELD_CELLS:,}"
+        raise InputError(f"{cause}. Divide the largest rooms with doors", plan.source)
+    patches, fields = np.empty(patch_cells, np.uint8), np.full(field_cells, FAR, np.int32)
+    _fill_patches(cells, rooms, exits, passages, rules.independent, patches)
+    _fill_fields(cells, rooms, exits, passages, rules.open_doors, fields)
+
+    numbers = {"scatter": scatter, **rules.model_dump()}
+    packed = np.array([tuple(numbers[name] for name in RULES.names or ())], RULES)
+    chase = np.exp(-rules.chase_decay * np.arange(sum(symbols.shape)))
+    starts = np.array(found.graph.starts, np.int32)
+    return Tables(
+        packed,
+        cells,
+        passages,
+        exits,
+        rooms,
+        starts,
+        floors,
+        homes,
+        cherries,
+        chase,
+        patches,
+        fields,
+        *_fleet(vehicles),
+    )
+
+
+def _cells(symbols: np.ndarray, found: Survey, independent: bool) -> np.ndarray:
+    cells = np.zeros(symbols.shape, CELL)
+    cells["room"] = np.pad(found.room_of, PAD, constant_values=-1)
+    cells["door"] = np.pad(found.door_of, PAD, constant_values=-1)
+    cells["first_passage"] = -1
+    for symbol, kind in ((layout.WALL, features.WALL), (layout.DOOR, features.DOOR), (layout.LAVA, features.LAVA)):
+        cells["ground"][symbols == symbol] = kind
+    passable = cells["room"] >= 0 if independent else symbols != layout.WALL
+    for way in range(4):
+        cells["free"] |= np.roll(passable, (-ROW_STEP[way], -COLUMN_STEP[way]), (0, 1)).astype(np.uint8) << way
+    return cells
+
+
+def _exits(found: Survey, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The exits and their passages, which are also linked into `cells`."""
+    exits, passages = [], []
+    first_passage, doors, ground = cells["first_passage"], cells["door"], cells["ground"]
+    for index, (exit, ways) in enumerate(zip(found.graph.exits, found.passages, strict=True)):
+        middle = tuple(PAD + axis for axis in ways[len(ways) // 2].cell)
+        exits.append((exit.room, exit.to, doors[middle], *middle, len(passages), len(ways), 0))
+        for way in ways:
+            cell = (way.cell[0] + PAD, way.cell[1] + PAD)
+            passages.append((index, *cell, way.landing[0] + PAD, way.landing[1] + PAD, first_passage[cell]))
+            if exit.room != OUTSIDE:
+                first_passage[cell] = len(passages) - 1
+                ground[cell] = features.DOOR if exit.door else features.PLACE
+    return np.array(exits, EXIT), np.array(passages, PASSAGE)
+
+
+def _by_room(mask: np.ndarray, cells: np.ndarray, rooms: np.ndarray, first: str, count: str) -> np.ndarray:
+    """The spots in `mask`, sorted by room, with each room's share noted in the two named fields of `rooms`."""
+    rows, columns = np.nonzero(mask)
+    owners = cells["room"][rows, columns]
+    order = np.argsort(owners, kind="stable")
+    rooms[count] = np.bincount(owners, minlength=len(rooms))
+    rooms[first] = np.cumsum(rooms[count]) - rooms[count]
+    spots = np.zeros(len(order), SPOT)
+    spots["row"], spots["column"] = rows[order], columns[order]
+    return spots
+
+
+def _place_patches(cells: np.ndarray, rooms: np.ndarray, exits: np.ndarray, passages: np.ndarray) -> tuple[int, int]:
+    """Size each room's patch to hold its floor and its doors, and return the cells of all patches and all fields."""
+
+    def boxes(labels: np.ndarray) -> np.ndarray:
+        found = ndimage.find_objects(labels + 1)
+        return np.array([(r.start, c.start, r.stop, c.stop) for r, c in found], np.int64).reshape(-1, 4)
+
+    box, doors = boxes(cells["room"]), boxes(cells["door"])
+    inner = exits["room"] != OUTSIDE
+    used = passages[inner[passages["exit"]]]
+    spans = np.stack([used["row"], used["column"], used["row"] + 1, used["column"] + 1], 1).astype(np.int64)
+    door, owner = exits["door"][used["exit"]], exits["room"][used["exit"]]
+    spans[door >= 0] = doors[door[door >= 0]]
+    np.minimum.at(box[:, :2], owner, spans[:, :2])
+    np.maximum.at(box[:, 2:], owner, spans[:, 2:])
+    rooms["top"], rooms["left"] = (box[:, :2] - MARGIN).T
+    rooms["height"], rooms["width"] = (box[:, 2:] - box[:, :2] + 2 * MARGIN).T
+    areas = rooms["height"].astype(np.int64) * rooms["width"]
+    rooms["patch"] = np.cumsum(areas) - areas
+    field_areas = np.where(inner, areas[exits["room"]], 0)
+    exits["field"] = np.cumsum(field_areas) - field_areas
+    return int(areas.sum()), int(field_areas.sum())
+
+
+@njit(cache=True, inline="always")
+def passes_exit(cells: np.ndarray, exits: np.ndarray, passages: np.ndarray, room: int, row: int, column: int) -> bool:
+    """Whether standing on a cell passes an exit of `room`."""
+    passage = cells[row, column].first_passage
+    while passage >= 0 and exits[passages[passage].exit].room != room:
+        passage = passages[passage].next
+    return passage >= 0
+
+
+@njit(cache=True)
+def _fill_patches(
+    cells: np.ndarray, rooms: np.ndarray, exits: np.ndarray, passages: np.ndarray, alone: bool, patches: np.ndarray
+) -> None:
+    for index, room in enumerate(rooms):
+        at = room.patch
+        for row in range(room.top, room.top + room.height):
+            for column in range(room.left, room.left + room.width):
+                cell = cells[row, column]
+                seen = not alone or cell.room == index or passes_exit(cells, exits, passages, index, row, column)
+                if not seen and cell.ground == features.LAVA:
+                    for way in range(4):
+                        seen |= cells[row + ROW_STEP[way], column + COLUMN_STEP[way]].room == index
+                patches[at] = cell.ground if seen else features.WALL
+                at += 1
+
+
+@njit(cache=True)
+def _fill_fields(
+    cells: np.ndarray, rooms: np.ndarray, exits: np.ndarray, passages: np.ndarray, open_doors: bool, fields: np.ndarray
+) -> None:
+    """Walking distances by a queue of cells to relax. Other exits that the agent can step on cost a `DETOUR`."""
+    for exit in exits:
+        if exit.room == OUTSIDE:
+            continue
+        room = rooms[exit.room]
+        origin = exit.field - room.top * room.width - room.left
+        queue = [(p.row + 0, p.column + 0) for p in passages[exit.first_passage : exit.first_passage + exit.passages]]
+        for row, column in queue:
+            fields[origin + row * room.width + column] = 0
+        head = 0
+        while head < len(queue):
+            row, column = queue[head]
+            head += 1
+            for way in range(4):
+                r, c = row + ROW_STEP[way], column + COLUMN_STEP[way]
+                if (
+                    min(r - room.top, c - room.left, room.top + room.height - 1 - r, room.left + room.width - 1 - c)
+                    < MARGIN
+                ):
+                    continue
+                cell = cells[r, c]
+                passes = passes_exit(cells, exits, passages, exit.room, r, c)
+                if cell.door >= 0:
+                    usable = cell.door == exit.door or open_doors
+                else:
+                    usable = cell.room == exit.room or passes
+                distance = fields[origin + row * room.width + column] + 1 + DETOUR * passes
+                if usable and distance < fields[origin + r * room.width + c]:
+                    fields[origin + r * room.width + c] = distance
+                    queue.append((r, c))
+
+
+def _fleet(vehicles: Sequence[Vehicle]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    fleet, poses, spots = [], [], []
+    for vehicle in vehicles:
+        fleet.append((len(poses), len(vehicle.poses), vehicle.speed))
+        for pose in vehicle.poses:
+            covered = np.asarray(pose, np.int32).reshape(-1, 2) + PAD
+            low, high = covered.min(0, initial=2**30), covered.max(0, initial=0)
+            poses.append((len(spots), len(covered), low[0], high[0], low[1], high[1]))
+            spots += map(tuple, covered.tolist())
+    return np.array(fleet, VEHICLE), np.array(poses, POSE), np.array(spots, SPOT)

@@ -1,0 +1,149 @@
+"""The grid world: a layout, its rules and its vehicles."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from gymnasium import spaces
+
+from rooms.graph import OUTSIDE, RoomGraph
+from rooms.grid import layout as symbols
+from rooms.grid.layout import Layout
+from rooms.grid.rules import GridRules, Vehicle
+from rooms.grid.survey import DIRECTIONS, survey
+from rooms.protocol import Kind, Script, Sharing, World
+
+if TYPE_CHECKING:
+    from rooms.grid.simulator import GridSimulator
+    from rooms.grid.tables import Tables
+
+_TRAINING_ONLY = {"progress_reward", "cherry_reward", "room_rewards"}
+_COLOURS = {
+    symbols.WALL: (58, 63, 74),
+    symbols.DOOR: (226, 186, 120),
+    symbols.LAVA: (232, 106, 60),
+    symbols.START: (170, 200, 240),
+}
+_FLOOR_COLOUR, _GOAL_COLOUR, _PLACE_COLOUR = (246, 246, 242), (92, 184, 120), (196, 176, 228)
+
+
+class GridWorld:
+    """With `scatter`, a world for practice: episodes begin with adversaries anywhere in their rooms."""
+
+    actions = DIRECTIONS
+
+    def __init__(
+        self, layout: Layout, rules: GridRules | None = None, vehicles: Sequence[Vehicle] = (), *, scatter: bool = False
+    ) -> None:
+        self.layout, self.rules, self.vehicles, self.scatter = layout, rules or GridRules(), tuple(vehicles), scatter
+        self.survey = survey(layout)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The tables are quicker to rebuild than to send.
+        return {key: value for key, value in self.__dict__.items() if key != "tables"}
+
+    @property
+    def graph(self) -> RoomGraph:
+        return self.survey.graph
+
+    @property
+    def sharing(self) -> Sharing:
+        return "all"
+
+    @cached_property
+    def observation_space(self) -> spaces.Dict:
+        from rooms.grid import features, sensing, simulator
+
+        size = sensing.BITMAP_SIZE if self.rules.view == "bitmap" else features.SIZE
+        return spaces.Dict({simulator.VIEW: spaces.MultiBinary(size)})
+
+    @cached_property
+    def tables(self) -> "Tables":
+        from rooms.grid.tables import build_tables
+
+        return build_tables(self.layout, self.survey, self.rules, self.vehicles, self.scatter)
+
+    def simulator(self, size: int) -> "GridSimulator":
+        from rooms.grid.simulator import GridSimulator
+
+        return GridSimulator(self.tables, size, self.rules.view == "bitmap")
+
+    def fingerprint(self) -> str:
+        fleet = [(vehicle.speed, [np.asarray(pose).tolist() for pose in vehicle.poses]) for vehicle in self.vehicles]
+        places = sorted((name, sorted(cells)) for name, cells in self.layout.all_places().items())
+        return self._digest(self.layout.cells, places, fleet)
+
+    def _digest(self, cells: np.ndarray, *more: object) -> str:
+        about = ("grid", cells.shape, self.rules.model_dump_json(exclude=_TRAINING_ONLY), self.scatter, more)
+        return hashlib.sha256(cells.tobytes() + repr(about).encode()).hexdigest()
+
+    def practice(self, seed: int) -> Sequence[World]:
+        from rooms.grid.practice import practice_layouts
+
+        rules = self.rules.model_copy(update={"room_rewards": {}})
+        return [self, *(GridWorld(plan, rules, scatter=True) for plan in practice_layouts(self.layout, seed))]
+
+    def baselines(self) -> Mapping[str, Script]:
+        from rooms.grid.baselines import dodger, shortest
+
+        return {"shortest": shortest, "dodger": dodger} if self.rules.view == "features" else {}
+
+    def backdrop(self) -> np.ndarray:
+        palette = np.full((256, 3), _FLOOR_COLOUR, np.uint8)
+        palette[list(_COLOURS)] = list(_COLOURS.values())
+        picture = palette[self.layout.cells]
+        for name, cells in sorted(self.layout.all_places().items(), key=lambda item: item[0] == "goal"):
+            for cell in cells:
+                picture[cell] = _GOAL_COLOUR if name == "goal" else _PLACE_COLOUR
+        return picture
+
+    def zones(self) -> np.ndarray:
+        return self.survey.room_of
+
+    def dependence(self) -> str | None:
+        if not self.rules.independent:
+            return "adversaries, cherries and power carry over between rooms (independent = true stops that)"
+        if self.vehicles:
+            return "vehicles drive from room to room"
+        doors = np.bincount(self.survey.door_of[self.survey.door_of >= 0])
+        for exit, passages in zip(self.graph.exits, self.survey.passages, strict=True):
+            if len(passages) > 1 or (exit.door and doors[self.survey.door_of[passages[0].cell]] > 1):
+                return f"{exit.name} is larger than one cell, so it does not fix where the next crossing begins"
+        if self.rules.lives > 1 and any(exit.labels - {"goal"} for exit in self.graph.exits):
+            return "with several lives, being returned to a place carries the lost life into the next crossing"
+        return None
+
+    def kind(self, room: int) -> Kind:
+        tables, ways = self.tables, self.survey.passages
+        from rooms.grid.tables import PAD
+
+        box = tables.rooms[room]
+        top, left = int(box["top"]), int(box["left"])
+
+        def local(cell: tuple[int, int]) -> str:
+            return f"{cell[0] + PAD - top},{cell[1] + PAD - left}"
+
+        def stock(spots: np.ndarray, first: str, count: str) -> list[tuple[int, ...]]:
+            rows = spots[box[first] :][: box[count]].tolist()
+            return [(row - top, column - left, *rest) for row, column, *rest in rows]
+
+        entering, leaving = self._exits_by_room[room]
+        exits = {index: f"{local(ways[index][0].cell)} {self.graph.exits[index].direction}" for index in leaving}
+        entrances = {index: local(ways[index][0].landing) for index in entering}
+        labels = [(name, sorted(self.graph.exits[index].labels)) for index, name in exits.items()]
+        patch = tables.patches[box["patch"] :][: box["height"] * box["width"]].reshape(-1, box["width"])
+        contents = stock(tables.homes, "first_home", "homes"), stock(tables.cherries, "first_cherry", "cherries")
+        return Kind(self._digest(patch, contents, sorted(labels)), entrances, exits)
+
+    @cached_property
+    def _exits_by_room(self) -> list[tuple[list[int], list[int]]]:
+        """The exits into and out of each room."""
+        found: list[tuple[list[int], list[int]]] = [([], []) for _ in self.graph.rooms]
+        for index, exit in enumerate(self.graph.exits):
+            if exit.to != OUTSIDE:
+                found[exit.to][0].append(index)
+            if exit.room != OUTSIDE:
+                found[exit.room][1].append(index)
+        return found
