@@ -1,0 +1,153 @@
+"""The controller: a plan's memory and the room policies, run together."""
+
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from latent.policies import Policies
+from latent.protocol import Decision
+from rooms.errors import InputError
+from rooms.graph import RoomGraph
+from rooms.protocol import NONE, Observation, world_actions
+from synthesis.crossings import Ending
+from synthesis.goals import ACCEPTED, VIOLATED, Goal
+
+
+class Guide(Protocol):
+    """What picks targets: a `Plan`, or a random walk."""
+
+    @property
+    def graph(self) -> RoomGraph: ...
+
+    @property
+    def goal(self) -> Goal: ...
+
+    @property
+    def policies(self) -> tuple[str, ...]: ...
+
+    def choose(
+        self, entrances: np.ndarray, states: np.ndarray, elapsed: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]: ...
+
+
+class Controller:
+    """Runs one episode, or a batch with one in each slot. It sees observations and the exits passed, nothing else.
+
+    Call `reset`. Then, while it is `running`: observe with its `targets`, `act`, and `advance` it by any exit passed.
+    """
+
+    def __init__(self, plan: Guide, policies: Policies) -> None:
+        if missing := [name for name in plan.policies if name not in policies.members]:
+            raise InputError(f"the plan needs the policy {missing[0]!r}, which is not among those given")
+        self.plan, self.policies = plan, policies
+        self._members = [policies.members[name] for name in plan.policies]
+        self._delays = np.array([exit.delay for exit in plan.graph.exits], np.int64)
+        self._single = False
+        self.open(0)
+
+    def open(self, size: int) -> None:
+        """Make `size` idle slots."""
+        self.targets = np.full(size, NONE, np.int32)
+        """The exit that each slot aims for, or `NONE` once its episode is over."""
+        self.entrances = np.full(size, NONE, np.int32)
+        self.members = np.zeros(size, np.int32)
+        """The policy in charge, as an index into the plan's names."""
+        self.states = np.zeros(size, np.int64)
+        self.elapsed = np.zeros(size, np.int64)
+        self.ending = np.full(size, NONE, np.int8)
+        """Each slot's `Ending`, or `NONE` while it runs."""
+
+    def reset(self, starts: Any = None, slots: np.ndarray | None = None) -> None:
+        """Begin one episode at a start, by name or index, or a batch at an array of them, in all or the given slots.
+
+        A map with one start needs no argument.
+        """
+        if starts is None:
+            if len(self.plan.graph.starts) > 1:
+                raise InputError("the map has several starts, so reset() needs the one at which the episode begins")
+            starts = self.plan.graph.starts[0]
+        entrances = self._indices(starts)
+        if slots is None:
+            self._single = np.ndim(starts) == 0
+            self.open(len(entrances))
+            slots = np.arange(len(entrances))
+        self.states[slots], self.elapsed[slots] = self.plan.goal.initial, 0
+        self._enter(np.asarray(slots), entrances)
+
+    def act(self, observation: Observation) -> Any:
+        """The world's action for each slot, or for the one episode. Each call counts as a step."""
+        if not self.running.any():
+            raise InputError("the controller has no episode running: call reset() first")
+        if self._single:
+            observation = {key: np.asarray(value)[None] for key, value in observation.items()}
+        actions = world_actions(observation, self.decide(observation).actions)
+        return int(actions[0]) if self._single else actions
+
+    def decide(self, observation: Observation) -> Decision:
+        """As `act`, for a batch, but giving the latent codes and the policies' own actions. Idle slots get 0."""
+        running = self.running
+        self.elapsed += running
+        if len(self._members) == 1 and running.all():
+            return self._members[0].decide(observation)
+        codes, actions = np.zeros((2, len(running)), np.int64)
+        for member in np.flatnonzero(np.bincount(self.members[running])):
+            rows = np.flatnonzero(running & (self.members == member))
+            codes[rows], actions[rows] = self._members[member].decide({k: v[rows] for k, v in observation.items()})
+        return Decision(codes, actions)
+
+    def advance(self, exits: Any, failed: Any = False) -> None:
+        """Take note of the exit that each slot passed (`NONE` or None for no exit), and of those with no life left."""
+        exits = self._indices(exits)
+        self.stop(np.flatnonzero(self.running & failed), Ending.HIT)
+        slots = np.flatnonzero(self.running & (exits != NONE))
+        if len(slots):
+            self._enter(slots, exits[slots])
+
+    def stop(self, slots: np.ndarray, ending: Ending) -> None:
+        self.targets[slots], self.ending[slots] = NONE, ending
+
+    @property
+    def running(self) -> np.ndarray:
+        return self.targets != NONE
+
+    @property
+    def succeeded(self) -> np.ndarray:
+        return self.ending == Ending.SUCCESS
+
+    @property
+    def off_plan(self) -> np.ndarray:
+        """Where an exit led to a place from which the plan has no way on. Nothing is promised there: stop."""
+        return self.ending == Ending.OFF_PLAN
+
+    @property
+    def target(self) -> str | None:
+        """The name of the exit that the one episode aims for, or None once it is over."""
+        return self.plan.graph.exits[self.targets[0]].name if self.running.any() else None
+
+    def _enter(self, slots: np.ndarray, entrances: np.ndarray) -> None:
+        goal = self.plan.goal
+        self.entrances[slots] = entrances
+        self.states[slots] = states = goal.after(self.states[slots], entrances)
+        self.elapsed[slots] = elapsed = self.elapsed[slots] + self._delays[entrances]
+        targets, members = self.plan.choose(entrances, states, elapsed)
+        ending = np.where(targets == NONE, Ending.OFF_PLAN, NONE)
+        ending[states == ACCEPTED] = Ending.SUCCESS
+        if goal.deadline is not None:
+            ending[elapsed + (states != ACCEPTED) > goal.deadline] = Ending.LATE
+        ending[states == VIOLATED] = Ending.VIOLATED
+        self.ending[slots], self.members[slots] = ending, members
+        self.targets[slots] = np.where(ending == NONE, targets, NONE)
+
+    @cached_property
+    def _numbers(self) -> dict[str | None, int]:
+        return {None: NONE, **{exit.name: index for index, exit in enumerate(self.plan.graph.exits)}}
+
+    def _indices(self, exits: Any) -> np.ndarray:
+        given = np.atleast_1d(exits)
+        if given.dtype.kind in "iu":
+            return given
+        try:
+            return np.array([self._numbers[name] for name in given.tolist()], np.int64)
+        except KeyError as error:
+            raise InputError(f"the map has no exit or start named {error}") from None

@@ -1,0 +1,39 @@
+"""Exact confidence bounds, and how an error budget is shared out."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import betaincinv, rel_entr
+
+
+def lower_bound(successes: ArrayLike, trials: ArrayLike, delta: ArrayLike) -> np.ndarray:
+    """Clopper and Pearson's bound: it exceeds the true probability with a chance of at most `delta`."""
+    successes = np.asarray(successes)
+    return np.where(successes > 0, betaincinv(np.maximum(successes, 1), trials - successes + 1, delta), 0.0)
+
+
+def upper_bound(successes: ArrayLike, trials: ArrayLike, delta: ArrayLike) -> np.ndarray:
+    return 1 - lower_bound(np.subtract(trials, successes), trials, delta)
+
+
+def hoeffding_margin(samples: ArrayLike, delta: float) -> np.ndarray:
+    """How far a mean of independent values in [0, 1] may lie to one side of its expectation, but for `delta`."""
+    return np.sqrt(np.log(1 / delta) / (2 * np.maximum(samples, 1e-12)))
+
+
+def mean_upper_bound(mean: ArrayLike, samples: ArrayLike, delta: float) -> np.ndarray:
+    """An upper bound on the expectation of independent values in [0, 1], from Hoeffding's inequality in its
+    relative-entropy form. It is never looser than adding `hoeffding_margin`, and is 1 with no samples."""
+    mean = np.clip(np.asarray(mean, np.float64), 0, 1)
+    low, high = mean, np.ones_like(mean)
+    for _ in range(50):
+        middle = (low + high) / 2
+        plausible = samples * np.minimum(rel_entr(mean, middle) + rel_entr(1 - mean, 1 - middle), 1e9) <= -np.log(delta)
+        low, high = np.where(plausible, middle, low), np.where(plausible, high, middle)
+    return high
+
+
+def attempt_delta(confidence: float, attempt: int) -> float:
+    """The error budget of attempt 1, 2 and so on. All of them add up to 1 - confidence."""
+    if attempt < 1:
+        raise ValueError("attempts count from 1")
+    return (1 - confidence) / (attempt * (attempt + 1))
