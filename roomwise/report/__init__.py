@@ -1,0 +1,1 @@
+"""Showing a run: the report, animations and pictures."""
