@@ -92,7 +92,7 @@ class Learner(Protocol):
         """The network to deploy. It maps `Inputs` to features [n, width] and action scores [n, actions]."""
 
     def explore(self, inputs: Inputs, progress: float) -> "Tensor":
-        """Action scores to act on while training. `progress` runs from 0 to 1."""
+        """Action scores whose largest is taken while training. `progress` runs from 0 to 1."""
 
     def learn(self, batch: Batch, progress: float) -> "Tensor":
         """Take one update, and return each sample's error, for its priority."""
@@ -142,6 +142,8 @@ class Task:
     space: "spaces.Dict"
     actions: int
     settings: "LearningSettings"
+    advised: bool = False
+    """Whether batches carry a teacher's advice."""
 
 
 LearnerFactory = Callable[[Task], Learner]

@@ -233,10 +233,8 @@ def _fill_fields(
                     continue
                 cell = cells[r, c]
                 passes = passes_exit(cells, exits, passages, exit.room, r, c)
-                if cell.door >= 0:
-                    usable = cell.door == exit.door or open_doors
-                else:
-                    usable = cell.room == exit.room or passes
+                is_open = cell.door == exit.door or open_doors
+                usable = is_open if cell.door >= 0 else cell.room == exit.room or passes
                 distance = fields[origin + row * room.width + column] + 1 + DETOUR * passes
                 if usable and distance < fields[origin + r * room.width + c]:
                     fields[origin + r * room.width + c] = distance

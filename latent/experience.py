@@ -1,0 +1,126 @@
+"""Training episodes: where they begin, which exits they aim for, and what each step is worth."""
+
+from collections.abc import Callable, Mapping
+
+import networkx as nx
+import numpy as np
+
+from latent.protocol import Label
+from latent.replay import CUT, RECORD
+from latent.settings import TrainingSettings
+from rooms.graph import OUTSIDE, Exit, RoomGraph
+from rooms.protocol import MOVES, NONE, Advising, Enterable, Observation, World, world_actions
+
+Focus = Mapping[tuple[int, int], float]
+"""Weights on pairs of entrance and target that deserve more training."""
+
+_FROM_START = 0.3
+_TURNING_BACK, _TOWARD_GOAL, _FOCUSED = 0.2, 3.0, 30.0
+
+
+class Curriculum:
+    """Draws entrances and targets. Every crossing that the policy serves can come up, those toward a goal more often."""
+
+    def __init__(self, graph: RoomGraph, serves: Callable[[Exit], bool], focus: Focus) -> None:
+        hops = _hops_to_goal(graph)
+        most = max(focus.values(), default=0) or 1
+        entrances, targets, weights = [], [], []
+        for entrance, passed in enumerate(graph.exits):
+            for target in graph.targets(entrance):
+                exit = graph.exits[target]
+                if serves(exit):
+                    onward = "goal" in exit.labels or hops.get(exit.to, np.inf) < hops.get(exit.room, np.inf)
+                    weight = _TURNING_BACK if exit.door and exit.door == passed.door else _TOWARD_GOAL if onward else 1
+                    entrances.append(entrance)
+                    targets.append(target)
+                    weights.append(weight + _FOCUSED * focus.get((entrance, target), 0) / most)
+        self._entrances, self._targets = np.array(entrances, np.int32), np.array([*targets, NONE], np.int32)
+        self._cumulative = np.cumsum([0, *weights])
+        self._bounds = np.searchsorted(self._entrances, np.arange(len(graph.exits) + 1))
+        self.empty = not entrances
+
+    def entrances(self, count: int, random: np.random.Generator) -> np.ndarray:
+        return self._entrances[self._between(0, len(self._entrances), random.random(count))]
+
+    def targets(self, entrances: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """A target for each entrance, or `NONE` where the policy serves none."""
+        first, last = self._bounds[entrances], self._bounds[entrances + 1]
+        return self._targets[np.where(first < last, self._between(first, last, random.random(len(entrances))), -1)]
+
+    def _between(self, first: np.ndarray | int, last: np.ndarray | int, chances: np.ndarray) -> np.ndarray:
+        low, high = self._cumulative[first], self._cumulative[last]
+        return np.minimum(np.searchsorted(self._cumulative, low + chances * (high - low), "right"), last) - 1
+
+
+def _hops_to_goal(graph: RoomGraph) -> dict[int, int]:
+    network = graph.network().reverse(copy=False).subgraph(range(len(graph.rooms)))
+    goals = {exit.room for exit in graph.exits if "goal" in exit.labels} - {OUTSIDE}
+    return {room: hops for hops, layer in enumerate(nx.bfs_layers(network, list(goals))) for room in layer}
+
+
+class Episodes:
+    """Endless training episodes in one world."""
+
+    def __init__(
+        self,
+        world: World,
+        size: int,
+        curriculum: Curriculum,
+        settings: TrainingSettings,
+        seeds: Callable[[int], np.ndarray],
+        random: np.random.Generator,
+    ) -> None:
+        self.simulator, self.size, self.curriculum = world.simulator(size), size, curriculum
+        self.settings, self.seeds, self.random = settings, seeds, random
+        self.advised = isinstance(self.simulator, Advising) and settings.advice > 0
+        self.enterable = isinstance(self.simulator, Enterable)
+        self._is_door = np.array([bool(exit.door) and settings.through_doors for exit in world.graph.exits])
+        self._targets = np.full(size, NONE, np.int32)
+        self._crossings = np.zeros(size, np.int64)
+
+    def observe(self) -> Observation:
+        while (idle := np.flatnonzero(self._targets == NONE)).size:
+            self._begin(idle)
+        return self.simulator.observe(self._targets)
+
+    def _begin(self, slots: np.ndarray) -> None:
+        self._crossings[slots] = 0
+        anywhere = self.enterable & (self.random.random(len(slots)) >= _FROM_START)
+        if (chosen := slots[anywhere]).size:
+            entrances = self.curriculum.entrances(len(chosen), self.random)
+            self.simulator.reset_at(chosen, self.seeds(len(chosen)), entrances)  # type: ignore[attr-defined]
+            self._targets[chosen] = self.curriculum.targets(entrances, self.random)
+        if (chosen := slots[~anywhere]).size:
+            starts = self.simulator.reset(chosen, self.seeds(len(chosen)))
+            self._targets[chosen] = self.curriculum.targets(starts, self.random)
+
+    def step(self, observation: Observation, actions: np.ndarray, follow: float) -> np.ndarray:
+        """Take the policy's actions, or with chance `follow` the teacher's, and return the replay's records."""
+        records = np.zeros(self.size, RECORD)
+        cut = self._crossings >= self.settings.crossings
+        targets = np.where(cut, NONE, self._targets)
+        advice = self._advice(observation, targets) if self.advised else np.full(self.size, NONE)
+        if self.advised:
+            actions = np.where((advice != NONE) & (self.random.random(self.size) < follow), advice, actions)
+        step = self.simulator.step(world_actions(observation, actions), targets)
+
+        lost = step.hit | step.timeout | step.failed
+        records["action"], records["advice"] = np.where(cut, CUT, actions), advice
+        records["reward"], records["terminal"] = step.reward - lost, lost
+        records["label"] = np.where(lost, Label.BAD, NONE)
+        if (passed := np.flatnonzero(step.exit != NONE)).size:
+            exits, unhurt = step.exit[passed], ~lost[passed]
+            reached = exits == targets[passed]
+            targets[passed] = self.curriculum.targets(exits, self.random)
+            self._crossings[passed] += 1
+            records["reward"][passed] += np.where(reached, 1, -1) * unhurt * self.settings.exit_reward
+            records["terminal"][passed] |= ~self._is_door[exits] | (targets[passed] == NONE)
+            records["label"][passed[unhurt]] = np.where(reached, Label.GOAL, Label.RESET)[unhurt]
+        self._targets = np.where(step.failed, NONE, targets)
+        return records
+
+    def _advice(self, observation: Observation, targets: np.ndarray) -> np.ndarray:
+        advice = self.simulator.advise(targets)  # type: ignore[attr-defined]
+        if MOVES not in observation:
+            return advice
+        return np.where(advice == NONE, NONE, (observation[MOVES] == advice[:, None]).argmax(1))

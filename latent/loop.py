@@ -1,0 +1,201 @@
+"""The training loop of one policy and its latent model: act, store, learn, log."""
+
+import copy
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from latent.experience import Curriculum, Episodes, Focus
+from latent.inputs import flatten, pack, to_inputs
+from latent.networks import QNetwork, mask
+from latent.policies import group_of
+from latent.policy import LatentPolicy
+from latent.protocol import Batch, Inputs, Label, LatentBatch, LearnerFactory, ModelFactory, Task
+from latent.replay import CUT, Replay
+from latent.settings import LearningSettings
+from latent.trained import Point
+from latent.wae import WaeMdp, to_bits
+from rooms.errors import InputError
+from rooms.protocol import ALLOWED, Practising, Sharing, World, slots_for
+from rooms.seeds import Purpose, episode_seeds
+
+_POINTS = 50
+_RECENT_ROUNDS = 200
+
+
+@dataclass(frozen=True)
+class Job:
+    """One policy to train. It can be sent to a worker."""
+
+    world: World
+    settings: LearningSettings
+    sharing: Sharing
+    group: str
+    seed: int
+    done: int
+    """Steps taken by earlier training."""
+    steps: int
+    """Steps to have taken at the end."""
+    seconds: float | None
+    learner: LearnerFactory
+    model: ModelFactory
+    start: LatentPolicy | None
+    focus: Focus
+
+
+class Loop:
+    def __init__(self, job: Job, stack: ExitStack) -> None:
+        """The simulators are closed by `stack`."""
+        self.job, self.settings = job, job.settings.training
+        self.random = np.random.default_rng([job.seed, job.done])
+        torch.manual_seed(int(self.random.integers(2**63)))
+        self.episodes = list(self._open_worlds(stack))
+        self.slots = sum(episodes.size for episodes in self.episodes)
+        world, rainbow = job.world, job.settings.rainbow
+        advised = job.start.task.advised if job.start else any(episodes.advised for episodes in self.episodes)
+        self.task = Task(world.observation_space, len(world.actions), job.settings, advised)
+        capacity = min(self.settings.buffer, job.steps - job.done + self.slots)
+        self.replay = Replay(capacity, self.slots, rainbow.n_step, self.settings.discount, rainbow.prioritised)
+
+        self.learner = job.learner(self.task)
+        first = self._inputs(pack(self.episodes[0].observe(), self.task.space))
+        self.width, self.shielded = self.learner.actor(first)[0].shape[1], ALLOWED in first
+        self.model = job.model(self.task, self.width)
+        self.model.to(self.settings.device)  # type: ignore[attr-defined]
+        if job.start:
+            self.learner.actor.load_state_dict(job.start.actor.state_dict())
+            self.model.load_state_dict(job.start.model.state_dict())
+        self.steps, self.updates, self.finished = job.done, 0, False
+
+    def _open_worlds(self, stack: ExitStack) -> Iterator[Episodes]:
+        job = self.job
+        practises = self.settings.practice and job.sharing != "exit" and isinstance(job.world, Practising)
+        worlds = job.world.practice(int(self.random.integers(2**32))) if practises else [job.world]  # type: ignore[attr-defined]
+        size = max(slots_for(job.world, self.settings.slots) // len(worlds), 1)
+        for world in worlds:
+            focus = job.focus if world.graph == job.world.graph else {}
+            curriculum = Curriculum(world.graph, lambda exit: group_of(exit, job.sharing) == job.group, focus)
+            if not curriculum.empty:
+                episodes = Episodes(world, size, curriculum, self.settings, self._seeds(), self.random)
+                stack.callback(episodes.simulator.close)
+                if job.sharing != "all" and not episodes.enterable:
+                    raise InputError(f'sharing = "{job.sharing}" needs a world that can reset at an entrance')
+                yield episodes
+
+    def _seeds(self) -> Callable[[int], np.ndarray]:
+        stream, pool = self.job.seed + int(self.random.integers(2**32)), np.empty(0, np.int64)
+
+        def take(count: int) -> np.ndarray:
+            nonlocal stream, pool
+            if len(pool) < count:
+                stream += 1
+                pool = episode_seeds(self.job.seed, Purpose.TRAIN, count + 4096, stream=stream)
+            taken, pool = pool[:count], pool[count:]
+            return taken
+
+        return take
+
+    def run(self) -> Iterator[Point]:
+        """Train to the end of the budget, yielding the points of the learning curve."""
+        job, began = self.job, time.monotonic()
+        progress, logged, owed = job.done / job.steps, job.done / job.steps, 0.0
+        endings, errors, losses = np.zeros(len(Label) + 1), [], []
+        while not self.finished:
+            endings += np.bincount(self.act(progress)["label"] + 1, minlength=len(endings))
+            owed += self.settings.reuse * self.slots / self.settings.batch * self.replay.ready
+            while owed >= 1:
+                errors.append(self.update_learner(progress))
+                if self.updates % job.settings.latent.every == 0:
+                    losses.append(self.update_model(progress))
+                self.updates, owed = self.updates + 1, owed - 1
+
+            # A cap on time shortens the schedules too, so that a capped run still ends with a low learning rate.
+            seconds = time.monotonic() - began
+            timed = seconds / job.seconds if job.seconds else 0
+            progress = max(self.steps / job.steps, job.done / job.steps + timed * (1 - job.done / job.steps))
+            self.finished = progress >= 1
+            if self.finished or progress >= logged + 1 / _POINTS:
+                success = endings[1 + Label.GOAL] / max(endings[1:].sum(), 1)
+                point: Point = {"policy": job.group, "steps": self.steps, "seconds": seconds, "success": float(success)}
+                point |= {"error": float(np.mean(errors))} if errors else {}
+                losses = [loss for loss in losses if loss]
+                yield point | {name: float(np.mean([loss[name] for loss in losses])) for name in (losses or [{}])[0]}
+                logged, endings, errors, losses = progress, np.zeros_like(endings), [], []
+
+    def act(self, progress: float) -> np.ndarray:
+        """Take one step in every slot, and store it."""
+        seen = [episodes.observe() for episodes in self.episodes]
+        parts = [pack(observation, self.task.space) for observation in seen]
+        packed = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+        inputs = self._inputs(packed)
+        actions = mask(self.learner.explore(inputs, progress), inputs).argmax(1).cpu().numpy()
+        follow = 1 - progress / self.settings.follow if self.settings.follow else 0
+        turns = zip(self.episodes, seen, np.split(actions, len(seen)), strict=True)
+        records = np.empty(self.slots, self.replay.records.dtype)
+        np.concatenate([episodes.step(observation, some, follow) for episodes, observation, some in turns], out=records)
+        self.replay.add(packed, records)
+        self.steps += int((records["action"] != CUT).sum())
+        return records
+
+    def update_learner(self, progress: float) -> float:
+        sample = self.replay.sample(self.settings.batch, self.random, correction=0.5 + 0.5 * progress)
+        records = self.replay.records[sample.indices]
+        batch = Batch(
+            self._inputs(self.replay.observed(sample.indices)),
+            self._tensor(records["action"].astype(np.int64)),
+            self._tensor(sample.returns),
+            self._tensor(sample.discounts),
+            self._inputs(self.replay.observed(sample.later)),
+            self._tensor(sample.weights),
+            self._tensor(records["advice"].astype(np.int64)),
+        )
+        errors = self.learner.learn(batch, progress).cpu().numpy()
+        self.replay.reprioritise(sample.indices, errors)
+        return float(errors.mean())
+
+    def update_model(self, progress: float) -> dict[str, float]:
+        settings = self.job.settings.latent
+        sample = self.replay.sample_steps(settings.batch, max(_RECENT_ROUNDS * self.slots, 20_000), self.random)
+        if len(sample.indices) < 2:
+            return {}
+        records = self.replay.records[sample.indices]
+        both = self._inputs(self.replay.observed(np.concatenate([sample.indices, sample.later])))
+        # Only where Rainbow learns on the bits do the model's losses reach the actor.
+        with torch.set_grad_enabled(settings.policy == "direct"):
+            actor = self.learner.actor
+            features, scores = (part.chunk(2) for part in actor.eval()(both))
+            actor.train()
+        batch = LatentBatch(
+            features[0],
+            scores[0].detach(),
+            self._tensor(records["action"].astype(np.int64)),
+            self._tensor(sample.returns),
+            self._tensor(records["label"].astype(np.int64)),
+            features[1],
+            scores[1].detach(),
+            flatten({key: value[: len(records)] for key, value in both.items()}, self.task.space),
+        )
+        return self.model.learn(batch, progress)
+
+    @torch.no_grad()
+    def freeze(self) -> LatentPolicy:
+        """A copy of the policy as it stands, on the processor."""
+        actor = copy.deepcopy(self.learner.actor).cpu().eval().requires_grad_(False)
+        with torch.random.fork_rng([]):
+            model = self.job.model(self.task, self.width)
+        model.load_state_dict(self.model.state_dict())
+        taught = isinstance(model, WaeMdp) and model.action_bits > 0
+        if isinstance(model, WaeMdp) and isinstance(actor, QNetwork) and actor.widen is not None:
+            states = to_bits(torch.arange(2**model.bits), model.bits)
+            model.actions_by_code = actor.scores(actor.hidden(2 * states - 1)).argmax(1)
+        return LatentPolicy(self.task, actor, model, self.width, on_bits=taught or not self.shielded)
+
+    def _inputs(self, packed: dict[str, np.ndarray]) -> Inputs:
+        return to_inputs(packed, self.settings.device)
+
+    def _tensor(self, array: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(array).to(self.settings.device)

@@ -1,0 +1,84 @@
+"""A linear layer on packed bits that costs only as much as the bits that are set."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numba import njit
+from numba.cpython.unsafe.numbers import trailing_zeros
+from torch import Tensor, nn
+
+from latent.inputs import unpack
+
+
+@njit(cache=True, nogil=True)
+def _set_bits(packed: np.ndarray, row: int, found: np.ndarray) -> int:
+    """List the set bits of one row in `found`, and return how many."""
+    count = 0
+    for first in range(0, packed.shape[1], 8):
+        word = np.uint64(0)
+        for byte in range(min(8, packed.shape[1] - first)):
+            word |= np.uint64(packed[row, first + byte]) << np.uint64(8 * byte)
+        while word:
+            found[count] = 8 * first + np.int64(trailing_zeros(word))
+            count += 1
+            word &= word - np.uint64(1)
+    return count
+
+
+@njit(cache=True, nogil=True)
+def _sum_rows(packed: np.ndarray, weight: np.ndarray, out: np.ndarray) -> None:
+    found = np.zeros(8 * packed.shape[1], np.uint64)
+    for row in range(len(packed)):
+        count, total = _set_bits(packed, row, found), out[row]
+        total[:] = 0
+        # Four rows at a time, since storing the running total is what takes the time.
+        for index in range(0, count - 3, 4):
+            a, b, c, d = found[index], found[index + 1], found[index + 2], found[index + 3]
+            for column in range(len(total)):
+                total[column] += (weight[a, column] + weight[b, column]) + (weight[c, column] + weight[d, column])
+        for index in range(count - count % 4, count):
+            a = found[index]
+            for column in range(len(total)):
+                total[column] += weight[a, column]
+
+
+@njit(cache=True, nogil=True)
+def _spread_rows(packed: np.ndarray, gradient: np.ndarray, out: np.ndarray) -> None:
+    found = np.zeros(8 * packed.shape[1], np.uint64)
+    for row in range(len(packed)):
+        for index in range(_set_bits(packed, row, found)):
+            bit = found[index]
+            for column in range(out.shape[1]):
+                out[bit, column] += gradient[row, column]
+
+
+class _SumRows(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, packed: Tensor, weight: Tensor) -> Tensor:
+        context.packed, context.shape = packed, weight.shape
+        out = torch.empty(len(packed), weight.shape[1])
+        _sum_rows(packed.numpy(), weight.detach().numpy(), out.numpy())
+        return out
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[None, Tensor]:
+        out = torch.zeros(context.shape)
+        _spread_rows(context.packed.numpy(), gradients[0].contiguous().numpy(), out.numpy())
+        return None, out
+
+
+class BitLinear(nn.Module):
+    """`unpack(packed) @ weight`, with no bias."""
+
+    def __init__(self, size: int, width: int) -> None:
+        super().__init__()
+        # Whole bytes, so that no packed row can point past the weights.
+        self.weight = nn.Parameter(0.05 * torch.randn(-(-size // 8) * 8, width))
+
+    def forward(self, packed: Tensor) -> Tensor:
+        if packed.device.type != "cpu" or torch.jit.is_tracing():
+            return unpack(packed, len(self.weight)) @ self.weight
+        if 8 * packed.shape[1] != len(self.weight):
+            raise ValueError(f"expected {len(self.weight) // 8} bytes of bits, and got {packed.shape[1]}")
+        return _SumRows.apply(packed, self.weight)

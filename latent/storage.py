@@ -1,0 +1,77 @@
+"""Trained policies as one safetensors file. Everything but the weights is JSON in its metadata."""
+
+import json
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+from gymnasium import spaces
+
+from latent.inputs import is_image
+from latent.networks import QNetwork
+from latent.policies import Policies
+from latent.policy import LatentPolicy
+from latent.protocol import LearnerFactory, ModelFactory, Task
+from latent.settings import LearningSettings
+from latent.trained import Trained
+from latent.wae import WaeMdp
+
+
+def describe(space: spaces.Dict) -> dict[str, list[Any]]:
+    """All that a policy needs to know of an observation space: each key's kind and shape."""
+
+    def kind(part: spaces.Space) -> str:
+        return "bits" if isinstance(part, spaces.MultiBinary) else "image" if is_image(part) else "floats"
+
+    return {key: [kind(part), *map(int, part.shape or ())] for key, part in space.items()}
+
+
+def _space(described: dict[str, list[Any]]) -> spaces.Dict:
+    def part(kind: str, *shape: int) -> spaces.Space:
+        if kind == "bits":
+            return spaces.MultiBinary(shape)
+        return spaces.Box(0, 255, shape, np.uint8) if kind == "image" else spaces.Box(-np.inf, np.inf, shape)
+
+    return spaces.Dict([(key, part(*description)) for key, description in described.items()])
+
+
+def dump(trained: Trained) -> bytes:
+    tensors, members = {}, []
+    for number, (name, policy) in enumerate(trained.policies.members.items()):
+        if not isinstance(policy, LatentPolicy):
+            raise TypeError(f"the policy {name!r} was not learned here, so it cannot be stored")
+        tensors |= {f"{number}.{key}": tensor.contiguous() for key, tensor in policy.tensors().items()}
+        task = policy.task
+        members.append(
+            {
+                "name": name,
+                "group": trained.policies.groups[name],
+                "space": describe(task.space),
+                "actions": task.actions,
+                "advised": task.advised,
+                "settings": task.settings.model_dump(mode="json", exclude={"training": {"device"}}),
+                "width": policy.width,
+                "on_bits": policy.on_bits,
+            }
+        )
+    about = {"members": members, "steps": trained.steps, "seconds": trained.seconds, "curves": trained.curves}
+    return safetensors.torch.save(tensors, {"roomwise": json.dumps(about)})
+
+
+def load(data: bytes, *, learner: LearnerFactory | None = None, model: ModelFactory | None = None) -> Trained:
+    """Policies made by a learner or a latent model of the user's own need its factory again."""
+    tensors = safetensors.torch.load(data)
+    # The file begins with the length of its JSON header. The library reads metadata from paths only.
+    header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
+    about = json.loads(header["__metadata__"]["roomwise"])
+    members, groups = {}, {}
+    for number, member in enumerate(about["members"]):
+        settings = LearningSettings.model_validate(member["settings"])
+        task = Task(_space(member["space"]), member["actions"], settings, member["advised"])
+        actor = learner(task).actor if learner else QNetwork(task)
+        latent = (model or WaeMdp)(task, member["width"])
+        for prefix, part in ((f"{number}.actor.", actor.eval()), (f"{number}.model.", latent)):
+            part.load_state_dict({key.removeprefix(prefix): t for key, t in tensors.items() if key.startswith(prefix)})
+        members[member["name"]] = LatentPolicy(task, actor, latent, member["width"], member["on_bits"])
+        groups[member["name"]] = member["group"]
+    return Trained(Policies(members, groups), about["steps"], about["seconds"], tuple(about["curves"]))

@@ -1,0 +1,139 @@
+"""Training a WAE-MDP: reconstruction, likelihood, and two Wasserstein regularisers with their critics."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from latent.protocol import Label, LatentBatch
+from latent.rainbow import anneal
+from latent.wae import WaeMdp, to_bits, to_codes
+
+_GOES_ON = len(Label)
+_PENALTY = 10.0
+_TEMPERATURE = 0.01
+"""In units of value: how sharply the student's target follows the teacher's scores."""
+
+
+class Critic(nn.Module):
+    """Estimates a Wasserstein distance. A gradient penalty keeps it 1-Lipschitz in its points, for each context."""
+
+    def __init__(self, context: int, point: int, width: int) -> None:
+        super().__init__()
+        self.context, self.point, self.out = nn.Linear(context, width), nn.Linear(point, width), nn.Linear(width, 1)
+
+    def hidden(self, context: Tensor, points: Tensor) -> Tensor:
+        return self.context(context) + self.point(points)
+
+    def distance(self, context: Tensor, real: Tensor, modelled: Tensor) -> Tensor:
+        """E f(real) - E f(modelled), which the critic f maximises."""
+        scores = self.out(self.hidden(context, torch.stack([real, modelled])).relu()).mean((1, 2))
+        return scores[0] - scores[1]
+
+    def penalty(self, context: Tensor, real: Tensor, modelled: Tensor) -> Tensor:
+        """E max(0, |grad f| - 1)^2 at random points between the two samples. One layer's gradient has a closed form."""
+        between = torch.lerp(real, modelled, torch.rand(len(real), 1, device=real.device))
+        slopes = ((self.hidden(context, between) > 0) * self.out.weight) @ self.point.weight
+        return (slopes.norm(dim=1) - 1).relu().square().mean()
+
+
+class _Reverse(torch.autograd.Function):
+    """The identity, with its gradient times -weight: one backward pass then serves a critic and its opponent."""
+
+    @staticmethod
+    def forward(context: torch.autograd.function.FunctionCtx, value: Tensor, weight: float) -> Tensor:
+        context.weight = weight  # type: ignore[attr-defined]
+        return value.view_as(value)
+
+    @staticmethod
+    def backward(context: torch.autograd.function.FunctionCtx, *gradients: Tensor) -> tuple[Tensor, None]:
+        return -context.weight * gradients[0], None  # type: ignore[attr-defined]
+
+
+def explained(predicted: Tensor, actual: Tensor) -> Tensor:
+    """The squared error as a share of the variance: 1 for predicting the mean, 0 for a perfect prediction."""
+    variance = functional.mse_loss(actual.mean(0, keepdim=True).expand_as(actual), actual)
+    return functional.mse_loss(predicted, actual) / (variance + 1e-4)
+
+
+class WaeTrainer:
+    def __init__(self, model: WaeMdp) -> None:
+        self.model, self.settings = model, model.settings
+        width, state, device = self.settings.width, model.bits + len(Label), model.actions_by_code.device
+        pair = model.bits + model.actions
+        self.transition_critic = Critic(model.features + pair, state, width).to(device)
+        self.steady_critic = Critic(1, pair + state, width).to(device)
+        parts = (model, self.transition_critic, self.steady_critic)
+        self.optimiser = torch.optim.Adam([weight for part in parts for weight in part.parameters()], fused=True)
+
+    def learn(self, batch: LatentBatch, progress: float) -> dict[str, float]:
+        figures, loss = self.losses(batch)
+        loss.backward()
+        anneal(self.optimiser, self.settings.rate, progress)
+        self.optimiser.step()
+        self.optimiser.zero_grad()
+        if self.settings.policy == "distilled":
+            with torch.no_grad():
+                states = to_bits(torch.arange(2**self.model.bits, device=loss.device), self.model.bits)
+                self.model.actions_by_code = self.model.student(2 * states - 1).argmax(1)
+        return dict(zip(figures, torch.stack(list(figures.values())).tolist(), strict=True))
+
+    def losses(self, batch: LatentBatch) -> tuple[dict[str, Tensor], Tensor]:
+        """Each loss by name, and the weighted sum that is minimised."""
+        model, settings = self.model, self.settings
+        state = model.state(batch.features, batch.scores)
+        later = model.state(batch.next_features, batch.next_scores)
+        pair = model.joined(state, batch.actions)
+        context = model.context(pair)
+        ending = torch.where(batch.labels < 0, _GOES_ON, batch.labels)
+
+        decoded = model.decoder(2 * state - 1)
+        value = batch.scores.detach().amax(1).clamp(-2, 2)
+        figures = {
+            "observation": explained(decoded[:, 1:], batch.observations),
+            "value": explained(decoded[:, 0], value),
+            "reward": explained(model.reward(pair)[:, 0], batch.rewards),
+            "label": functional.cross_entropy(model.ending(context), ending),
+            "successor": -(model.successor.log_chance(context, later.detach()) * (ending == _GOES_ON)).mean(),
+            "prior": -model.prior.log_chance(context.new_zeros(context.shape[1]), state.detach()).mean(),
+        }
+        loss = settings.reconstruction * (figures["observation"] + figures["value"] + 0.1 * figures["reward"])
+        loss = loss + figures["label"] + (figures["successor"] + figures["prior"]) / model.bits
+        if settings.policy == "distilled":
+            teacher = (batch.scores / _TEMPERATURE).softmax(1)
+            figures["imitation"] = functional.cross_entropy(model.student(2 * state - 1), teacher)
+            loss = loss + 4 * figures["imitation"]
+        if settings.wasserstein > 0:
+            real = self._with_labels(later, functional.one_hot(ending, _GOES_ON + 1).float())
+            loss = loss + self._regularise(batch.features.detach(), pair, context, real, figures)
+        return figures, loss
+
+    def _regularise(
+        self, features: Tensor, pair: Tensor, context: Tensor, real: Tensor, figures: dict[str, Tensor]
+    ) -> Tensor:
+        """The critics' loss. Its gradient is reversed on the way to the model, which so shrinks both distances.
+
+        The transition distance is between real and modelled successors of the same step. The steady-state distance
+        is between latent steps that begin in encoded states and those that begin in the prior's.
+        """
+        model = self.model
+        imagined = model.prior.sample(torch.zeros_like(context))
+        imagined_pair = model.joined(imagined, model.table()[to_codes(imagined)])
+        contexts = torch.cat([context, model.context(imagined_pair)])
+        ending = functional.gumbel_softmax(model.ending(contexts), hard=True)
+        modelled, imagined_next = self._with_labels(model.successor.sample(contexts), ending).chunk(2)
+        steps, imagined_steps = torch.cat([pair / 2, modelled], 1), torch.cat([imagined_pair / 2, imagined_next], 1)
+        contests = {
+            "transition": (self.transition_critic, torch.cat([features, pair.detach()], 1), real, modelled),
+            "steady_state": (self.steady_critic, features.new_zeros(len(features), 1), steps, imagined_steps),
+        }
+        loss = features.new_zeros(())
+        for name, (critic, given, first, second) in contests.items():
+            opposed = (_Reverse.apply(points, self.settings.wasserstein) for points in (first, second))
+            figures[name] = critic.distance(given, *opposed)
+            loss = loss - figures[name] + _PENALTY * critic.penalty(given, first.detach(), second.detach())
+        return loss
+
+    @staticmethod
+    def _with_labels(bits: Tensor, ending: Tensor) -> Tensor:
+        """Whole latent states: the labels, and the code, which is blank once a label holds."""
+        return torch.cat([ending[:, :_GOES_ON], bits * ending[:, _GOES_ON:]], 1)
