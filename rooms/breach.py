@@ -1,0 +1,37 @@
+"""The error for a user's code that breaks its contract."""
+
+import sysconfig
+import traceback
+from pathlib import Path
+
+from rooms.errors import InputError
+
+_NOT_THE_USERS = (
+    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
+    *(str(Path(__file__).parents[1] / package) + "/" for package in ("rooms", "latent", "synthesis", "roomwise")),
+    "<",
+)
+
+
+class Breach(InputError):
+    """What went wrong, and how to mend it."""
+
+    def __init__(self, problem: str, mend: str = "") -> None:
+        super().__init__(f"{problem}. {mend}." if mend else problem)
+        self.problem, self.mend = problem, mend
+
+    def of(self, subject: str) -> "Breach":
+        """The same breach, saying whose it is."""
+        breach = Breach(f"{subject}: {self.problem}", self.mend)
+        breach.__cause__ = self.__cause__
+        return breach
+
+
+def raised(error: Exception, call: str, mend: str = "Mend the code at that line") -> Breach:
+    """The breach for an exception inside the user's code, with the last line of theirs that it passed through."""
+    frames = traceback.extract_tb(error.__traceback__)
+    frames = [frame for frame in frames if not frame.filename.startswith(_NOT_THE_USERS)] or frames
+    place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
+    breach = Breach(f"{call} raised {type(error).__name__}: {str(error).strip().rstrip('.')}{place}", mend)
+    breach.__cause__ = error
+    return breach

@@ -1,0 +1,149 @@
+"""Trying a world against its contract. A certificate counts episodes as independent, so that is tried hardest."""
+
+import pickle
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from rooms.breach import Breach, raised
+from rooms.errors import InputError
+from rooms.protocol import Enterable, Separable, World, slots_for
+from rooms.seeds import Purpose, episode_seeds
+from rooms.trials import USE_THE_SEED, Trial, check_description
+
+
+@dataclass
+class Check:
+    """What a check found. Random play can show a breach, but cannot prove that there is none."""
+
+    breaches: list[Breach] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    tally: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def ok(self) -> bool:
+        return not self.breaches
+
+    def to_dict(self) -> dict[str, Any]:
+        breaches = [{"problem": breach.problem, "mend": breach.mend} for breach in self.breaches]
+        counts = {name: self.tally[name] for name in ("steps", "exits", "hits", "timeouts")}
+        return {"ok": self.ok, "breaches": breaches, "notes": self.notes, **counts}
+
+    def __str__(self) -> str:
+        lines = [f"breach: {breach.problem}.\n  mend: {breach.mend}." for breach in self.breaches]
+        lines += [f"note: {note}." for note in self.notes]
+        played = "{steps:,} random steps: {exits:,} exits, {hits:,} bad states, {timeouts:,} time-outs"
+        verdict = "No breach found" if self.ok else f"{len(self.breaches)} to mend"
+        return "\n".join([*lines, f"{verdict}, in {played.format(**self.to_dict())}."])
+
+    @contextmanager
+    def recording(self, subject: str = "") -> Iterator[None]:
+        """Keep a breach or an exception from within as a finding, and go on."""
+        try:
+            yield
+        except Breach as breach:
+            self._add(breach, subject)
+        except InputError:
+            raise
+        except Exception as error:
+            self._add(raised(error, "it"), subject)
+
+    def _add(self, breach: Breach, subject: str) -> None:
+        self.breaches.append(breach.of(subject) if subject and not breach.problem.startswith(subject) else breach)
+
+
+def _copy(world: World) -> World:
+    """The world as a worker gets it."""
+    try:
+        return pickle.loads(cloudpickle.dumps(world))
+    except Exception as error:
+        mend = "Open files, connections and engines when the environment or simulator is made, not before"
+        raise raised(error, "sending it to a worker", mend) from error
+
+
+def _fresh(trial: Trial, slots: np.ndarray, *, used: bool = False, looks: int = 1) -> list[bytes]:
+    """Play in a new simulator, or in one that is `used` by other episodes first."""
+    with closing(trial.world.simulator(len(trial.seeds))) as simulator:
+        if used:
+            replace(trial, seeds=trial.seeds ^ 2**40).play(simulator, slots)
+        return trial.play(simulator, slots, looks)
+
+
+def _cause(trial: Trial, slots: np.ndarray, first: list[bytes]) -> Breach:
+    """Why an episode did not repeat, found by changing one thing at a time."""
+    if _fresh(trial, slots) != first:
+        return Breach("the same seed and actions gave different episodes", USE_THE_SEED)
+    if _fresh(trial, slots, looks=2) != first:
+        return Breach("observing changed the episode", "Draw noise in reset and step, and only read it in observe")
+    if _fresh(trial, slots, used=True) != first:
+        return Breach(
+            "an episode depends on the episodes before it",
+            "Make reset start afresh from its seed: reseed the generator, and clear counters, running means and "
+            "whatever else survives. State for the next room belongs in info['carry']",
+        )
+    return Breach(
+        "an episode depends on its slot or on the episodes beside it",
+        "Give each its own generator and state. A vector environment must reset only the lanes in "
+        "options['reset_mask'], each from its own seed; if it cannot, make it with num_envs = 1",
+    )
+
+
+def _try_repeating(trial: Trial) -> None:
+    slots = np.arange(len(trial.seeds))
+    first = _fresh(trial, slots)
+    copy = replace(trial, world=_copy(trial.world))
+    if _fresh(copy, slots[::-1].copy(), used=True, looks=2) != first or _fresh(trial, slots[:1]) != first[:1]:
+        raise _cause(trial, slots, first)
+
+
+def _check_abilities(world: World) -> None:
+    independent = isinstance(world, Separable) and world.dependence() is None
+    with closing(world.simulator(1)) as simulator:
+        if (independent or world.sharing != "all") and not isinstance(simulator, Enterable):
+            raise Breach(
+                "the simulator has no reset_at, which independent rooms and separate policies need",
+                'Add reset_at(slots, seeds, entrances), or tell the target in the observation with sharing = "all"',
+            )
+
+
+def _remarks(trial: Trial, subject: str) -> Iterator[str]:
+    tally, slots, about = trial.tally, np.arange(len(trial.seeds)), f"{subject}: " if subject else ""
+    if not tally["exits"] + tally["hits"] + tally["timeouts"]:
+        yield f"{about}no crossing ended within {trial.steps:,} steps, and each must have a step limit"
+    elif not tally["exits"]:
+        yield f"{about}random play passed no exit, so learning may need a shaping reward"
+    if not subject and _fresh(trial, slots) == _fresh(replace(trial, seeds=trial.seeds ^ 2**41), slots):
+        yield "the seed made no difference; if nothing is random, a certificate is about one episode"
+
+
+def check_world(
+    world: World,
+    parts: Mapping[str, Sequence[int]] | None = None,
+    *,
+    episodes: int = 32,
+    steps: int = 300,
+    seed: int = 0,
+    remarks: bool = True,
+) -> Check:
+    """Try single crossings from the entrances of each of `parts`, by name, and then whole episodes."""
+    check = Check()
+    with check.recording():
+        check_description(world)
+        _check_abilities(world)
+    if not check.ok:
+        return check
+    seeds = episode_seeds(seed, Purpose.SHOW, slots_for(world, episodes))
+    for subject, entrances in [*(parts or {}).items(), ("", None)]:
+        if entrances is None and not check.ok:
+            break
+        trial = Trial(world, seeds, None if entrances is None else np.resize(np.int32(entrances), len(seeds)), steps)
+        with check.recording(subject):
+            _try_repeating(trial)
+            check.notes += _remarks(trial, subject) if remarks else []
+        check.tally += trial.tally
+    return check

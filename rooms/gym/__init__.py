@@ -1,0 +1,1 @@
+"""Maps given as graphs, whose rooms are the user's own Gymnasium environments."""

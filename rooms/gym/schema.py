@@ -1,0 +1,100 @@
+"""What a graph map says, whatever its file format."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, ConfigDict, Field, JsonValue, field_validator, model_validator
+
+from rooms.protocol import Sharing
+from rooms.settings import Settings
+
+MAX_ROOMS = 100_000
+MAX_DOORS = 400_000
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Name = Annotated[str, Field(min_length=1, max_length=500)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(_listed)]
+
+
+class _Table(Settings):
+    model_config = ConfigDict(str_strip_whitespace=True, coerce_numbers_to_str=True)
+
+
+class Recipe(_Table):
+    """How to make a room's environment and read its steps. A room inherits what it leaves out from the map."""
+
+    env: Name | None = None
+    arguments: dict[str, JsonValue] = {}
+    outcome: Literal["info", "reward"] = "info"
+    """With "reward", a termination with a positive reward passes the room's only exit, and any other is bad."""
+    reward_scale: float = Field(0.0, ge=0)
+
+
+class _Entry(_Table):
+    @model_validator(mode="before")
+    @classmethod
+    def _not_the_maps(cls, table: Any) -> Any:
+        for key in ("start", "goal", "sharing", "independent"):
+            if isinstance(table, dict) and key in table:
+                raise ValueError(f"{key!r} is a key of the whole map; in TOML it goes above the first [table]")
+        return table
+
+
+class RoomEntry(Recipe, _Entry):
+    labels: Names = ()
+    """They hold on entering the room."""
+    position: tuple[float, float] | None = None
+
+
+class DoorEntry(_Entry):
+    room: Name = Field(alias="from")
+    to: Name | None = None
+    """None leads off the map, and the door's own room makes it a named place."""
+    name: Name | None = None
+    exit: Name | None = None
+    """What the environment of `room` calls it."""
+    entrance: Name | None = None
+    """What the environment of `to` calls it."""
+    one_way: bool = False
+    labels: Names = ()
+
+
+class StartEntry(_Table):
+    room: Name
+    entrance: Name = "start"
+    weight: float = Field(1.0, gt=0, le=1e12)
+
+
+class GraphMap(Recipe):
+    rooms: dict[Name, RoomEntry] = Field(min_length=1, max_length=MAX_ROOMS)
+    doors: tuple[DoorEntry, ...] = Field(min_length=1, max_length=MAX_DOORS)
+    start: tuple[StartEntry, ...] = Field(min_length=1, max_length=MAX_ROOMS)
+    goal: Names = ()
+    """Rooms to enter or doors to pass. They get the label "goal"."""
+    sharing: Sharing = "direction"
+    independent: bool = False
+
+    @field_validator("rooms", mode="before")
+    @classmethod
+    def _named_rooms(cls, rooms: Any) -> Any:
+        if isinstance(rooms, list) and all(isinstance(name, str | int) for name in rooms):
+            return {name: {} for name in rooms}
+        return rooms
+
+    @field_validator("start", mode="before")
+    @classmethod
+    def _starting_rooms(cls, start: Any) -> Any:
+        return [entry if isinstance(entry, dict) else {"room": entry} for entry in _listed(start)]
+
+    def recipe(self, room: str) -> Recipe:
+        """The room's recipe. One that names its own environment does not inherit the map's arguments."""
+        entry = self.rooms[room]
+        fields = {key: getattr(entry if key in entry.model_fields_set else self, key) for key in Recipe.model_fields}
+        if entry.env in (None, self.env):
+            fields["arguments"] = self.arguments | entry.arguments
+        else:
+            fields["arguments"] = entry.arguments
+        return Recipe.model_construct(**fields)

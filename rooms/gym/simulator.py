@@ -1,0 +1,226 @@
+"""Episodes over a graph of environments. Each attempt at a crossing is one episode of the room's environment."""
+
+import copy
+import hashlib
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rooms.breach import Breach
+from rooms.graph import OUTSIDE
+from rooms.gym.banks import Options, Outcome
+from rooms.gym.pool import Lane, Pool
+from rooms.protocol import NONE, Observation, Step
+
+if TYPE_CHECKING:
+    from rooms.gym.world import GymWorld
+
+
+def _draw(seed: int, count: int) -> int:
+    """64 random bits, the `count`th of an episode."""
+    return int.from_bytes(hashlib.blake2b(b"%d %d" % (seed, count), digest_size=8).digest())
+
+
+def attempt_seed(seed: int, attempt: int) -> int:
+    """The environment's seed, in the 31 bits that every library takes. The top three keep the episode's purpose."""
+    return (seed >> 56 & 7) << 28 | _draw(seed, attempt) >> 36
+
+
+@dataclass(slots=True)
+class _Episode:
+    seed: int
+    entrance: int
+    room: int
+    lives: int
+    attempt: int = 1
+    steps: int = 0
+    target: int = NONE
+    """What the environment was reset for. It is reset only once the target is known."""
+    carry: Any = None
+    overrun: bool = False
+    """Whether its vector environment has moved on without it."""
+
+
+class GymSimulator:
+    def __init__(self, world: "GymWorld", size: int) -> None:
+        self.world, self.exits = world, world.graph.exits
+        self.pools: dict[int, Pool] = {}
+        self.episodes: dict[int, _Episode] = {}
+        self.lanes: dict[int, tuple[Pool, Lane]] = {}
+        self.seen = world.codec.blank(size)
+        self.options: dict[tuple[int, int], Options] = {}
+        self.chances = np.cumsum([self.exits[start].chance for start in world.graph.starts])
+
+    def reset(self, slots: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+        draws = [_draw(seed, 0) / 2**64 for seed in seeds.tolist()]
+        starts = np.array(self.world.graph.starts, np.int32)[np.searchsorted(self.chances[:-1], draws, "right")]
+        self.reset_at(slots, seeds, starts)
+        return starts
+
+    def reset_at(self, slots: np.ndarray, seeds: np.ndarray, entrances: np.ndarray) -> None:
+        for slot, seed, entrance in zip(slots.tolist(), seeds.tolist(), entrances.tolist(), strict=True):
+            self.episodes[slot] = _Episode(seed, entrance, self.exits[entrance].to, self.world.rules.lives)
+
+    def observe(self, targets: np.ndarray) -> Observation:
+        self._begin(targets.tolist())
+        return {key: rows.copy() for key, rows in self.seen.items()}
+
+    def step(self, actions: np.ndarray, targets: np.ndarray) -> Step:
+        aims, moves = targets.tolist(), (actions + self.world.first_action).tolist()
+        self._begin(aims)
+        step = Step.quiet(len(aims))
+        active = [slot for slot, target in enumerate(aims) if target != NONE]
+        for slot in active:
+            episode = self.episodes[slot]
+            if episode.overrun:
+                raise RuntimeError("a vector environment cannot leave a slot idle in the middle of a crossing")
+            if episode.target == NONE:
+                raise RuntimeError(f"slot {slot} has failed, or is not in the room of its target")
+        for number, slots in self._by_environment(active).items():
+            try:
+                outcomes = self.pools[number].step([self.lanes[s][1] for s in slots], [moves[s] for s in slots])
+                self._see(slots, [outcome.observation for outcome in outcomes])
+                for slot, outcome in zip(slots, outcomes, strict=True):
+                    self._settle(slot, outcome, step)
+            except Breach as breach:
+                raise breach.of(self.world.environments[number].title) from breach.__cause__
+        self._mark_overrun(aims, active)
+        return step
+
+    def close(self) -> None:
+        for pool in self.pools.values():
+            pool.close()
+
+    def _by_environment(self, slots: Iterable[int]) -> dict[int, list[int]]:
+        groups: dict[int, list[int]] = {}
+        for slot in slots:
+            groups.setdefault(self.world.environment_of[self.episodes[slot].room], []).append(slot)
+        return groups
+
+    def _mark_overrun(self, aims: list[int], active: list[int]) -> None:
+        moved = {self.lanes[slot][1].bank for slot in active}
+        for slot, (_, lane) in self.lanes.items():
+            if aims[slot] == NONE and lane.bank in moved:
+                episode = self.episodes[slot]
+                if episode.steps:
+                    episode.overrun = True
+                else:
+                    episode.target = NONE
+
+    def _begin(self, targets: list[int]) -> None:
+        """Reset the environments of the attempts that have taken no step, unless they are ready for their target."""
+        due = [
+            slot
+            for slot, episode in self.episodes.items()
+            if not episode.steps
+            and episode.lives
+            and (target := targets[slot]) not in (NONE, episode.target)
+            and self.exits[target].room == episode.room
+        ]
+        for slot in due:
+            self.episodes[slot].target = targets[slot]
+            if slot in self.lanes:
+                pool, lane = self.lanes.pop(slot)
+                pool.free.append(lane)
+        for number, slots in self._by_environment(due).items():
+            environment = self.world.environments[number]
+            if number not in self.pools:
+                self.pools[number] = Pool(environment.maker, environment.recipe, self.world.spaces)
+            pool, episodes = self.pools[number], [self.episodes[slot] for slot in slots]
+            try:
+                lanes = [pool.take() for _ in slots]
+                self.lanes.update((slot, (pool, lane)) for slot, lane in zip(slots, lanes, strict=True))
+                seeds = [attempt_seed(episode.seed, episode.attempt) for episode in episodes]
+                self._see(slots, pool.reset(lanes, seeds, [self._options(episode) for episode in episodes]))
+            except Breach as breach:
+                raise breach.of(environment.title) from breach.__cause__
+
+    def _options(self, episode: _Episode) -> Options:
+        key = episode.entrance, episode.target
+        if key not in self.options:
+            exits = self.world.wiring.exits[episode.room]
+            self.options[key] = {
+                "entrance": self.world.wiring.entrances[episode.entrance],
+                "target": next(name for name, exit in exits.items() if exit == episode.target),
+                "exits": tuple(sorted(exits)),
+            }
+        if episode.carry is None:
+            return self.options[key]
+        return self.options[key] | {"carry": copy.deepcopy(episode.carry)}
+
+    def _see(self, slots: list[int], observations: list[Any]) -> None:
+        for key, rows in self.world.codec.encode(observations).items():
+            self.seen[key][slots] = rows
+
+    def _settle(self, slot: int, outcome: Outcome, step: Step) -> None:
+        """Write what `outcome` means into `step`, and end the attempt if it is over."""
+        episode, rules = self.episodes[slot], self.world.rules
+        recipe = self.world.environments[self.world.environment_of[episode.room]].recipe
+        reward, bad, name = _read(outcome)
+        step.reward[slot] = recipe.reward_scale * reward
+        episode.steps += 1
+        if outcome.terminated and not bad and name is None:
+            if recipe.outcome != "reward":
+                raise Breach(
+                    "an episode terminated without saying how",
+                    "Set info['exit'] to the exit's name or info['bad'] to True. For a room with one exit that "
+                    'rewards success, outcome = "reward" in the map does that',
+                )
+            bad, name = reward <= 0, next(iter(self.world.wiring.exits[episode.room]))
+        if name is not None and not bad:
+            step.exit[slot] = self._pass(episode, name, outcome.info.get("carry"))
+        elif bad or outcome.truncated or episode.steps >= rules.room_steps:
+            episode.lives -= 1
+            step.hit[slot], step.timeout[slot], step.failed[slot] = bad, not bad, not episode.lives
+        else:
+            return
+        episode.attempt += 1
+        episode.steps, episode.target = 0, NONE
+
+    def _pass(self, episode: _Episode, name: Any, carry: Any) -> int:
+        exits = self.world.wiring.exits[episode.room]
+        exit = exits.get(str(name))
+        if exit is None:
+            room = self.world.graph.rooms[episode.room].name
+            raise Breach(
+                f"info['exit'] is {str(name)!r}, but the exits of the room {room!r} are {', '.join(map(repr, exits))}",
+                "Add a door with that `exit` to the map, or open only the exits in options['exits']",
+            )
+        if carry is not None and self.world.map.independent:
+            raise Breach(
+                "info['carry'] takes state into the next room, but the map declares its rooms independent",
+                "Remove `independent`, or make the state part of the exit's name, with a door for each value",
+            )
+        episode.entrance, episode.room, episode.carry = exit, self.exits[exit].to, copy.deepcopy(carry)
+        episode.lives = 0 if episode.room == OUTSIDE else self.world.rules.lives
+        return exit
+
+
+def _read(outcome: Outcome) -> tuple[float, bool, Any]:
+    """The reward, whether a bad state was reached, and the name of the exit passed."""
+    try:
+        reward, bad = float(outcome.reward), bool(outcome.info.get("bad"))
+        bool(outcome.terminated), bool(outcome.truncated)
+    except (TypeError, ValueError):
+        raise Breach(
+            "the reward, terminated, truncated or info['bad'] is not a single value",
+            "Return a float for the reward, and True or False for the others",
+        ) from None
+    if not math.isfinite(reward):
+        raise Breach(f"the reward is {'NaN' if math.isnan(reward) else 'infinite'}", "Return a finite number, or 0")
+    return reward, bad, outcome.info.get("exit")
+
+
+class FilmingSimulator(GymSimulator):
+    """For plain environments that were made with render_mode="rgb_array"."""
+
+    def frame(self, slot: int) -> np.ndarray:
+        episode = self.episodes[slot]
+        if episode.attempt == 1 and episode.target == NONE:
+            targets = [NONE] * (max(self.episodes) + 1)
+            targets[slot] = self.world.graph.targets(episode.entrance)[0]
+            self._begin(targets)
+        return np.asarray(self.lanes[slot][1].bank.env.render(), np.uint8)

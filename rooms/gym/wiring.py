@@ -1,0 +1,176 @@
+"""The room graph of a graph map, with what the environments call each exit and entrance."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import networkx as nx
+
+from rooms.errors import InputError
+from rooms.graph import OUTSIDE, Exit, Position, Room, RoomGraph
+from rooms.gym.schema import DoorEntry, GraphMap, Recipe
+from rooms.registry import suggestion
+
+
+class _Way(NamedTuple):
+    """One way through a door, by name."""
+
+    door: str
+    room: str
+    exit: str
+    to: str | None
+    entrance: str
+    labels: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Wiring:
+    graph: RoomGraph
+    recipes: tuple[Recipe | None, ...]
+    """For each room. One with no exit needs no environment."""
+    exits: tuple[dict[str, int], ...]
+    """For each room, its exits by the names that its environment gives them."""
+    entrances: tuple[str, ...]
+    """For each exit, what the environment behind it calls it."""
+
+    @cached_property
+    def ways_in(self) -> list[list[int]]:
+        """For each room, the exits that lead into it."""
+        ways: list[list[int]] = [[] for _ in self.graph.rooms]
+        for index, exit in enumerate(self.graph.exits):
+            if exit.to != OUTSIDE:
+                ways[exit.to].append(index)
+        return ways
+
+
+def title(recipe: Recipe) -> str:
+    """The environment's name with its arguments. Rooms of one title share policies."""
+    arguments = ", ".join(
+        f"{key}={json.dumps(value, sort_keys=True)}" for key, value in sorted(recipe.arguments.items())
+    )
+    return f"{recipe.env}({arguments})" if arguments else str(recipe.env)
+
+
+def _require_room(map: GraphMap, name: str | None, where: str) -> None:
+    if name is not None and name not in map.rooms:
+        raise ValueError(f"{where} the unknown room {name!r}{suggestion(name, list(map.rooms)[:1000])}")
+
+
+def _ways(map: GraphMap, door: DoorEntry, number: int) -> list[_Way]:
+    _require_room(map, door.room, f"door {number} leads from")
+    _require_room(map, door.to, f"door {number} leads to")
+    between = door.to not in (None, door.room)
+    exit = door.exit or (door.to if between else door.name)
+    if exit is None:
+        raise ValueError(f"door {number} leads to no other room, so it needs an `exit` or a `name`")
+    entrance = door.entrance or (door.room if between else exit)
+    name = door.name or f"{door.room}:{exit}"
+    ways = [_Way(name, door.room, exit, door.to, entrance, door.labels)]
+    if door.to is not None and between and not door.one_way:
+        ways.append(_Way(name, door.to, entrance, door.room, exit, door.labels))
+    return ways
+
+
+def _all_ways(map: GraphMap) -> list[_Way]:
+    ways: dict[str, _Way] = {}
+    numbers: dict[str, int] = {}
+    for number, door in enumerate(map.doors, 1):
+        for way in _ways(map, door, number):
+            name = f"{way.room}:{way.exit}"
+            if name in ways:
+                raise ValueError(
+                    f"door {number} gives the room {way.room!r} a second exit called {way.exit!r}; "
+                    "a door works both ways unless it is `one_way`, and each needs its own `exit` and `entrance`"
+                )
+            if numbers.setdefault(way.door, number) != number:
+                raise ValueError(f"doors {numbers[way.door]} and {number} are both called {way.door!r}")
+            ways[name] = way
+    choices = [*map.rooms, *numbers]
+    for goal in map.goal:
+        if goal not in map.rooms and goal not in numbers:
+            raise ValueError(f"the goal {goal!r} is neither a room nor a door{suggestion(goal, choices[:1000])}")
+    return list(ways.values())
+
+
+def _recipe(map: GraphMap, room: str, exits: int) -> Recipe | None:
+    if not exits:
+        return None
+    recipe = map.recipe(room)
+    if recipe.env is None:
+        raise ValueError(
+            f"the room {room!r} has an exit but no environment; set `env` for it or for the whole map, "
+            "or make the doors into it `one_way`"
+        )
+    if recipe.outcome == "reward" and exits > 1:
+        raise ValueError(f'with outcome = "reward" a room has one exit, but {room!r} has {exits}; use `one_way` doors')
+    return recipe
+
+
+def _midway(map: GraphMap, way: _Way) -> Position | None:
+    here, there = map.rooms[way.room].position, map.rooms[way.to or way.room].position
+    return ((here[0] + there[0]) / 2, (here[1] + there[1]) / 2) if here and there else None
+
+
+def _require_route(graph: RoomGraph) -> None:
+    goals = [exit.room for exit in graph.exits if "goal" in exit.labels]
+    if OUTSIDE in goals:
+        raise ValueError("a start is in the goal's room")
+    if not goals:
+        return
+    network = nx.DiGraph((exit.to, exit.room) for exit in graph.exits if OUTSIDE not in (exit.room, exit.to))
+    network.add_edges_from(("goal", room) for room in goals)
+    leading = nx.descendants(network, "goal")
+    for start in graph.starts:
+        if (room := graph.exits[start].to) not in leading:
+            raise ValueError(f"no doors lead from the start in {graph.rooms[room].name!r} to the goal")
+
+
+def _wire(map: GraphMap) -> Wiring:
+    ways, goals = _all_ways(map), set(map.goal)
+    index = {name: number for number, name in enumerate(map.rooms)}
+    local: list[dict[str, int]] = [{} for _ in index]
+    for number, way in enumerate(ways):
+        local[index[way.room]][way.exit] = number
+    recipes = [_recipe(map, room, len(local[number])) for room, number in index.items()]
+    titles = [recipe and title(recipe) for recipe in recipes]
+
+    def entering(room: str | None) -> set[str]:
+        return set() if room is None else {*map.rooms[room].labels, *(["goal"] if room in goals else [])}
+
+    exits = [
+        Exit(
+            f"{way.room}:{way.exit}",
+            index[way.room],
+            OUTSIDE if way.to is None else index[way.to],
+            frozenset(way.labels).union(
+                ["goal"] if way.door in goals else [], entering(way.to if way.to != way.room else None)
+            ),
+            direction=f"{titles[index[way.room]]}:{way.exit}",
+            door="" if way.to == way.room else way.door,
+            position=_midway(map, way),
+        )
+        for way in ways
+    ]
+    total = sum(start.weight for start in map.start)
+    for start in map.start:
+        _require_room(map, start.room, "the start is in")
+        name, labels = f"start in {start.room} at {start.entrance}", frozenset(entering(start.room))
+        position = map.rooms[start.room].position
+        exits.append(Exit(name, OUTSIDE, index[start.room], labels, position=position, chance=start.weight / total))
+    if len({exit.name for exit in exits}) < len(exits):
+        raise ValueError("a start is listed twice")
+    graph = RoomGraph(tuple(Room(name, room.position) for name, room in map.rooms.items()), tuple(exits))
+    if goals and "goal" not in graph.labels:
+        raise ValueError("no door leads to the goal")
+    _require_route(graph)
+    entrances = (*(way.entrance for way in ways), *(start.entrance for start in map.start))
+    return Wiring(graph, tuple(recipes), tuple(local), entrances)
+
+
+def wire(map: GraphMap, source: str = "") -> Wiring:
+    """Join the rooms, or say what is wrong with the map in the file `source`."""
+    try:
+        return _wire(map)
+    except ValueError as error:
+        raise InputError(str(error), source) from None

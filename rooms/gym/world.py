@@ -1,0 +1,136 @@
+"""A graph of Gymnasium environments as a world."""
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from gymnasium import spaces
+from pydantic import Field
+
+from rooms.breach import Breach
+from rooms.gym.banks import PlainBank
+from rooms.gym.makers import Maker, find_maker
+from rooms.gym.observations import Codec
+from rooms.gym.pool import open_bank, spaces_of
+from rooms.gym.schema import GraphMap, Recipe
+from rooms.gym.simulator import FilmingSimulator, GymSimulator
+from rooms.gym.wiring import title, wire
+from rooms.protocol import NONE, Kind, Observation, Sharing
+from rooms.registry import Source
+from rooms.settings import Settings
+
+
+class GymRules(Settings):
+    lives: int = Field(1, ge=1, le=1000)
+    """Attempts at each room. After a bad state or a time-out the next begins at the same entrance."""
+    room_steps: int = Field(200, ge=1, le=10**6)
+    """The steps of one attempt, unless the environment truncates sooner."""
+    slots: int = Field(64, ge=1, le=65_536)
+    """The most episodes that run side by side in one process. Each needs an instance of its room's environment."""
+
+
+class Environment(NamedTuple):
+    title: str
+    recipe: Recipe
+    maker: Maker
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+class GymWorld:
+    """`factories` stands in for the names in the map's `env` keys. Other names are looked up through `source`."""
+
+    def __init__(
+        self,
+        map: GraphMap,
+        rules: GymRules | None = None,
+        source: Source | None = None,
+        factories: Mapping[str, Callable[..., Any]] | None = None,
+    ) -> None:
+        source = source or Source()
+        self.map, self.rules = map, rules or GymRules()
+        self.wiring = wire(map, str(source.map or ""))
+        self.graph = self.wiring.graph
+        self.environments: list[Environment] = []
+        self.environment_of: list[int] = []
+        """For each room, its index in `environments`, or `NONE`."""
+        self._find_environments(source, {name: Maker(factory) for name, factory in (factories or {}).items()})
+        self._read_spaces(self.environments[0])
+
+    def _find_environments(self, source: Source, makers: dict[str, Maker]) -> None:
+        numbers: dict[tuple[str, str, float], int] = {}
+        for recipe in self.wiring.recipes:
+            if recipe is None or recipe.env is None:
+                self.environment_of.append(NONE)
+                continue
+            key = title(recipe), recipe.outcome, recipe.reward_scale
+            if key not in numbers:
+                if recipe.env not in makers:
+                    makers[recipe.env] = find_maker(recipe.env, source)
+                numbers[key] = len(self.environments)
+                self.environments.append(Environment(key[0], recipe, makers[recipe.env]))
+            self.environment_of.append(numbers[key])
+
+    def _read_spaces(self, first: Environment) -> None:
+        try:
+            bank = open_bank(first.maker, first.recipe)
+            try:
+                self.spaces = spaces_of(bank)
+                self.codec = Codec(self.spaces.observations)
+                self._films = isinstance(bank, PlainBank) and bank.env.render_mode == "rgb_array"
+            finally:
+                bank.env.close()
+        except Breach as breach:
+            raise breach.of(first.title) from breach.__cause__
+
+    @property
+    def observation_space(self) -> spaces.Dict:
+        return self.codec.space
+
+    @property
+    def actions(self) -> tuple[str, ...]:
+        return tuple(str(self.first_action + action) for action in range(self.spaces.actions.n))
+
+    @property
+    def first_action(self) -> int:
+        return int(self.spaces.actions.start)
+
+    @property
+    def sharing(self) -> Sharing:
+        return self.map.sharing
+
+    @property
+    def max_slots(self) -> int:
+        return self.rules.slots
+
+    def simulator(self, size: int) -> GymSimulator:
+        return (FilmingSimulator if self._films else GymSimulator)(self, size)
+
+    def observation(self, observations: Sequence[Any]) -> Observation:
+        """What a controller takes, for a list of the environments' own observations."""
+        return self.codec.encode(observations)
+
+    def native(self, observation: Observation) -> Any:
+        return self.codec.decode(observation)
+
+    def dependence(self) -> str | None:
+        if self.map.independent:
+            return None
+        return "the map does not declare `independent = true`, so its environments may carry state from room to room"
+
+    def kind(self, room: int) -> Kind:
+        exits = self.wiring.exits[room]
+        rules: tuple[object, ...] = ()
+        if exits:
+            name, recipe, maker = self.environments[self.environment_of[room]]
+            rules = name, maker.digest, recipe.outcome, sorted(exits), self.rules.lives, self.rules.room_steps
+        entrances = {exit: self.wiring.entrances[exit] for exit in self.wiring.ways_in[room]}
+        return Kind(_digest(*rules), entrances, {exit: name for name, exit in exits.items()})
+
+    def fingerprint(self) -> str:
+        exits = [(exit.name, exit.room, exit.to, sorted(exit.labels), exit.chance) for exit in self.graph.exits]
+        kinds = [self.kind(room).digest for room in range(len(self.graph.rooms))]
+        return _digest(exits, self.wiring.entrances, kinds)

@@ -1,0 +1,150 @@
+"""Random play in a world, with every result held against the `World` protocol."""
+
+import hashlib
+import random
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+from gymnasium import spaces
+
+from rooms.breach import Breach
+from rooms.graph import OUTSIDE, RoomGraph
+from rooms.protocol import ALLOWED, NONE, Observation, Simulator, Step, World, world_actions
+
+USE_THE_SEED = (
+    "Draw every random number from a generator that reset seeds: in Gymnasium, call super().reset(seed=seed) "
+    "and use self.np_random"
+)
+
+
+def _require(holds: object, problem: str, mend: str) -> None:
+    if not holds:
+        raise Breach(problem, mend)
+
+
+def check_description(world: World) -> None:
+    """Raise a `Breach` unless the graph and spaces are sound."""
+    for name in ("graph", "observation_space", "actions", "sharing", "fingerprint", "simulator"):
+        _require(hasattr(world, name), f"the world has no `{name}`", "Add it, as the World protocol describes")
+    graph, space = world.graph, world.observation_space
+    _require(isinstance(graph, RoomGraph), "graph is not a RoomGraph", "Build it from Room and Exit")
+    for exit in graph.exits:
+        known = all(OUTSIDE <= room < len(graph.rooms) for room in (exit.room, exit.to))
+        _require(known, f"the exit {exit.name!r} joins an unknown room", "Give rooms by their index, or OUTSIDE")
+    name, count = Counter(exit.name for exit in graph.exits).most_common(1)[0] if graph.exits else ("", 0)
+    _require(count <= 1, f"{count} exits are called {name!r}", "Give each its own name")
+    total = sum(graph.exits[start].chance for start in graph.starts)
+    _require(
+        abs(total - 1) < 1e-9, f"the chances of the starts sum to {total:g}", "Add exits from OUTSIDE, summing to 1"
+    )
+    _require(isinstance(space, spaces.Dict) and len(space), "observation_space is no Dict of arrays", "Use spaces.Dict")
+    for key, part in space.items():
+        form = (part.dtype, len(part.shape)) if isinstance(part, spaces.Box) else None
+        _require(
+            isinstance(part, spaces.MultiBinary) or form in ((np.float32, 1), (np.uint8, 3)),
+            f"observation_space[{key!r}] is {part}",
+            "Use MultiBinary, a flat float32 Box, or a uint8 Box of height, width and depth",
+        )
+    _require(len(world.actions), "there are no actions", "List their names in `actions`")
+    _require(world.sharing in ("all", "direction", "exit"), "sharing is unknown", 'Use "all", "direction" or "exit"')
+    _require(isinstance(world.fingerprint(), str), "fingerprint() is not text", "Return a hash of the map and rules")
+
+
+def _check_observation(world: World, observation: Observation, targets: np.ndarray) -> None:
+    for key, part in world.observation_space.items():
+        rows, shape = observation.get(key), (len(targets), *(part.shape or ()))
+        kind = np.dtype(np.uint8 if isinstance(part, spaces.MultiBinary) else part.dtype)
+        fits = isinstance(rows, np.ndarray) and rows.shape == shape and rows.dtype == kind
+        _require(fits, f"observation[{key!r}] is not as declared", f"Return a {kind} array of the shape {shape}")
+        _require(
+            np.isfinite(observation[key][targets != NONE]).all(),
+            f"observation[{key!r}] holds NaN or infinity",
+            "Return finite numbers",
+        )
+
+
+def _check_step(graph: RoomGraph, step: Step, targets: np.ndarray) -> None:
+    fits = isinstance(step, Step) and all(
+        isinstance(part, np.ndarray) and part.shape == like.shape and part.dtype.kind == like.dtype.kind
+        for part, like in zip(step, Step.quiet(len(targets)), strict=True)
+    )
+    _require(fits, "step did not return a Step with one entry per slot", "Fill in Step.quiet(size)")
+    passed, lost = step.exit != NONE, step.hit | step.timeout
+    _require(not (passed | lost | step.failed)[targets == NONE].any(), "an idle slot moved", "Skip targets of NONE")
+    _require(not (passed & step.failed).any(), "a failed step passed an exit", "Leave its exit at NONE")
+    _require(np.isfinite(step.reward).all(), "a reward is NaN or infinite", "Return finite numbers")
+    for slot in np.flatnonzero(passed):
+        exit, room = step.exit[slot], graph.exits[targets[slot]].room
+        _require(
+            0 <= exit < len(graph.exits) and graph.exits[exit].room == room,
+            f"exit {exit} was passed in the room {graph.rooms[room].name!r}, which has no such exit",
+            "Return the exit's index in graph.exits",
+        )
+
+
+def _global_generators() -> object:
+    _, key, position, *_ = np.random.get_state()
+    return random.getstate(), bytes(key), position  # type: ignore[arg-type]
+
+
+@dataclass
+class Trial:
+    """The same episodes, played in any slots of any simulator. Each has its own stream of actions and targets."""
+
+    world: World
+    seeds: np.ndarray
+    entrances: np.ndarray | None
+    """Where each begins, to play one crossing; with None, whole episodes begin at a start."""
+    steps: int
+    tally: Counter[str] = field(default_factory=Counter)
+
+    def _aim(self, entrance: int, chance: np.random.Generator) -> int:
+        targets = self.world.graph.targets(entrance)
+        return targets[chance.integers(len(targets))] if targets else NONE
+
+    def _enter(self, simulator: Simulator, slots: np.ndarray) -> np.ndarray:
+        if self.entrances is not None:
+            simulator.reset_at(slots, self.seeds[: len(slots)], self.entrances[: len(slots)])  # type: ignore[attr-defined]
+            return self.entrances[: len(slots)]
+        starts = simulator.reset(slots, self.seeds[: len(slots)])
+        drawn = np.shape(starts) == slots.shape and np.isin(starts, self.world.graph.starts).all()
+        _require(drawn, "reset did not return the starts", "Return, for each slot given, an index in graph.starts")
+        return starts
+
+    def play(self, simulator: Simulator, slots: np.ndarray, looks: int = 1) -> list[bytes]:
+        """Play episode i in `slots[i]`, observing `looks` times a step, and return a hash of all that each saw."""
+        size = len(self.seeds)
+        chances = {slot: np.random.default_rng(episode) for episode, slot in enumerate(slots.tolist())}
+        hashes = {slot: hashlib.sha256() for slot in chances}
+        targets = np.full(size, NONE, np.int32)
+        for slot, entrance in zip(chances, self._enter(simulator, slots), strict=True):
+            targets[slot] = self._aim(entrance, chances[slot])
+        for _ in range(self.steps):
+            active = np.flatnonzero(targets != NONE).tolist()
+            if not active:
+                break
+            observation = [simulator.observe(targets.copy()) for _ in range(looks)][-1]
+            _check_observation(self.world, observation, targets)
+            actions = np.zeros(size, np.int64)
+            for slot in active:
+                hashes[slot].update(b"".join(observation[key][slot].tobytes() for key in self.world.observation_space))
+                scores = chances[slot].random(len(self.world.actions))
+                actions[slot] = np.argmax(scores + observation[ALLOWED][slot] if ALLOWED in observation else scores)
+            step = self._step(simulator, np.where(targets == NONE, 0, world_actions(observation, actions)), targets)
+            for slot in active:
+                hashes[slot].update(b"".join(part[slot].tobytes() for part in step[:5]))
+                if step.failed[slot] or (step.exit[slot] != NONE and self.entrances is not None):
+                    targets[slot] = NONE
+                elif step.exit[slot] != NONE:
+                    targets[slot] = self._aim(step.exit[slot], chances[slot])
+        return [digest.digest() for digest in hashes.values()]
+
+    def _step(self, simulator: Simulator, actions: np.ndarray, targets: np.ndarray) -> Step:
+        before = _global_generators()
+        step = simulator.step(actions, targets.copy())
+        _require(_global_generators() == before, "a step drew from np.random or random, which all share", USE_THE_SEED)
+        _check_step(self.world.graph, step, targets)
+        counts = targets != NONE, step.exit != NONE, step.hit, step.timeout
+        self.tally.update(dict(zip(("steps", "exits", "hits", "timeouts"), map(int, map(np.sum, counts)), strict=True)))
+        return step
