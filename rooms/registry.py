@@ -26,6 +26,7 @@ WORLDS = {
 
 ENDINGS = {
     ".map": "floorplan",
+    ".cut": "floorplan",
     ".yaml": "floorplan",
     ".yml": "floorplan",
     ".toml": "gym",
@@ -86,6 +87,8 @@ class WorldType:
     """Keys that belong to one map, such as its start. Policies taken to another map leave them behind."""
     describe: Callable[[Any], Mapping[str, Any]] = lambda world: {}
     """What `roomwise map` says of a world besides its rooms and doors, such as `width`, `height`, `free_cells`."""
+    trials: Mapping[str, tuple[Mapping[str, Any], ...]] = field(default_factory=dict)
+    """For `roomwise bench`: the settings of each row for a map, by the file's stem. Other maps get one row."""
 
     def find_map(self, map: str | Path | None) -> Path | None:
         """The file for a path, for the name of a shipped map, or by default."""

@@ -1,0 +1,86 @@
+"""Floor plans in the registry: from a file and its settings to a world."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from rooms.errors import InputError
+from rooms.floorplans import saved
+from rooms.floorplans.cut import find_cut
+from rooms.floorplans.furnish import furnish, given_points
+from rooms.floorplans.movingai import read_movingai
+from rooms.floorplans.plan import FloorPlan
+from rooms.floorplans.ros import read_ros
+from rooms.floorplans.routes import read_route_graph
+from rooms.floorplans.settings import FloorPlanSettings
+from rooms.floorplans.spots import Locator
+from rooms.floorplans.vehicles import build_vehicles
+from rooms.floorplans.world import FloorWorld
+from rooms.grid import entry as grid
+from rooms.grid.layout import DOOR, START, WALL, Cell
+from rooms.registry import Source, WorldType
+
+DOOR_CELLS, ROOM_CELLS = 2, 3
+DOOR_METRES, ROOM_METRES = 1.0, 2.0
+"""The widest doorway for the robot's centre, and the side of the smallest room, without and with a scale."""
+
+
+def build(source: Source, settings: FloorPlanSettings) -> FloorWorld:
+    plan = read_plan(source, settings)
+    graph = None if settings.route_graph is None else read_route_graph(source.file(settings.route_graph))
+    locator = Locator(plan, settings.places, graph)
+    ends, places = given_points(locator, settings)
+    if not plan.is_cut:
+        plan = _with_doors(plan, settings, [*ends.values(), *places.values()])
+    layout, notes = furnish(plan, ends, places, settings)
+    vehicles = build_vehicles(settings.vehicles, locator, settings.obstacle_seed)
+    return FloorWorld(replace(plan, notes=plan.notes + notes), layout, settings.rules(), vehicles)
+
+
+def read_plan(source: Source, settings: FloorPlanSettings) -> FloorPlan:
+    if source.map is None:
+        raise InputError("a floor plan needs a map: a MovingAI .map, a ROS .yaml or a .cut file")
+    ending = source.map.suffix.lower()
+    if ending in (".yaml", ".yml"):
+        size, radius = settings.cell_size, settings.robot_radius
+        return read_ros(source.map, source.beside_map, size, radius, settings.enter_unexplored)
+    plan = saved.read_cut(source.map) if ending == saved.ENDING else read_movingai(source.map)
+    wanted = {"cell_size": settings.cell_size, "robot_radius": settings.robot_radius}
+    if plan.frame is None:
+        notes = [f"This map has no scale, so {key} is not used." for key, value in wanted.items() if value is not None]
+        return replace(plan, notes=tuple(notes))
+    for (key, value), made in zip(wanted.items(), (plan.frame.cell_size, plan.robot_radius), strict=True):
+        if value not in (None, made):
+            raise InputError(f"this cut was made with {key} {made:g}, not {value:g}; cut its map again", source.map)
+    return plan
+
+
+def _with_doors(plan: FloorPlan, settings: FloorPlanSettings, points: list[Cell]) -> FloorPlan:
+    door, room = DOOR_CELLS, ROOM_CELLS
+    if plan.frame:
+        door = min(round(DOOR_METRES / plan.frame.cell_size), settings.room_size // 2)
+        room = min(max(round(ROOM_METRES / plan.frame.cell_size), ROOM_CELLS), settings.room_size // 2)
+    door = door if settings.door_width is None else settings.door_width
+    doors = find_cut(plan.cells != WALL, settings.room_size, door, room**2, points)
+    return replace(plan, cells=np.where(doors, np.uint8(DOOR), plan.cells), is_cut=True)
+
+
+def describe(world: FloorWorld) -> dict[str, Any]:
+    plan = world.plan
+    about = grid.describe(world) | dict(plan.counts)
+    if plan.frame:
+        about |= {"cell_size": plan.frame.cell_size, "robot_radius": plan.robot_radius, "origin": plan.frame.origin}
+    places = {"start": world.layout.find(START), **world.layout.all_places()}
+    return about | {"places": {name: world.locate(cells[0]) for name, cells in places.items()}, "notes": plan.notes}
+
+
+_OF_ONE_MAP = "start goal start_xy goal_xy places room_rewards adversaries route_graph vehicles enter_unexplored"
+
+WORLD = WorldType(
+    build,
+    FloorPlanSettings,
+    # A floor plan has no cherries, whatever the map that the policies come from had.
+    local=frozenset({*_OF_ONE_MAP.split(), "cherry_chance"}),
+    describe=describe,
+)

@@ -1,0 +1,83 @@
+"""Putting the start, the goal, places and wanderers on a cut plan."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage
+
+from rooms.errors import InputError
+from rooms.floorplans.plan import FloorPlan
+from rooms.floorplans.settings import FloorPlanSettings, Spot
+from rooms.floorplans.spots import Locator
+from rooms.floorplans.walking import farthest, farthest_pair
+from rooms.grid.layout import FLOOR, GOAL, LAVA, START, WALL, WANDERER, Cell, Layout
+
+CLEARANCE = 4
+"""The fewest steps between a start and where a wanderer begins."""
+
+
+def given_points(locator: Locator, settings: FloorPlanSettings) -> tuple[dict[str, Cell], dict[str, Cell]]:
+    """The cells of those ends that the settings give, and of the places."""
+    ends = {}
+    for end, given, xy in (("start", settings.start, settings.start_xy), ("goal", settings.goal, settings.goal_xy)):
+        if isinstance(given, str):
+            ends[end] = locator.cell(f"the {end}", locator.spot(f"the {end}", given))
+        elif given or xy:
+            ends[end] = locator.cell(f"the {end}", Spot(cell=given, xy=xy))
+    return ends, {name: locator.cell(f"the place {name!r}", spot) for name, spot in settings.places.items()}
+
+
+def furnish(
+    plan: FloorPlan, ends: Mapping[str, Cell], places: Mapping[str, Cell], settings: FloorPlanSettings
+) -> tuple[Layout, tuple[str, ...]]:
+    """The layout, and a note on each end that had to be chosen."""
+    layout = Layout(plan.cells, {name: (cell,) for name, cell in places.items()}, plan.source)
+    drawn = {end: cells[0] for end, symbol in (("start", START), ("goal", GOAL)) if (cells := layout.find(symbol))}
+    known = drawn | dict(ends)
+    region = _region(plan, known)
+    chosen = _far_ends(region, plan.cells == FLOOR, known)
+    wanted = chosen | dict(ends)
+    layout = _with_wanderers(layout.with_ends(wanted.get("start"), wanted.get("goal")), region, settings)
+    note = "No {} was given, so it is at {},{} (row,column), far from the other end."
+    return layout, tuple(note.format(end, *cell) for end, cell in chosen.items())
+
+
+def _region(plan: FloorPlan, ends: Mapping[str, Cell]) -> np.ndarray:
+    """The connected free space that holds the ends, or else the largest."""
+    regions, count = ndimage.label((plan.cells != WALL) & (plan.cells != LAVA))
+    holding = {int(regions[cell]) for cell in ends.values()}
+    if len(holding) > 1:
+        cause = "the start {},{} and the goal {},{} (row,column)".format(*ends["start"], *ends["goal"])
+        cause += f" are in separate regions, of which the map has {count:,}: no way leads from one to the other"
+        hint = f" for a robot of radius {plan.robot_radius:g} m" if plan.frame else ""
+        raise InputError(cause + hint, plan.source)
+    return regions == (holding.pop() if holding else np.bincount(regions[regions > 0]).argmax())
+
+
+def _far_ends(region: np.ndarray, floor: np.ndarray, known: Mapping[str, Cell]) -> dict[str, Cell]:
+    """The ends that are not known, a long walk apart, and if possible with free cells all around them."""
+    if len(known) == 2:
+        return {}
+    among = ndimage.binary_erosion(region, np.ones((3, 3))) & floor
+    if np.count_nonzero(among) * 20 < np.count_nonzero(region):
+        among = region & floor
+    if not known:
+        return dict(zip(("start", "goal"), sorted(farthest_pair(region, among)[:2]), strict=True))
+    ((end, cell),) = known.items()
+    return {"goal" if end == "start" else "start": farthest(region, among, cell)[0]}
+
+
+def _with_wanderers(layout: Layout, region: np.ndarray, settings: FloorPlanSettings) -> Layout:
+    """The cells are taken in one seeded order, so more wanderers, or another trip, leave the others where they were."""
+    if not settings.adversaries:
+        return layout
+    order = np.random.default_rng(settings.obstacle_seed).permutation(np.flatnonzero(region))
+    near_start = ndimage.binary_dilation(layout.cells == START, iterations=CLEARANCE - 1)
+    order = order[((layout.cells == FLOOR) & ~near_start).ravel()[order]]
+    if len(order) < settings.adversaries:
+        cause = f"there is floor for {len(order):,} wanderers clear of the start, not for {settings.adversaries:,}"
+        raise InputError(cause, layout.source)
+    cells = layout.cells.copy()
+    cells.flat[order[: settings.adversaries]] = WANDERER
+    return replace(layout, cells=cells)

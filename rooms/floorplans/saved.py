@@ -1,0 +1,41 @@
+"""`.cut` files: a plan with its doors drawn in, which users edit. The header keeps the map's coordinates."""
+
+import string
+from pathlib import Path
+
+import numpy as np
+
+from rooms.errors import InputError
+from rooms.floorplans.frame import Frame
+from rooms.floorplans.plan import FloorPlan
+from rooms.floorplans.sheet import Sheet
+from rooms.grid.layout import FLOOR
+
+ENDING = ".cut"
+SYMBOLS = "#.XIGL345" + string.ascii_lowercase
+
+SCALE = {"cell_size": 1, "origin": 3, "robot_radius": 1}
+"""The header of a map in metres, and how many numbers each key takes."""
+
+
+def cut_text(plan: FloorPlan) -> str:
+    height, width = plan.cells.shape
+    header = [f"height {height}", f"width {width}"]
+    if plan.frame:
+        header += [f"cell_size {plan.frame.cell_size}", "origin {} {} {}".format(*plan.frame.origin)]
+        header += [f"robot_radius {plan.robot_radius}"]
+    return "\n".join([*header, "map", *(row.tobytes().decode().replace(" ", ".") for row in plan.cells), ""])
+
+
+def read_cut(path: Path) -> FloorPlan:
+    sheet = Sheet.read(path, ("height", "width", *SCALE))
+    cells = np.array(sheet.symbols(SYMBOLS))
+    cells[cells == ord(".")] = FLOOR
+    if not (cells == FLOOR).any():
+        raise InputError("the map has no free cell", path)
+    if not sheet.header.keys() & SCALE:
+        return FloorPlan(cells, str(path), is_cut=True)
+    (size,), (x, y, yaw), (radius,) = (sheet.numbers(key, count) for key, count in SCALE.items())
+    if size <= 0 or radius < 0:
+        raise InputError("cell_size must be above 0, and robot_radius at least 0", path, sheet.header["cell_size"][0])
+    return FloorPlan(cells, str(path), Frame(size, (x, y, yaw), len(cells)), radius, is_cut=True)

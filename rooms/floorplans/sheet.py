@@ -1,0 +1,74 @@
+"""Text files made of a header of `key value` lines, a line `map`, and rows of symbols."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from rooms.errors import InputError
+from rooms.files import read_text
+from rooms.floorplans.plan import MAX_SIDE, check_size
+
+MAX_LINES = 4 * MAX_SIDE
+
+
+@dataclass(frozen=True)
+class Sheet:
+    path: Path
+    header: dict[str, tuple[int, list[str]]]
+    """For each key, its line and its words."""
+    rows: dict[int, str]
+    """By line number."""
+
+    @classmethod
+    def read(cls, path: Path, keys: Collection[str]) -> "Sheet":
+        text = read_text(path).rstrip()
+        if text.count("\n") > MAX_LINES:
+            raise InputError(f"the file has more than {MAX_LINES:,} lines, and the limit is {MAX_SIDE:,} rows", path)
+        lines = ((number, line.strip()) for number, line in enumerate(text.split("\n"), 1) if line.strip())
+        header: dict[str, tuple[int, list[str]]] = {}
+        for number, line in lines:
+            key, *words = line.lower().split(maxsplit=4)
+            if key == "map":
+                return cls(path, header, dict(lines))
+            if key not in keys:
+                raise InputError(f"expected {', '.join(keys)} or map in the header, not {line[:20]!r}", path, number)
+            if key in header:
+                raise InputError(f"the header gives {key} twice", path, number)
+            header[key] = number, words
+        raise InputError("no line says 'map', which ends the header" if header else "the file is empty", path)
+
+    def numbers(self, key: str, count: int) -> list[float]:
+        if key not in self.header:
+            raise InputError(f"the header has no {key}", self.path)
+        line, words = self.header[key]
+        try:
+            numbers = [float(word) for word in words]
+        except ValueError:
+            numbers = []
+        if len(numbers) != count or not all(map(math.isfinite, numbers)):
+            wanted = "a number" if count == 1 else f"{count} numbers"
+            raise InputError(f"{key} needs {wanted}, not {' '.join(words)[:40]!r}", self.path, line)
+        return numbers
+
+    def symbols(self, known: str) -> np.ndarray:
+        """The rows as uint8, checked against the header's `width` and `height` and the `known` symbols."""
+        width, height = self._side("width"), self._side("height")
+        check_size(width, height, self.path)
+        if len(self.rows) != height:
+            cause = f"the header says height {height}, but {len(self.rows)} rows follow"
+            raise InputError(cause, self.path, self.header["height"][0])
+        for line, row in self.rows.items():
+            if unknown := row.lstrip(known):
+                raise InputError(f"unknown symbol {unknown[0]!r}", self.path, line, len(row) - len(unknown) + 1)
+            if len(row) != width:
+                raise InputError(f"the header says width {width}, but this row has {len(row)} cells", self.path, line)
+        return np.frombuffer("".join(self.rows.values()).encode(), np.uint8).reshape(height, width)
+
+    def _side(self, key: str) -> int:
+        (side,) = self.numbers(key, 1)
+        if side < 1 or not side.is_integer():
+            raise InputError(f"{key} must be a whole number above 0", self.path, self.header[key][0])
+        return int(side)

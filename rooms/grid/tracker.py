@@ -1,0 +1,187 @@
+"""From the positions of a robot and its obstacles to what the simulator would report: observations and exits.
+
+An export ships this file and features.py as they are, so they need numpy alone. Positions are in the map's own
+coordinates: (x, y) in metres on a ROS map, and otherwise (row, column).
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import features
+
+NONE = -1
+KINDS = ("patroller", "chaser", "wanderer", "vehicle", "cherry")
+DIRECTIONS = ("right", "down", "left", "up")
+
+Cell = tuple[int, int]
+
+
+class Move(NamedTuple):
+    direction: str
+    """On the grid: right, down, left, up, or stay."""
+    position: tuple[float, float]
+    """The centre of the cell to go to."""
+    action: int | None
+    """The simulator's action, in which staying is a move into a wall. None for the forced step out of a door."""
+
+
+def footprint(row: float, column: float, heading: float, length: float, width: float, radius: float) -> np.ndarray:
+    """The cells where a robot of `radius` would touch a rectangle. `heading` turns from right towards down."""
+    reach = math.ceil(math.hypot(length, width) / 2 + radius) + 1
+    cells = np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, -1).T + (round(row), round(column))
+    rows, columns = (cells - (row, column)).T
+    along = np.abs(rows * math.sin(heading) + columns * math.cos(heading)) - length / 2
+    across = np.abs(rows * math.cos(heading) - columns * math.sin(heading)) - width / 2
+    # The robot fills at least its cell, so that no obstacle is too thin to cover one.
+    return cells[np.hypot(along.clip(0), across.clip(0)) < max(radius, 0.5) - 1e-9]
+
+
+class Tracker:
+    """Follows one robot. `lost` says why it is off the plan, once it is."""
+
+    def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
+        self.arrays = dict(arrays)
+        self.rules, self.exits = self.arrays["rules"][0], self.arrays["exits"]
+        self.pad = int(self.arrays["pad"])
+        self.frame = self.arrays.get("frame", np.eye(2, 3))
+        self.passages: dict[Cell, list[Any]] = {}
+        for passage in self.arrays["passages"]:
+            self.passages.setdefault((int(passage["row"]), int(passage["column"])), []).append(passage)
+        self.lost: str | None = None
+
+    def cells(self, positions: ArrayLike) -> np.ndarray:
+        """[n, 2]: the cell of each position, in the padded arrays."""
+        points = np.asarray(positions, float)
+        if points.size and (points.shape[-1] != 2 or not np.isfinite(points).all()):
+            raise ValueError("a position is two finite numbers")
+        grid = points.reshape(-1, 2) @ self.frame[:, :2].T + self.frame[:, 2]
+        return np.floor(grid.clip(-1e9, 1e9) + 0.5).astype(np.int64) + self.pad
+
+    def positions(self, cells: ArrayLike) -> np.ndarray:
+        return (np.asarray(cells) - self.pad - self.frame[:, 2]) @ np.linalg.inv(self.frame[:, :2]).T
+
+    def covered(self, x: float, y: float, yaw: float, length: float, width: float) -> np.ndarray:
+        """The positions at which the robot would touch a vehicle. `yaw` turns from the first axis to the second."""
+        centre, ahead = self.frame @ (x, y, 1), self.frame[:, :2] @ (math.cos(yaw), math.sin(yaw))
+        scale, radius = math.hypot(*ahead), float(self.arrays["robot_radius"])
+        cells = footprint(centre[0], centre[1], math.atan2(*ahead), length * scale, width * scale, radius)
+        return self.positions(cells + self.pad)
+
+    def begin(self, position: ArrayLike) -> int:
+        """Begin an episode, and return the start that the robot stands on."""
+        self.here, self.lost = tuple(self.cells(position)[0].tolist()), None
+        self.room, self.doorway = NONE, None
+        start = self._passage(self.here, NONE)
+        if start is None:
+            return self._lose("the robot is not at the start that was certified")
+        self._enter(start)
+        return int(start["exit"])
+
+    def follow(self, position: ArrayLike, target: int, hit: bool) -> int:
+        """Take in where the last move ended, and return the exit that it passed, or `NONE`."""
+        before, self.here = self.here, tuple(self.cells(position)[0].tolist())
+        neighbours = [(before[0] + row, before[1] + column) for row, column in _STEPS]
+        self.clock += 1
+        passage = None
+        if self.doorway is not None:
+            passage, self.doorway = self.doorway, None
+            if self.here != _landing(passage):
+                return self._lose("the robot did not go straight through the door")
+        elif self.here == before or self.here in neighbours or (hit and self.here == self.entry):
+            passage = self._passage(self.here, target)
+            if passage is None and not self._is_usable(self.here, target):
+                return self._lose("the robot left the floor of its room")
+            if passage is not None and _landing(passage) != self.here and not hit:
+                self.doorway = passage
+                return NONE
+            stood_on = self._passage(before, target)
+            if passage is not None and stood_on is not None and stood_on["exit"] == passage["exit"] != target:
+                passage = None
+        else:
+            # A simulator takes the step onto a door and the step out of it as one.
+            doors = [self._passage(cell, target) for cell in neighbours]
+            passage = next((door for door in doors if door is not None and _landing(door) == self.here), None)
+            if passage is None:
+                return self._lose("the robot moved by more than one cell")
+        return self._settle(passage, target, hit)
+
+    def forced(self) -> Move | None:
+        """The step out of the door that the robot stands in, if it does."""
+        if self.doorway is None:
+            return None
+        row, column = _landing(self.doorway)
+        return self._move(_STEPS.index((row - self.here[0], column - self.here[1])), None)
+
+    def observe(self, target: int, obstacles: Mapping[str, ArrayLike], power: int) -> dict[str, np.ndarray]:
+        ground, field, width, here = self._patch(target, self.here)
+        things = [np.zeros((0, 3), np.int64)]
+        for kind, positions in obstacles.items():
+            if kind not in KINDS:
+                raise ValueError(f"unknown kind of obstacle {kind!r}; the kinds are {', '.join(KINDS)}")
+            cells = self.cells(positions)
+            cells = cells[np.abs(cells - self.here).max(1) <= self.rules["sensor_range"]]
+            if kind == "cherry":
+                cells = cells[self.arrays["room_of"][cells[:, 0], cells[:, 1]] == self.room]
+            things.append(np.column_stack([np.full(len(cells), KINDS.index(kind)), cells - self.here]))
+        bits, moves = np.zeros(features.SIZE, np.uint8), np.zeros(4, np.int8)
+        rows, columns = int(self.exits[target]["row"]) - self.here[0], int(self.exits[target]["column"]) - self.here[1]
+        steps_left = int(self.rules["room_steps"]) - self.clock
+        seen = np.concatenate(things)
+        features.write_features(bits, moves, ground, field, width, here, rows, columns, seen, power, steps_left)
+        return {"view": bits, "moves": moves}
+
+    def move(self, action: int, target: int) -> Move:
+        row, column = _STEPS[action]
+        if self._is_usable((self.here[0] + row, self.here[1] + column), target):
+            return self._move(action, action)
+        return Move("stay", tuple(self.positions(self.here).tolist()), action)
+
+    def _move(self, way: int, action: int | None) -> Move:
+        return Move(DIRECTIONS[way], tuple(self.positions(np.add(self.here, _STEPS[way])).tolist()), action)
+
+    def _patch(self, target: int, cell: Cell) -> tuple[np.ndarray, np.ndarray, int, int]:
+        """The room's ground, the target's distance field, their width, and the index of `cell` in them."""
+        room = self.arrays["rooms"][self.room]
+        width, area = int(room["width"]), int(room["width"]) * int(room["height"])
+        ground = self.arrays["patches"][room["patch"] :][:area]
+        field = self.arrays["fields"][self.exits[target]["field"] :][:area]
+        return ground, field, width, (cell[0] - int(room["top"])) * width + cell[1] - int(room["left"])
+
+    def _is_usable(self, cell: Cell, target: int) -> bool:
+        _, field, _, index = self._patch(target, cell)
+        return bool(field[index] != features.FAR)
+
+    def _passage(self, cell: Cell, target: int) -> Any:
+        """The passage out of the robot's room on a cell, the target's if there are several, or None."""
+        found = [one for one in self.passages.get(cell, ()) if self.exits[one["exit"]]["room"] == self.room]
+        return next((one for one in found if one["exit"] == target), found[-1] if found else None)
+
+    def _enter(self, passage: Any) -> None:
+        self.room, self.entry = int(self.exits[passage["exit"]]["to"]), self.here
+        self.lives, self.clock = int(self.rules["lives"]), 0
+
+    def _settle(self, passage: Any, target: int, hit: bool) -> int:
+        """Keep count of the room's steps and lives, as the certified rules do."""
+        exit = NONE if passage is None else int(passage["exit"])
+        if exit != NONE and (self.exits[exit]["door"] >= 0 or (self.rules["independent"] and not hit)):
+            self._enter(passage)
+        if hit or (self.clock >= self.rules["room_steps"] and exit != target):
+            self.lives, self.clock = self.lives - 1, 0
+            if self.lives == 0:
+                return self._lose("the robot was hit" if hit else "the room's step limit ran out")
+        return exit
+
+    def _lose(self, reason: str) -> int:
+        self.lost = reason
+        return NONE
+
+
+_STEPS = tuple(zip(features.ROW_STEP, features.COLUMN_STEP, strict=True))
+
+
+def _landing(passage: Any) -> Cell:
+    return int(passage["landing_row"]), int(passage["landing_column"])
