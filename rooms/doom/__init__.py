@@ -1,0 +1,1 @@
+"""Rooms crossed from camera frames, in ViZDoom."""

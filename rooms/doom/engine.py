@@ -1,0 +1,143 @@
+"""One ViZDoom process."""
+
+import math
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rooms.doom.den import Den
+from rooms.doom.rules import ACTIONS, MONSTERS, TICS
+from rooms.doom.wad import CELL
+from rooms.errors import InputError
+from rooms.grid.layout import Cell
+
+_VARIABLES = ("POSITION_X", "POSITION_Y", "ANGLE", "VELOCITY_X", "VELOCITY_Y", "HEALTH", "AMMO2")
+_BUTTONS = ("MOVE_FORWARD", "TURN_LEFT_RIGHT_DELTA", "ATTACK")
+_PRESSES = [[float(action.walks), -action.turn / TICS, float(action.shoots)] for action in ACTIONS]
+_KINDS = {name.title(): kind for kind, name in enumerate(MONSTERS)}
+_RAISING_TICS = 16
+"""How long the agent takes to raise its gun. Monsters are placed after that."""
+
+
+class Crashed(Exception):
+    """The engine's process has gone."""
+
+
+class Agent(NamedTuple):
+    """Positions are in cells, and velocities in map units a tic."""
+
+    row: float
+    column: float
+    angle: float
+    """Degrees anticlockwise from the map's right."""
+    ahead: float
+    leftward: float
+    health: float
+    ammunition: float
+
+    @property
+    def cell(self) -> Cell:
+        return round(self.row), round(self.column)
+
+
+class Summons(NamedTuple):
+    cell: Cell
+    kind: int
+    eighths: int
+    """Which way the monster faces."""
+
+
+def load_vizdoom() -> ModuleType:
+    try:
+        import vizdoom
+    except ImportError:
+        raise InputError("the Doom world needs ViZDoom; install it with: pip install 'roomwise[doom]'") from None
+    return vizdoom
+
+
+class Engine:
+    """Any method may raise `Crashed`; after that only `close` works."""
+
+    def __init__(self, wad: bytes) -> None:
+        self._vizdoom = vizdoom = load_vizdoom()
+        self._game = game = vizdoom.DoomGame()
+        self.den = Den(vizdoom.exe_path)
+        self.close = weakref.finalize(self, _stop, game, self.den)
+        self._state: Any = None
+        (self.den.folder / "level.wad").write_bytes(wad)
+        game.set_vizdoom_path(str(self.den.launcher))
+        game.set_doom_scenario_path(str(self.den.folder / "level.wad"))
+        game.set_doom_config_path(str(self.den.folder / "engine.ini"))
+        game.set_window_visible(False)
+        game.set_screen_resolution(vizdoom.RES_160X120)
+        game.set_screen_format(vizdoom.RGB24)
+        game.set_render_hud(False)
+        game.set_render_decals(False)
+        game.set_objects_info_enabled(True)
+        game.set_available_buttons([getattr(vizdoom, name) for name in _BUTTONS])
+        game.set_available_game_variables([getattr(vizdoom, name) for name in _VARIABLES])
+        with self._watched():
+            game.init()
+
+    @contextmanager
+    def _watched(self) -> Iterator[None]:
+        vizdoom = self._vizdoom
+        try:
+            yield
+        except (vizdoom.ViZDoomUnexpectedExitException, vizdoom.ViZDoomErrorException) as error:
+            raise Crashed(str(error)) from error
+
+    def begin(self, seed: int, cell: Cell, angle: float, monsters: list[Summons]) -> Agent:
+        """Begin an episode, with a seed of 32 bits."""
+        game = self._game
+        with self._watched():
+            game.set_seed(seed)
+            game.new_episode()
+            game.send_game_command("special Thing_ChangeTID 0 1")
+            game.send_game_command(f"warp {cell[1] * CELL} {-cell[0] * CELL}")
+            game.make_action([0.0, (180 - angle) % 360 - 180, 0.0], 1)
+            game.make_action([0.0, 0.0, 0.0], _RAISING_TICS)
+            for monster in monsters:
+                self.summon(monster)
+            game.make_action([0.0, 0.0, 0.0], 2)
+            return self._look()
+
+    def summon(self, monster: Summons) -> None:
+        """Have a monster appear in the next tics, unless another stands on its cell."""
+        (row, column), kind, eighths = monster
+        self._game.send_game_command(f"summon Summoner 0 0 0 {row} {column} {eighths} {kind}")
+
+    def act(self, action: int) -> Agent | None:
+        """Take one step, and return None if the agent died in it."""
+        with self._watched():
+            self._game.make_action(_PRESSES[action], TICS)
+            return None if self._game.is_player_dead() else self._look()
+
+    def _look(self) -> Agent:
+        self._state = self._game.get_state()
+        x, y, angle, east, north, health, ammunition = self._state.game_variables.tolist()
+        cos, sin = math.cos(math.radians(angle)), math.sin(math.radians(angle))
+        return Agent(-y / CELL, x / CELL, angle, east * cos + north * sin, north * cos - east * sin, health, ammunition)
+
+    @property
+    def screen(self) -> np.ndarray:
+        """uint8 RGB, 120 by 160. The engine gives nothing after death, so this stays the last living view."""
+        return self._state.screen_buffer
+
+    def monsters(self) -> np.ndarray:
+        """The row, column and kind of each living monster."""
+        found = [
+            (-thing.position_y / CELL, thing.position_x / CELL, kind)
+            for thing in self._state.objects
+            if (kind := _KINDS.get(thing.name)) is not None
+        ]
+        return np.array(found, np.float64).reshape(-1, 3)
+
+
+def _stop(game: Any, den: Den) -> None:
+    game.close()
+    den.close()

@@ -1,0 +1,40 @@
+"""The Doom world as the registry knows it."""
+
+from typing import TYPE_CHECKING
+
+from rooms.doom.rules import DoomRules
+from rooms.grid.layout import SHIPPED, WALL, read_layout
+from rooms.registry import Source, WorldType
+
+if TYPE_CHECKING:
+    from rooms.doom.world import DoomWorld
+
+
+def build(source: Source, rules: DoomRules) -> "DoomWorld":
+    from rooms.doom.engine import load_vizdoom
+    from rooms.doom.world import DoomWorld
+
+    load_vizdoom()
+    assert source.map is not None
+    return DoomWorld(read_layout(source.map), rules)
+
+
+def describe(world: "DoomWorld") -> dict[str, int]:
+    cells = world.level.layout.cells
+    return {"width": cells.shape[1], "height": cells.shape[0], "free_cells": int((cells != WALL).sum())}
+
+
+WORLD = WorldType(
+    build,
+    DoomRules,
+    maps={name: SHIPPED / f"{name}.txt" for name in ("doom-8", "doom-8b")},
+    defaults={
+        "training": {"steps": 1_000_000, "batch": 256, "reuse": 8.0, "buffer": 200_000, "crossings": 6},
+        "rainbow": {"width": 256, "layers": 3, "trust": 0.5},
+        "sampling": {"slots": 8, "chunk": 200},
+        "verify": {"per_leg": 20},
+        "planner": {"rounds": 2, "episodes": 60, "predict_episodes": 300},
+        "certificate": {"episodes": 400},
+    },
+    describe=describe,
+)

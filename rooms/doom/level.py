@@ -1,0 +1,96 @@
+"""What the Doom world takes from a text map: rooms, exits, and where things may stand."""
+
+from collections import Counter
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from skimage.graph import MCP
+
+from rooms.doom.wad import build_wad
+from rooms.errors import InputError
+from rooms.graph import OUTSIDE
+from rooms.grid.layout import CHASER, FLOOR, GOAL, LAVA, PATROLLER, WALL, WANDERER, Cell, Layout
+from rooms.grid.survey import survey
+from rooms.protocol import NONE
+
+MAX_SIDE = 250
+"""The engine's console passes a row or a column as one byte."""
+
+HEADINGS = {"right": 0.0, "up": 90.0, "left": 180.0, "down": 270.0}
+"""Each direction as the engine's angle, in degrees anticlockwise."""
+
+_LAVA_COST = 20.0
+
+
+class Level:
+    def __init__(self, layout: Layout) -> None:
+        _check_symbols(layout)
+        self.layout, cells = layout, layout.cells
+        # Lava hurts but can be crossed, so here it parts no rooms.
+        self.survey = survey(replace(layout, cells=np.where(cells == LAVA, FLOOR, cells).astype(np.uint8)))
+        self.graph = self.survey.graph
+        self._check_exits()
+        self.walls = cells == WALL
+        self.obstacles = self.walls | (cells == LAVA)
+        self.spots = np.argwhere((self.survey.room_of >= 0) & (cells != LAVA))
+        """The cells where a monster may appear."""
+        kinds = enumerate((PATROLLER, CHASER, WANDERER))
+        self.monsters = [(cell, kind) for kind, symbol in kinds for cell in layout.find(symbol)]
+        """Those that the map shows, with their kinds."""
+        self._distances: dict[int, np.ndarray] = {}
+
+    @cached_property
+    def wad(self) -> bytes:
+        return build_wad(self.layout.cells)
+
+    def landings(self, exit: int) -> list[Cell]:
+        """The cells on which a crossing begins after `exit`."""
+        return [passage.landing for passage in self.survey.passages[exit]]
+
+    def passed(self, entrance: int, before: Cell, cell: Cell) -> int:
+        """The exit passed by a move between two cells, or `NONE`. A corridor belongs to the room that was left."""
+        room, entered = self.graph.exits[entrance].to, int(self.survey.room_of[cell])
+        if self.layout.cells[cell] == GOAL and self.layout.cells[before] != GOAL:
+            entered = room
+        elif entered in (room, -1):
+            return NONE
+        ways = [index for index, exit in enumerate(self.graph.exits) if (exit.room, exit.to) == (room, entered)]
+        return min(ways, key=lambda way: np.abs(np.subtract(self.landings(way), cell)).sum(1).min(), default=NONE)
+
+    def distances(self, target: int) -> np.ndarray:
+        """The walk from each cell to the far side of `target`, in cells, without entering another room."""
+        if target not in self._distances:
+            room_of, ends = self.survey.room_of, self.landings(target)
+            costs = np.where(self.obstacles, _LAVA_COST, 1.0)
+            costs[self.walls | ((room_of >= 0) & (room_of != self.graph.exits[target].room))] = np.inf
+            costs[tuple(np.transpose(ends))] = 1.0
+            self._distances[target] = np.ascontiguousarray(MCP(costs, fully_connected=False).find_costs(ends)[0] - 1)
+        return self._distances[target]
+
+    def _check_exits(self) -> None:
+        exits = [exit for exit in self.graph.exits if exit.room != OUTSIDE]
+        sides = Counter((exit.room, exit.direction) for exit in exits)
+        goals = Counter(exit.position for exit in exits if not exit.door)
+        for exit in exits:
+            if exit.to == OUTSIDE:
+                cause = "leads off the map; in Doom a door joins two rooms"
+            elif exit.direction not in HEADINGS or goals[exit.position] > 1:
+                cause = "must be a gap of one cell in the wall of one room, since a policy is told only a direction"
+            elif sides[exit.room, exit.direction] > 1:
+                cause = f"is one of several that lead {exit.direction} from a room, and a policy is told only that"
+            else:
+                continue
+            row, column = exit.position or (0, 0)
+            thing = "door" if exit.door else "goal"
+            raise InputError(f"the {thing} at {row},{column} (row,column from 0) {cause}", self.layout.source)
+
+
+def _check_symbols(layout: Layout) -> None:
+    height, width = layout.cells.shape
+    if max(height, width) > MAX_SIDE:
+        raise InputError(f"the map has {height} by {width} cells; Doom's limit is {MAX_SIDE} a side", layout.source)
+    for name, ((row, column), *_) in layout.all_places().items():
+        if name != "goal":
+            where = f"{name!r} at {row},{column} (row,column from 0)"
+            raise InputError(f"Doom has no named places, such as {where}; symbols are upper case", layout.source)
