@@ -132,7 +132,7 @@ class Loop:
         parts = [pack(observation, self.task.space) for observation in seen]
         packed = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
         inputs = self._inputs(packed)
-        actions = mask(self.learner.explore(inputs, progress), inputs).argmax(1).cpu().numpy()
+        actions = mask(self.learner.explore(inputs, progress), inputs).max(1).indices.cpu().numpy()
         follow = 1 - progress / self.settings.follow if self.settings.follow else 0
         turns = zip(self.episodes, seen, np.split(actions, len(seen)), strict=True)
         records = np.empty(self.slots, self.replay.records.dtype)

@@ -11,18 +11,24 @@ from torch import Tensor, nn
 from latent.inputs import unpack
 
 
-@njit(cache=True, nogil=True)
-def _set_bits(packed: np.ndarray, row: int, found: np.ndarray) -> int:
+@njit(inline="always")
+def _list_word(word: np.uint64, first: int, found: np.ndarray, count: int) -> int:
+    while word:
+        found[count] = first + np.int64(trailing_zeros(word))
+        count += 1
+        word &= word - np.uint64(1)
+    return count
+
+
+@njit(inline="always")
+def _set_bits(row: np.ndarray, found: np.ndarray) -> int:
     """List the set bits of one row in `found`, and return how many."""
-    count = 0
-    for first in range(0, packed.shape[1], 8):
-        word = np.uint64(0)
-        for byte in range(min(8, packed.shape[1] - first)):
-            word |= np.uint64(packed[row, first + byte]) << np.uint64(8 * byte)
-        while word:
-            found[count] = 8 * first + np.int64(trailing_zeros(word))
-            count += 1
-            word &= word - np.uint64(1)
+    count, whole = 0, len(row) // 8 * 8
+    words = row[:whole].view(np.uint64)
+    for index in range(len(words)):
+        count = _list_word(words[index], 64 * index, found, count)
+    for index in range(whole, len(row)):
+        count = _list_word(np.uint64(row[index]), 8 * index, found, count)
     return count
 
 
@@ -30,24 +36,23 @@ def _set_bits(packed: np.ndarray, row: int, found: np.ndarray) -> int:
 def _sum_rows(packed: np.ndarray, weight: np.ndarray, out: np.ndarray) -> None:
     found = np.zeros(8 * packed.shape[1], np.uint64)
     for row in range(len(packed)):
-        count, total = _set_bits(packed, row, found), out[row]
-        total[:] = 0
+        count = _set_bits(packed[row], found)
         # Four rows at a time, since storing the running total is what takes the time.
         for index in range(0, count - 3, 4):
             a, b, c, d = found[index], found[index + 1], found[index + 2], found[index + 3]
-            for column in range(len(total)):
-                total[column] += (weight[a, column] + weight[b, column]) + (weight[c, column] + weight[d, column])
+            for column in range(out.shape[1]):
+                out[row, column] += (weight[a, column] + weight[b, column]) + (weight[c, column] + weight[d, column])
         for index in range(count - count % 4, count):
             a = found[index]
-            for column in range(len(total)):
-                total[column] += weight[a, column]
+            for column in range(out.shape[1]):
+                out[row, column] += weight[a, column]
 
 
 @njit(cache=True, nogil=True)
 def _spread_rows(packed: np.ndarray, gradient: np.ndarray, out: np.ndarray) -> None:
     found = np.zeros(8 * packed.shape[1], np.uint64)
     for row in range(len(packed)):
-        for index in range(_set_bits(packed, row, found)):
+        for index in range(_set_bits(packed[row], found)):
             bit = found[index]
             for column in range(out.shape[1]):
                 out[bit, column] += gradient[row, column]
@@ -57,7 +62,7 @@ class _SumRows(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, packed: Tensor, weight: Tensor) -> Tensor:
         context.packed, context.shape = packed, weight.shape
-        out = torch.empty(len(packed), weight.shape[1])
+        out = torch.zeros(len(packed), weight.shape[1])
         _sum_rows(packed.numpy(), weight.detach().numpy(), out.numpy())
         return out
 
@@ -81,4 +86,4 @@ class BitLinear(nn.Module):
             return unpack(packed, len(self.weight)) @ self.weight
         if 8 * packed.shape[1] != len(self.weight):
             raise ValueError(f"expected {len(self.weight) // 8} bytes of bits, and got {packed.shape[1]}")
-        return _SumRows.apply(packed, self.weight)
+        return _SumRows.apply(packed.contiguous(), self.weight)
