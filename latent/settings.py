@@ -23,7 +23,7 @@ class TrainingSettings(Settings):
     buffer: int = Field(500_000, ge=100, le=10**8)
     """Steps kept for replay."""
     discount: float = Field(0.97, gt=0, lt=1)
-    exit_reward: float = Field(0.1, ge=0, le=1)
+    exit_reward: float = Field(0.3, ge=0, le=1)
     """Paid for reaching the target, and charged for passing another exit. A lost life costs 1."""
     through_doors: bool = True
     """Whether a crossing's value includes the next one's, so that a policy minds the state in which it leaves."""
@@ -43,7 +43,7 @@ class RainbowSettings(Settings):
     """The learner: "rainbow" or `file.py:factory`."""
     width: int = Field(128, ge=4, le=4096)
     layers: int = Field(2, ge=1, le=16)
-    rate: float = Field(1e-3, gt=0, le=1)
+    rate: float = Field(1e-2, gt=0, le=1)
     """Adam's first learning rate. It falls linearly to nearly 0."""
     target_rate: float = Field(0.05, gt=0, le=1)
     """How far the target network moves toward the learned one at each update."""
@@ -51,7 +51,7 @@ class RainbowSettings(Settings):
     """The chance of a random action once the first tenth of training is over."""
     double: bool = True
     dueling: bool = True
-    n_step: int = Field(3, ge=1, le=32)
+    n_step: int = Field(1, ge=1, le=32)
     prioritised: bool = True
     distributional: bool = True
     atoms: int = Field(16, ge=2, le=256)

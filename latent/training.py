@@ -3,7 +3,7 @@
 import os
 import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from concurrent.futures import Executor, as_completed
 from contextlib import ExitStack, contextmanager
 
@@ -35,19 +35,22 @@ def train(
     model: ModelFactory | None = None,
     start: Trained | None = None,
     focus: Focus | None = None,
+    only: Container[str] | None = None,
     watch: Callable[[Progress], None] | None = None,
     checkpoint: Callable[[Trained], None] | None = None,
 ) -> Trained:
     """Train until `settings.training.steps` steps have been taken in all, those of `start` included.
 
     A single policy trains in this process. Several train independently on `executor`, and report as each ends.
+    `only` names the policies to train; by default it is all that the world needs.
     """
     sharing, groups = check(world, settings)
+    groups = [group for group in groups if only is None or group in only]
     start = start or Trained(Policies({}, {}), 0, 0.0)
     members, curves, began = dict(start.policies.members), list(start.curves), time.monotonic()
     total, cap = settings.training.steps, settings.training.seconds
     done = dict.fromkeys(groups, 0) | {str(point["policy"]): int(point["steps"]) for point in curves}
-    share = -(-total // len(groups))
+    share = -(-total // max(len(groups), 1))
     waiting = [group for group in groups if done[group] < share]
     if cap is not None:
         lanes = min(len(waiting), os.cpu_count() or 1) if executor else 1

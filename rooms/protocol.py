@@ -4,9 +4,10 @@ A `World` is an immutable description that can be pickled and sent to a worker. 
 episodes, one in each slot. Test for an ability with `isinstance`.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, runtime_checkable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -213,6 +214,21 @@ class Filming(Protocol):
 
     def frame(self, slot: int) -> np.ndarray:
         """uint8 RGB."""
+
+
+@runtime_checkable
+class Deployable(Protocol):
+    """A world whose observations can be computed from positions, with numpy alone."""
+
+    def deployment(self, targets: Collection[int]) -> tuple[dict[str, np.ndarray], list[Path]]:
+        """The arrays that a `Tracker` needs to aim for `targets`, and its source files, tracker.py among them."""
+
+
+@runtime_checkable
+class Located(Protocol):
+    """A world that can give a route in the coordinates of the user's map."""
+
+    def waypoints(self, exits: Sequence[int]) -> list[dict[str, Any]]: ...
 
 
 def slots_for(world: World, wanted: int) -> int:

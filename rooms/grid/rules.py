@@ -30,7 +30,7 @@ class GridRules(Settings):
     """The chance that an adversary or vehicle in range goes unseen for a step."""
     view: Literal["features", "bitmap"] = "features"
     """The turned features, or a plain 32 by 32 bitmap with no distance field."""
-    progress_reward: float = Field(0.01, ge=0, le=1)
+    progress_reward: float = Field(0.015, ge=0, le=1)
     """For training: the reward for each cell gained toward the target, where a lost life costs 1."""
     cherry_reward: float = Field(0.0, ge=0, le=1)
     """For training: the reward for taking a cherry."""

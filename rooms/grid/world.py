@@ -1,8 +1,9 @@
 """The grid world: a layout, its rules and its vehicles."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -98,6 +99,11 @@ class GridWorld:
             for cell in cells:
                 picture[cell] = _GOAL_COLOUR if name == "goal" else _PLACE_COLOUR
         return picture
+
+    def deployment(self, targets: Collection[int]) -> tuple[dict[str, np.ndarray], list[Path]]:
+        from rooms.grid.kit import pack_kit
+
+        return pack_kit(self.tables, targets)
 
     def zones(self) -> np.ndarray:
         return self.survey.room_of
