@@ -41,7 +41,7 @@ def footprint(row: float, column: float, heading: float, length: float, width: f
 
 
 class Tracker:
-    """Follows one robot. `lost` says why it is off the plan, once it is."""
+    """Follows one robot. `lost` says why it is off the plan, and `late` that the step limit has just cost a life."""
 
     def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
         self.arrays = dict(arrays)
@@ -52,6 +52,7 @@ class Tracker:
         for passage in self.arrays["passages"]:
             self.passages.setdefault((int(passage["row"]), int(passage["column"])), []).append(passage)
         self.lost: str | None = None
+        self.late = False
 
     def cells(self, positions: ArrayLike) -> np.ndarray:
         """[n, 2]: the cell of each position, in the padded arrays."""
@@ -169,7 +170,8 @@ class Tracker:
         exit = NONE if passage is None else int(passage["exit"])
         if exit != NONE and (self.exits[exit]["door"] >= 0 or (self.rules["independent"] and not hit)):
             self._enter(passage)
-        if hit or (self.clock >= self.rules["room_steps"] and exit != target):
+        self.late = not hit and self.clock >= int(self.rules["room_steps"]) and exit != target
+        if hit or self.late:
             self.lives, self.clock = self.lives - 1, 0
             if self.lives == 0:
                 return self._lose("the robot was hit" if hit else "the room's step limit ran out")

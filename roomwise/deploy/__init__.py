@@ -1,0 +1,1 @@
+"""Export of a controller that runs on numpy and onnxruntime alone."""

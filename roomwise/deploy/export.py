@@ -1,0 +1,87 @@
+"""The files of an ONNX export."""
+
+import io
+import json
+from dataclasses import asdict
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from latent.policy import LatentPolicy
+from rooms.errors import InputError
+from rooms.protocol import Deployable
+from roomwise.folder import digest, refuse_existing, replace
+from roomwise.job import Job
+from roomwise.runs import Run
+from roomwise.scenarios.world import RuledWorld
+
+PACKAGE = "roomwise_pilot"
+
+
+def export_onnx(run: Run, out: str | Path, force: bool = False) -> list[Path]:
+    """Write the policies to `out`, and beside it the plan, the map's arrays and the package that runs them."""
+    if not (find_spec("onnx") and find_spec("onnxruntime")):
+        raise InputError("the export needs onnx and onnxruntime: pip install 'roomwise[onnx]'")
+    out = Path(out)
+    if out.suffix.lower() != ".onnx":
+        raise InputError("--out needs a file that ends in .onnx; the plan and the code go beside it", out)
+    refuse_existing(out, force)
+    files = _files(run, out)
+    for path, data in files.items():
+        # Several controllers can share one copy of the package.
+        if not (path.is_file() and path.read_bytes() == data):
+            refuse_existing(path, force)
+    for path, data in files.items():
+        replace(path, data)
+    return list(files)
+
+
+def _files(run: Run, out: Path) -> dict[Path, bytes]:
+    from roomwise.deploy import pilot
+    from roomwise.deploy.network import to_onnx
+
+    controller, plan, outcome = run.controller(), run.plan, run.outcome
+    if reasons := run.stale():
+        raise InputError(f"the plan is stale ({'; '.join(reasons)}); run roomwise certify first", run.path)
+    assert plan is not None
+    job = run.job()
+    names = [plan.policies[index] for index in sorted(set(plan.rules.policy.tolist()))] or list(plan.policies[:1])
+    policies = []
+    for name in names:
+        if not isinstance(policy := controller.policies.members[name], LatentPolicy):
+            raise InputError(f"the policy {name!r} is your own code; set distil = true to export it", run.path)
+        policies.append(policy)
+    shielded = isinstance(job.world, RuledWorld) and job.world.settings.mode == "shield"
+    model, inputs = to_onnx(policies, shielded)
+
+    package = out.parent / PACKAGE
+    files = {out: model, package / "__init__.py": Path(pilot.__file__).read_bytes()}
+    hashes = {"model": digest(model)}
+    if isinstance(job.bare, Deployable):
+        arrays, modules = job.bare.deployment(sorted(set(plan.rules.target.tolist())))
+        np.savez_compressed(packed := io.BytesIO(), allow_pickle=False, **arrays)
+        files[out.with_suffix(".npz")], hashes["arrays"] = packed.getvalue(), digest(packed.getvalue())
+        for module in modules:
+            files[package / module.name] = module.read_bytes()
+            hashes[module.name] = digest(module.read_bytes())
+    about = {
+        "format": pilot.FORMAT,
+        "certified": outcome and asdict(outcome.certified),
+        "actions": list(job.world.actions),
+        "inputs": {key: {"type": value.dtype.name, "shape": value.shape[1:]} for key, value in inputs.items()},
+        "policies": names,
+        "hashes": hashes,
+        "plan": json.loads(plan.to_json()),
+        "conduct": _conduct(job),
+    }
+    return files | {out.with_suffix(".json"): json.dumps(about).encode()}
+
+
+def _conduct(job: Job) -> dict[str, Any] | None:
+    """The scenarios as one automaton, where the policies depend on it."""
+    world = job.world
+    if not isinstance(world, RuledWorld) or not (world.settings.visible or world.settings.mode == "shield"):
+        return None
+    return {key: np.asarray(value).tolist() for key, value in asdict(world.automaton()).items()}

@@ -1,0 +1,82 @@
+"""Room policies as one ONNX model."""
+
+import io
+import warnings
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import onnxruntime
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from latent.inputs import is_image
+from latent.policy import LatentPolicy
+from rooms.errors import InputError
+from rooms.protocol import ALLOWED, Observation
+
+OPSET = 17
+SAMPLES = 256
+AGREEMENT = 0.98
+"""Two runtimes add in different orders, so a near tie may fall either way. A wrong trace is far below this."""
+
+
+class _Chooser(nn.Module):
+    """From plain observations to every policy's actions and codes, each [n, policies]."""
+
+    def __init__(self, policies: Sequence[LatentPolicy], keys: Sequence[str]) -> None:
+        super().__init__()
+        self.policies, self.keys = policies, keys
+        self.parts = nn.ModuleList(
+            part for policy in policies for part in (policy.actor, policy.model) if isinstance(part, nn.Module)
+        )
+
+    def forward(self, *values: Tensor) -> tuple[Tensor, Tensor]:
+        inputs = dict(zip(self.keys, values, strict=True))
+        for key, part in self.policies[0].task.space.items():
+            if isinstance(part, spaces.MultiBinary):
+                bits = nn.functional.pad(inputs[key].flatten(1).long(), (0, -spaces.flatdim(part) % 8))
+                inputs[key] = (bits.reshape(-1, -(-spaces.flatdim(part) // 8), 8) * 2 ** torch.arange(8)).sum(2)
+        codes, actions = zip(*(policy.choose(inputs) for policy in self.policies), strict=True)
+        return torch.stack(actions, 1), torch.stack(codes, 1)
+
+
+def to_onnx(policies: Sequence[LatentPolicy], shielded: bool) -> tuple[bytes, Mapping[str, np.ndarray]]:
+    """The model, and an example of each input that it reads."""
+    example = _observations(policies[0], shielded)
+    outputs = ["actions", "codes"]
+    file = io.BytesIO()
+    # The tracing exporter is deprecated, but needs no further package and takes a tenth of the time.
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        torch.onnx.export(
+            _Chooser(policies, list(example)).eval(),
+            tuple(torch.from_numpy(value[:2]) for value in example.values()),
+            file,  # type: ignore[arg-type]
+            input_names=list(example),
+            output_names=outputs,
+            dynamic_axes={name: {0: "n"} for name in (*example, *outputs)},
+            opset_version=OPSET,
+            dynamo=False,
+        )
+    session = onnxruntime.InferenceSession(file.getvalue(), providers=["CPUExecutionProvider"])
+    used = {part.name: example[part.name] for part in session.get_inputs()}
+    (actions,) = session.run(["actions"], used)
+    if np.mean(actions.T == [policy.decide(example).actions for policy in policies]) < AGREEMENT:
+        raise InputError("the ONNX model does not act as the policies do; their networks must be traceable by torch")
+    return file.getvalue(), used
+
+
+def _observations(policy: LatentPolicy, shielded: bool) -> Observation:
+    random = np.random.default_rng(0)
+    found: Observation = {}
+    for key, part in policy.task.space.items():
+        shape = (SAMPLES, *(part.shape or ()))
+        if isinstance(part, spaces.MultiBinary):
+            found[key] = (random.random(shape) < 0.1).astype(np.uint8)
+        elif is_image(part):
+            found[key] = random.integers(256, size=shape, dtype=np.uint8)
+        else:
+            found[key] = random.standard_normal(shape, np.float32)
+    if shielded:
+        found[ALLOWED] = random.random((SAMPLES, policy.task.actions)) < 0.8
+    return found

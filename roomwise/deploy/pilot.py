@@ -1,0 +1,152 @@
+"""Runs a controller that `roomwise export --format onnx` wrote. It needs numpy and onnxruntime alone.
+
+An export ships this file as it is, as the package `roomwise_pilot`.
+"""
+
+import hashlib
+import importlib
+import json
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+
+FORMAT = 1
+ACCEPTED, VIOLATED = 0, 1
+"""The two final states of a goal's automaton."""
+
+RUNNING, ARRIVED = "running", "arrived"
+
+
+class Pilot:
+    """One episode at a time. `status` is "running", "arrived", or the reason why it stopped.
+
+    In a world with positions, call `step` with them. In any other, call `reset`, and then `act` and `advance`.
+    """
+
+    def __init__(self, model: str | Path) -> None:
+        model = Path(model)
+        self.about = json.loads(model.with_suffix(".json").read_text())
+        if self.about.get("format") != FORMAT:
+            raise ValueError(f"{model} was exported for another version of this package")
+        files = {"model": model, "arrays": model.with_suffix(".npz")}
+        for name, digest in self.about["hashes"].items():
+            path = files.get(name, Path(__file__).with_name(name))
+            if hashlib.sha256(path.read_bytes()).hexdigest() != digest:
+                raise ValueError(f"{path} is not the file that was exported with {model.with_suffix('.json')}")
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # one small row at a time
+        self.session = onnxruntime.InferenceSession(str(model), options, ["CPUExecutionProvider"])
+        self.plan, self.conduct = self.about["plan"], self.about["conduct"]
+        self.exits = self.plan["exits"]
+        self.numbers = {exit["name"]: number for number, exit in enumerate(self.exits)}
+        self.rules: dict[tuple[str, int], list[dict[str, Any]]] = {}
+        for rule in self.plan["rules"]:
+            self.rules.setdefault((rule["entrance"], rule["state"]), []).append(rule)
+        self.tracker: Any = None
+        if "arrays" in self.about["hashes"]:
+            with np.load(files["arrays"], allow_pickle=False) as arrays:
+                self.tracker = importlib.import_module(".tracker", __package__).Tracker(arrays)
+        self.reset()
+
+    def reset(self, start: str | None = None) -> None:
+        """Begin an episode. Without a name, the start is the map's only one, or where `step` first finds the robot."""
+        self.status, self.state, self.elapsed = RUNNING, self.plan["goal"]["initial"], 0
+        self.target: str | None = None
+        self.memory = self.conduct and self.conduct["start"]
+        starts = [exit["name"] for exit in self.exits if exit["room"] is None]
+        if start is None and self.tracker is None and len(starts) == 1:
+            (start,) = starts
+        if start is not None:
+            self._enter(start)
+
+    def step(
+        self,
+        position: Any,
+        obstacles: Mapping[str, Any] | None = None,
+        *,
+        hit: bool = False,
+        power: int = 0,
+        sensed: Collection[str] = (),
+    ) -> Any:
+        """The next `Move`, or None once the robot has arrived or is off the plan.
+
+        `obstacles` gives the positions of each kind. `hit` says that the last move ended in a collision.
+        """
+        tracker = self.tracker
+        if tracker is None:
+            raise ValueError("this world has no positions; use act() and advance()")
+        if self.status != RUNNING:
+            return None
+        begun = self.target is not None
+        exit = tracker.follow(position, self.numbers[str(self.target)], hit) if begun else tracker.begin(position)
+        if tracker.lost:
+            self.status = tracker.lost
+        elif not begun:
+            self._enter(self.exits[exit]["name"])
+        elif move := tracker.forced():
+            return move
+        else:
+            self.advance(self.exits[exit]["name"] if exit >= 0 else None, hit=hit, timeout=tracker.late)
+        if self.status != RUNNING:
+            return None
+        target = self.numbers[str(self.target)]
+        return tracker.move(self.act(tracker.observe(target, obstacles or {}, power), sensed), target)
+
+    def act(self, observation: Mapping[str, Any], sensed: Collection[str] = ()) -> int:
+        """The world's action, for an observation made with `target`. `sensed` names the scenarios' sensors that hold."""
+        if self.status != RUNNING or self.target is None:
+            raise RuntimeError(f"no episode is running ({self.status}); call reset() with a start")
+        moves = np.asarray(observation.get("moves", range(len(self.about["actions"]))))
+        if self.conduct:
+            observation = {**observation, **self._rules_seen(moves, sensed)}
+        feed = {
+            name: np.asarray(observation[name], part["type"]).reshape(1, *part["shape"])
+            for name, part in self.about["inputs"].items()
+        }
+        (actions,) = self.session.run(["actions"], feed)
+        action = int(moves[actions[0, self.about["policies"].index(self.policy)]])
+        if self.conduct:
+            self.memory = self.conduct["after"][self.memory][action]
+        self.elapsed += 1
+        return action
+
+    def advance(self, exit: str | None, *, hit: bool = False, timeout: bool = False) -> None:
+        """Take note of what the last action led to: the exit that it passed, if any, and a life lost."""
+        through = None if exit is None else self.exits[self.numbers[exit]]
+        door = through is not None and through["to"] != through["room"]
+        events = {"hit": hit, "timeout": timeout, "door": door, "place": through is not None and not door}
+        self._signal([event for event, happened in events.items() if happened])
+        if exit is not None:
+            self._enter(exit)
+        deadline = self.plan["goal"]["deadline"]
+        if deadline is not None and self.elapsed + (self.status != ARRIVED) > deadline:
+            self.status = "the deadline has passed"
+
+    def _enter(self, name: str) -> None:
+        exit = self.exits[self.numbers[name]]
+        self.state = self.plan["states"][self.state]["next"][exit["letter"]]
+        self.elapsed += exit["delay"]
+        due = [rule for rule in self.rules.get((name, self.state), ()) if rule["after"] <= self.elapsed]
+        self.target = None
+        if self.state in (ACCEPTED, VIOLATED):
+            self.status = ARRIVED if self.state == ACCEPTED else "the goal can no longer be met"
+        elif not due:
+            self.status = f"the plan has no way on from {name}"
+        else:
+            self.target, self.policy = due[-1]["target"], due[-1]["policy"]
+
+    def _signal(self, events: Collection[str]) -> None:
+        for event in events if self.conduct else ():
+            self.memory = self.conduct["after"][self.memory][self.conduct["events"].index(event)]
+
+    def _rules_seen(self, moves: np.ndarray, sensed: Collection[str]) -> dict[str, np.ndarray]:
+        """What a policy sees of the rules of conduct, and the actions that a shield allows."""
+        if unknown := set(sensed) - set(self.conduct["sensors"]):
+            raise ValueError(f"the scenarios have no sensor {unknown.pop()!r}")
+        self._signal([sensor for sensor in self.conduct["sensors"] if sensor in sensed])
+        blocked, requested = (np.array(self.conduct[key][self.memory])[moves] for key in ("blocked", "requested"))
+        rules = np.concatenate([blocked, requested, self.conduct["memory"][self.memory]])
+        return {"rules": rules, "allowed": ~blocked | blocked.all()}
