@@ -1,6 +1,8 @@
 """The frozen plan: which exit to aim for, given the way in, the goal's state and the time."""
 
+import hashlib
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -50,9 +52,13 @@ class Plan:
         found = (rule >= 0) & (rules.entrance[rule] == entrances) & (rules.state[rule] == states)
         return np.where(found, rules.target[rule], NONE), np.where(found, rules.policy[rule], NONE)
 
-    def route(self, start: int | None = None, durations: np.ndarray | None = None) -> list[tuple[int, int, int]]:
-        """The entrance, target and policy of each crossing if all reach their targets, by default from the likeliest
-        start. Under a deadline the plan reads the clock, and `durations` gives the steps to each target."""
+    def route(
+        self, start: int | None = None, steps: Callable[[int, int, int], float] | None = None
+    ) -> list[tuple[int, int, int]]:
+        """Each crossing's entrance, target and policy if all reach their targets, by default from the likeliest start.
+
+        Under a deadline the plan reads the clock, and `steps` says how long a crossing takes.
+        """
         exits = self.graph.exits
         entrance = max(self.graph.starts, key=lambda index: exits[index].chance) if start is None else start
         state, elapsed = int(self.goal.after(self.goal.initial, entrance)), float(exits[entrance].delay)
@@ -63,9 +69,18 @@ class Plan:
             if target == NONE:
                 break
             legs[entrance, state] = (entrance, target, policy)
-            elapsed += exits[target].delay + (0 if durations is None else durations[target])
+            elapsed += exits[target].delay + (steps(entrance, target, policy) if steps else 0)
             entrance, state = target, int(self.goal.after(state, target))
         return list(legs.values())
+
+    def fingerprint(self) -> str:
+        """A hash of all that its choices and its verdicts depend on."""
+        goal, exits = self.goal, self.graph.exits
+        names = [[exit.name for exit in exits], [int(exit.delay) for exit in exits], self.policies]
+        digest = hashlib.sha256(json.dumps([goal.spec, goal.deadline, goal.initial, *names]).encode())
+        for array in (goal.table, goal.letter, *self.rules):
+            digest.update(array.astype("<i8").tobytes())
+        return digest.hexdigest()
 
     def to_json(self) -> str:
         """The plan by name, with the graph and the goal's automaton: all that a controller needs but the policies."""

@@ -1,6 +1,6 @@
 """What verification, prediction and certification report, as plain data. Rooms and exits go by name."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ class LegFigures:
 
 @dataclass(frozen=True)
 class Cost:
-    """The probability of success that the plan would gain, to first order, if this leg never went wrong."""
+    """The probability that an episode of the plan is lost on this leg."""
 
     leg: Leg
     loss: float
@@ -161,7 +161,7 @@ class Measured:
     timeouts: int
     """Episodes ended by a room's step limit, by the deadline, or by a plan that went round in circles."""
     collisions: int
-    """Episodes with any hit, fatal or not."""
+    """Episodes with any hit, fatal or not, and those cut short as they went round in circles."""
     steps: int
     compliant: int | None = None
     """Successes with no rule of conduct broken; None in a world without rules."""
@@ -169,6 +169,8 @@ class Measured:
     """For each rule, the episodes that broke it."""
     legs: tuple[LegFigures, ...] = ()
     failures: tuple[Failures, ...] = ()
+    examples: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    """For each way of ending, such as "success" or "hit", the seeds of the first few episodes that did."""
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,6 @@ class SamplingSettings(Settings):
     """Episodes that run side by side in one simulator."""
     chunk: int = Field(1000, ge=1, le=10**6)
     """Episodes in one task for a worker. Results depend on it, and not on the number of workers."""
-    discount: float = Field(0.99, gt=0, lt=1)
-    """The discount of every reported value."""
 
 
 class VerifySettings(Settings):
@@ -36,6 +34,8 @@ class VerifySettings(Settings):
 
 class PlannerSettings(Settings):
     objective: Literal["probability", "value"] = "probability"
+    discount: float = Field(0.99, gt=0, lt=1)
+    """The discount of every reported value."""
     haste: float = Field(1e-5, ge=1e-8, le=0.01)
     """The share of its probability that a plan gives up to arrive one step sooner."""
     rounds: int = Field(10, ge=0, le=1000)

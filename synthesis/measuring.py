@@ -1,0 +1,71 @@
+"""Adding up what a controller did, chunk by chunk, in memory that does not grow with the episodes."""
+
+import numpy as np
+
+from synthesis.crossings import Ending, Sample
+from synthesis.legs import Legs
+from synthesis.results import Failures, LegFigures, Measured
+
+EXAMPLES = 5
+
+
+class Measurement:
+    def __init__(self, legs: Legs, discount: float, rules: tuple[str, ...] | None) -> None:
+        self.legs, self.discount, self.rules = legs, discount, rules
+        self.rooms = np.array([exit.to for exit in legs.graph.exits])
+        self.endings = np.zeros((len(legs.graph.rooms), len(Ending)), np.int64)
+        self.crossings, self.arrivals, self.values = np.zeros((3, len(legs)))
+        self.violations = np.zeros(len(rules or ()), np.int64)
+        self.examples: dict[str, tuple[int, ...]] = {}
+        self.value = 0.0
+        self.collisions = self.compliant = self.steps = 0
+
+    def add(self, seeds: np.ndarray, sample: Sample) -> None:
+        episodes, crossings = sample.episodes, sample.crossings
+        success = episodes.ending == Ending.SUCCESS
+        self.value += float((self.discount ** episodes.elapsed[success]).sum())
+        # An episode that was cut short would have gone on, and might have been hit.
+        self.collisions += int(((episodes.hits > 0) | (episodes.ending == Ending.CUT)).sum())
+        self.compliant += int((success & (episodes.broken == 0)).sum())
+        self.violations += (episodes.broken[:, None] >> np.arange(len(self.violations)) & 1).sum(axis=0)
+        self.steps += sample.steps
+        entrance, last = episodes.start.copy(), np.diff(crossings.episode, append=-1) != 0
+        entrance[crossings.episode[last]] = crossings.entrance[last]
+        np.add.at(self.endings, (self.rooms[entrance], episodes.ending), 1)
+        leg, arrived = self.legs.taken(crossings), crossings.exit == crossings.target
+        np.add.at(self.crossings, leg, 1.0)
+        np.add.at(self.arrivals, leg[arrived], 1.0)
+        np.add.at(self.values, leg[arrived], self.discount ** crossings.steps[arrived])
+        for ending in np.unique(episodes.ending):
+            name, found = Ending(ending).name.lower(), seeds[episodes.ending == ending][:EXAMPLES].tolist()
+            self.examples[name] = (*self.examples.get(name, ()), *found)[:EXAMPLES]
+
+    def result(self) -> Measured:
+        totals = self.endings.sum(axis=0).tolist()
+        episodes = sum(totals)
+        legs = tuple(
+            LegFigures(
+                self.legs.named(leg), float(self.arrivals[leg] / count), float(self.values[leg] / count), int(count)
+            )
+            for leg, count in enumerate(self.crossings.tolist())
+            if count
+        )
+        failures = tuple(
+            Failures(room.name, row[Ending.HIT], row[Ending.TIMEOUT], sum(row[Ending.LATE :]))
+            for room, row in zip(self.legs.graph.rooms, self.endings.tolist(), strict=True)
+            if sum(row) > row[Ending.SUCCESS]
+        )
+        return Measured(
+            probability=totals[Ending.SUCCESS] / episodes,
+            value=self.value / episodes,
+            episodes=episodes,
+            successes=totals[Ending.SUCCESS],
+            timeouts=totals[Ending.TIMEOUT] + totals[Ending.LATE] + totals[Ending.CUT],
+            collisions=self.collisions,
+            steps=self.steps,
+            compliant=None if self.rules is None else self.compliant,
+            violations=None if self.rules is None else dict(zip(self.rules, self.violations.tolist(), strict=True)),
+            legs=legs,
+            failures=failures,
+            examples=self.examples,
+        )

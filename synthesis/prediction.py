@@ -1,0 +1,126 @@
+"""What the stitched latent models say about a frozen plan."""
+
+import math
+from collections import Counter
+from concurrent.futures import Executor
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
+
+from latent.policies import Policies
+from rooms.graph import RoomGraph
+from rooms.protocol import World
+from rooms.seeds import Purpose, episode_seeds
+from synthesis import storm
+from synthesis.crossings import Sample, select, stack
+from synthesis.estimates import Estimates
+from synthesis.legs import Legs
+from synthesis.pac import lifted_bound
+from synthesis.plan import Plan
+from synthesis.results import Cost, LegFigures, Pac, Predicted
+from synthesis.rollouts import Watch, run_episodes
+from synthesis.search import Search, affordable
+from synthesis.settings import PlannerSettings, SynthesisSettings
+from synthesis.stitching import BEGIN, Stitched, stitch
+from synthesis.survey import Survey
+
+HELD_OUT = 8
+"""One more episode in this many is held out, for the PAC bound."""
+MAX_COSTS = 1000
+_NO_COST = 1e-9
+
+
+def predict(
+    world: World,
+    policies: Policies,
+    search: Search,
+    settings: SynthesisSettings,
+    *,
+    seed: int,
+    survey: Survey | None = None,
+    executor: Executor | None = None,
+    watch: Watch | None = None,
+) -> tuple[Predicted, Pac, Survey]:
+    """Refit the latent chains to fresh episodes of the plan, and stitch them.
+
+    Legs that those episodes never take keep the search's estimates, and their chains in verification's `survey`.
+    """
+    plan, planner, legs = search.plan, settings.planner, Legs.of(world.graph, policies)
+    episodes = affordable(planner.predict_episodes, legs, search.estimates, plan, planner)
+
+    def sample(count: int, stream: int, watch: Watch | None) -> Sample:
+        seeds = episode_seeds(seed, Purpose.PREDICT, count, stream=stream)
+        return run_episodes(
+            world, policies, plan, seeds, settings.sampling, traces=True, executor=executor, watch=watch
+        )
+
+    fitted, held_out = sample(episodes, 0, watch), sample(math.ceil(episodes / HELD_OUT), 1, None)
+    assert fitted.traces is not None
+    fresh = Survey.fit(legs, fitted.crossings, fitted.traces, planner.discount)
+    pac = lifted_bound(legs, fresh.chains, held_out, planner.discount, settings.certificate.confidence)
+    others = select(search.estimates, fresh.crossings[search.estimates.leg] == 0)
+    estimates = stack([fresh.estimates, others]).merged()
+    predicted = evaluate(plan, legs, estimates, planner, fresh.crossings)
+    whole = replace(fresh.over(survey) if survey else fresh, estimates=estimates)
+    return replace(predicted, steps=fitted.steps + held_out.steps), pac, whole
+
+
+def evaluate(
+    plan: Plan, legs: Legs, estimates: Estimates, settings: PlannerSettings, crossings: np.ndarray | None = None
+) -> Predicted:
+    """The plan's figures, from its own chain. `crossings` says how many each leg's estimates rest on."""
+    stitched = stitch(legs, estimates, plan.goal, settings)
+    chain = stitched.follow(plan)
+    probability, value, optimum = (
+        float(storm.reach(model)[BEGIN])
+        for model in (
+            chain.model(chain.transitions.chance),
+            chain.model(chain.transitions.value),
+            stitched.model(stitched.transitions.chance),
+        )
+    )
+    chances, values = estimates.on_target(legs)
+    durations = estimates.durations(legs)
+    timed = plan.goal.deadline is not None
+    route = legs.along(plan.route(steps=(lambda *leg: durations[legs.along([leg])[0]]) if timed else None))
+    figures = tuple(
+        LegFigures(
+            legs.named(leg), float(chances[leg]), float(values[leg]), 0 if crossings is None else int(crossings[leg])
+        )
+        for leg in route
+    )
+    losses = _losses(chain)
+    dearest = np.argsort(-losses, kind="stable")[: min(MAX_COSTS, (losses > _NO_COST).sum())]
+    costs = tuple(Cost(legs.named(leg), float(losses[leg])) for leg in dearest)
+    rooms: Counter[str] = Counter()
+    for cost in costs:
+        rooms.update({cost.leg.room: cost.loss})
+    weakest = rooms.most_common(1)[0][0] if rooms else None
+    return Predicted(probability, value, max(optimum, probability), figures, costs, weakest)
+
+
+def focus(predicted: Predicted, graph: RoomGraph) -> dict[tuple[int, int], float]:
+    """Weights over entrances and targets, adding up to 1, for training where the plan loses most.
+
+    If it loses nowhere, they are even along its route.
+    """
+    numbers = {exit.name: index for index, exit in enumerate(graph.exits)}
+    costs = predicted.costs or [Cost(figures.leg, 1.0) for figures in predicted.route]
+    total = sum(cost.loss for cost in costs)
+    weights: dict[tuple[int, int], float] = {}
+    for cost in costs:
+        key = (numbers[cost.leg.entrance], numbers[cost.leg.target])
+        weights[key] = weights.get(key, 0) + cost.loss / total
+    return weights
+
+
+def _losses(chain: Stitched) -> np.ndarray:
+    """For each leg, the expected crossings of it times the chance that one loses the episode."""
+    model = chain.model(chain.transitions.chance)
+    # The slight leak keeps the visits finite in a plan that goes round for ever.
+    flow = sparse.eye_array(model.size) - model.matrix.T * (1 - 1e-12)
+    visits = np.atleast_1d(spsolve(flow.tocsc(), np.eye(1, model.size, BEGIN)[0]))
+    lost = 1 - model.matrix.sum(axis=1) - model.win
+    return np.bincount(chain.leg[1:], (visits * np.where(lost > _NO_COST, lost, 0))[1:], len(chain.legs))
