@@ -9,11 +9,10 @@ from rooms.errors import InputError
 from rooms.protocol import Ruled, World
 from rooms.seeds import Purpose, episode_seeds
 from synthesis.intervals import attempt_delta, lower_bound, upper_bound
-from synthesis.legs import Legs
-from synthesis.measuring import Measurement
+from synthesis.measuring import measure
 from synthesis.plan import Plan
 from synthesis.results import Certificate, Measured
-from synthesis.rollouts import Chunk, Watch, patience, run_chunks
+from synthesis.rollouts import Watch
 from synthesis.settings import MAX_EPISODES, CertificateSettings, SynthesisSettings
 
 ASSUMPTIONS = (
@@ -42,16 +41,11 @@ def certify(
 
     With `trips` above 1, that many certificates share the attempt's error budget and so hold together.
     """
-    rules = world.rule_names if isinstance(world, Ruled) else None
     delta = attempt_delta(settings.certificate.confidence, attempt) / trips
-    each = delta / (2 if rules is None else 3)
+    each = delta / (3 if isinstance(world, Ruled) else 2)
     episodes = episodes_needed(settings.certificate, each)
     seeds = episode_seeds(seed, Purpose.CERTIFY, episodes, stream=attempt)
-    chunks = Chunk(world, policies, plan, seeds, settings.sampling.slots, patience(plan)).cut(settings.sampling.chunk)
-    measurement = Measurement(Legs.of(world.graph, policies), settings.planner.discount, rules)
-    for chunk, sample in zip(chunks, run_chunks(chunks, executor, watch), strict=True):
-        measurement.add(chunk.seeds, sample)
-    measured = measurement.result()
+    measured = measure(world, policies, plan, seeds, settings, executor=executor, watch=watch)
     certificate = Certificate(
         probability=float(lower_bound(measured.successes, episodes, each)),
         collision=float(upper_bound(measured.collisions, episodes, each)),
@@ -63,6 +57,7 @@ def certify(
         world=world.fingerprint(),
         assumptions=ASSUMPTIONS,
         compliant=None if measured.compliant is None else float(lower_bound(measured.compliant, episodes, each)),
+        steps=measured.steps,
     )
     return certificate, measured
 

@@ -36,7 +36,7 @@ class Estimates(NamedTuple):
     def on_target(self, legs: Legs) -> tuple[np.ndarray, np.ndarray]:
         """For each leg, the chance of reaching its target, and the discounted one."""
         rows = select(self, self.exit == legs.target[self.leg])
-        return np.bincount(rows.leg, rows.chance, len(legs)), np.bincount(rows.leg, rows.value, len(legs))
+        return np.bincount(rows.leg, rows.chance, len(legs)).clip(0, 1), np.bincount(rows.leg, rows.value, len(legs))
 
     def durations(self, legs: Legs) -> np.ndarray:
         """For each leg, the mean steps of the crossings that pass an exit; 0 if none does."""

@@ -1,15 +1,43 @@
 """Adding up what a controller did, chunk by chunk, in memory that does not grow with the episodes."""
 
+from concurrent.futures import Executor
+
 import numpy as np
 
+from latent.policies import Policies
+from rooms.protocol import Ruled, World
 from synthesis.crossings import Ending, Sample
 from synthesis.legs import Legs
+from synthesis.plan import Plan
 from synthesis.results import Failures, LegFigures, Measured
+from synthesis.rollouts import Chunk, Watch, patience, run_chunks
+from synthesis.settings import SynthesisSettings
 
-EXAMPLES = 5
+EXAMPLES = 200
+"""The most seeds that are kept for each way of failing."""
+SUCCESSFUL_EXAMPLES = 3
 
 
-class Measurement:
+def measure(
+    world: World,
+    policies: Policies,
+    plan: Plan,
+    seeds: np.ndarray,
+    settings: SynthesisSettings,
+    *,
+    executor: Executor | None = None,
+    watch: Watch | None = None,
+) -> Measured:
+    """Run the episode of every seed to its end."""
+    chunks = Chunk(world, policies, plan, seeds, settings.sampling.slots, patience(plan)).cut(settings.sampling.chunk)
+    rules = world.rule_names if isinstance(world, Ruled) else None
+    measurement = _Measurement(Legs.of(world.graph, policies), settings.planner.discount, rules)
+    for chunk, sample in zip(chunks, run_chunks(chunks, executor, watch), strict=True):
+        measurement.add(chunk.seeds, sample)
+    return measurement.result()
+
+
+class _Measurement:
     def __init__(self, legs: Legs, discount: float, rules: tuple[str, ...] | None) -> None:
         self.legs, self.discount, self.rules = legs, discount, rules
         self.rooms = np.array([exit.to for exit in legs.graph.exits])
@@ -37,8 +65,9 @@ class Measurement:
         np.add.at(self.arrivals, leg[arrived], 1.0)
         np.add.at(self.values, leg[arrived], self.discount ** crossings.steps[arrived])
         for ending in np.unique(episodes.ending):
-            name, found = Ending(ending).name.lower(), seeds[episodes.ending == ending][:EXAMPLES].tolist()
-            self.examples[name] = (*self.examples.get(name, ()), *found)[:EXAMPLES]
+            most = SUCCESSFUL_EXAMPLES if ending == Ending.SUCCESS else EXAMPLES
+            name, found = Ending(ending).name.lower(), seeds[episodes.ending == ending][:most].tolist()
+            self.examples[name] = (*self.examples.get(name, ()), *found)[:most]
 
     def result(self) -> Measured:
         totals = self.endings.sum(axis=0).tolist()

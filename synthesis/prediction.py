@@ -85,12 +85,11 @@ def evaluate(
     durations = estimates.durations(legs)
     timed = plan.goal.deadline is not None
     route = legs.along(plan.route(steps=(lambda *leg: durations[legs.along([leg])[0]]) if timed else None))
-    figures = tuple(
-        LegFigures(
-            legs.named(leg), float(chances[leg]), float(values[leg]), 0 if crossings is None else int(crossings[leg])
-        )
-        for leg in route
-    )
+    counts = np.zeros(len(legs)) if crossings is None else crossings
+
+    def figures(some: np.ndarray) -> tuple[LegFigures, ...]:
+        return tuple(LegFigures(legs.named(n), float(chances[n]), float(values[n]), int(counts[n])) for n in some)
+
     losses = _losses(chain)
     dearest = np.argsort(-losses, kind="stable")[: min(MAX_COSTS, (losses > _NO_COST).sum())]
     costs = tuple(Cost(legs.named(leg), float(losses[leg])) for leg in dearest)
@@ -98,7 +97,8 @@ def evaluate(
     for cost in costs:
         rooms.update({cost.leg.room: cost.loss})
     weakest = rooms.most_common(1)[0][0] if rooms else None
-    return Predicted(probability, value, max(optimum, probability), figures, costs, weakest)
+    taken = figures(np.unique(chain.leg[1:]))
+    return Predicted(probability, value, max(optimum, probability), figures(route), costs, weakest, taken)
 
 
 def focus(predicted: Predicted, graph: RoomGraph) -> dict[tuple[int, int], float]:

@@ -121,6 +121,8 @@ class Predicted:
     """Dearest first."""
     weakest: str | None
     """The room that costs the plan most; None if no room costs anything."""
+    legs: tuple[LegFigures, ...] = ()
+    """Every leg that the plan is predicted to take at all."""
     steps: int = 0
 
 
@@ -170,7 +172,7 @@ class Measured:
     legs: tuple[LegFigures, ...] = ()
     failures: tuple[Failures, ...] = ()
     examples: dict[str, tuple[int, ...]] = field(default_factory=dict)
-    """For each way of ending, such as "success" or "hit", the seeds of the first few episodes that did."""
+    """For each way of ending, such as "success" or "hit", the seeds of the first episodes that ended so."""
 
 
 @dataclass(frozen=True)
@@ -193,3 +195,5 @@ class Certificate:
     assumptions: tuple[str, ...]
     compliant: float | None = None
     """A lower bound on the chance of success with no rule of conduct broken."""
+    steps: int = 0
+    """Simulator steps that were sampled for it."""

@@ -1,27 +1,87 @@
-"""A guide with no goal, which takes the policies through every room."""
+"""Sampling every leg of a map by random walks of the running policies, within a budget."""
 
+import math
+from concurrent.futures import Executor
+from contextlib import closing
+
+import networkx as nx
 import numpy as np
 
-from rooms.protocol import NONE
-from synthesis.goals import ACCEPTED, VIOLATED, Goal
+from latent.policies import Policies
+from rooms.errors import InputError
+from rooms.graph import OUTSIDE
+from rooms.protocol import Enterable, World
+from rooms.seeds import Purpose, episode_seeds
+from synthesis.crossings import Sample, join
 from synthesis.legs import Legs
+from synthesis.roamer import Roamer
+from synthesis.rollouts import Watch, run_episodes
+from synthesis.settings import SynthesisSettings
+
+SHORT_WALK = 4
+"""Crossings in an episode that can begin anywhere. After the first, it meets what follows an agent through doors."""
+LONGEST_WALK = 200
+CROSSINGS_PER_ORIGIN = 100
+"""Where the budget does not cover the map, walks begin at fewer entrances, so that some legs are sampled well."""
 
 
-class Roamer:
-    """At each entrance it draws one of the legs from there, each as likely as the others."""
+def roam(
+    world: World,
+    policies: Policies,
+    legs: Legs,
+    settings: SynthesisSettings,
+    *,
+    seed: int,
+    executor: Executor | None = None,
+    watch: Watch | None = None,
+) -> tuple[Sample, Sample]:
+    """A sample to fit to, and a held-out one of as many episodes, both with traces."""
+    if not len(legs):
+        raise InputError("none of the policies serves an exit of this map")
+    wanted = math.ceil(min(settings.verify.per_leg * len(legs), settings.verify.crossings) / 2)
+    with closing(world.simulator(1)) as simulator:
+        anywhere = isinstance(simulator, Enterable)
+    walk = SHORT_WALK if anywhere else min(SHORT_WALK * len(legs.graph.rooms), LONGEST_WALK)
+    random = np.random.default_rng([seed, Purpose.VERIFY])
+    origins = _origins(legs, math.ceil(wanted / CROSSINGS_PER_ORIGIN), random)
 
-    def __init__(self, legs: Legs, seed: int = 0) -> None:
-        self.legs, self.graph, self.policies = legs, legs.graph, legs.policies
-        table = np.array([[ACCEPTED], [VIOLATED], [2]])
-        self.goal = Goal("roam", None, ("true", "false", "roam"), 2, table, np.zeros(len(legs.graph.exits), np.int64))
-        self._targets, self._members = np.append(legs.target, NONE), np.append(legs.policy, NONE)
-        self._random = np.random.default_rng(seed)
+    def sample(episodes: int, stream: int, percent: tuple[int, int]) -> Sample:
+        def relay(done: int, total: int) -> None:
+            if watch:
+                watch(percent[0] + (percent[1] - percent[0]) * done // total, 100)
 
-    def reseeded(self, seed: int) -> "Roamer":
-        return Roamer(self.legs, seed)
+        return run_episodes(
+            world,
+            policies,
+            Roamer(legs),
+            episode_seeds(seed, Purpose.VERIFY, episodes, stream=stream),
+            settings.sampling,
+            entrances=random.choice(len(origins), episodes, p=origins) if anywhere else None,
+            traces=True,
+            crossings=walk,
+            executor=executor,
+            watch=relay,
+        )
 
-    def choose(self, entrances: np.ndarray, states: np.ndarray, elapsed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        first = self.legs.first[entrances]
-        count = self.legs.first[entrances + 1] - first
-        legs = np.where(count > 0, first + self._random.integers(np.maximum(count, 1)), -1)
-        return self._targets[legs], self._members[legs]
+    episodes = math.ceil(wanted / walk)
+    fitting = sample(episodes, 0, (0, 40))
+    # Walks that failed early left the sample short.
+    taken = max(len(fitting.crossings.steps), episodes)
+    if taken < 0.9 * wanted:
+        fitting = join([fitting, sample(math.ceil(episodes * (wanted - taken) / taken), 1, (40, 50))])
+    return fitting, sample(len(fitting.episodes.start), 2, (50, 100))
+
+
+def _origins(legs: Legs, most: int, random: np.random.Generator) -> np.ndarray:
+    """The chance of beginning a walk at each exit: the starts, and up to `most` others that they lead to."""
+    graph = legs.graph
+    reached = nx.descendants(graph.network(), OUTSIDE)
+    choices = np.diff(legs.first)
+    doors = random.permutation([index for index, exit in enumerate(graph.exits) if exit.room in reached]).astype(int)
+    doors, starts = doors[choices[doors] > 0][:most], list(graph.starts)
+    weights = np.zeros(len(graph.exits))
+    # No walk passes a start on its way, so starts get all their crossings here.
+    weights[doors], weights[starts] = choices[doors], SHORT_WALK * choices[starts]
+    if not weights.any():
+        raise InputError("none of the policies serves an exit that can be reached from the start")
+    return weights / weights.sum()

@@ -17,7 +17,7 @@ from synthesis.controller import Controller, Guide
 from synthesis.crossings import Crossings, Ending, Episodes, Sample, Traces, join, select, stack
 from synthesis.legs import Legs
 from synthesis.plan import Plan
-from synthesis.roaming import Roamer
+from synthesis.roamer import Roamer
 from synthesis.settings import SamplingSettings
 
 Watch = Callable[[int, int], None]

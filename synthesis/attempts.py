@@ -1,0 +1,55 @@
+"""Latent traces cut into attempts, each of which runs until a label: the target, a lost life or another exit."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from latent.protocol import Label
+from rooms.protocol import NONE
+from synthesis.crossings import Sample, offsets, spread
+
+
+class Steps(NamedTuple):
+    """One entry for each step of a sample, in the order of its traces."""
+
+    crossing: np.ndarray
+    code: np.ndarray
+    action: np.ndarray
+    label: np.ndarray
+    """The `Label` that the step ended in, or `NONE` where the next entry follows from it."""
+    outcome: np.ndarray
+    """The label that its attempt ends in."""
+    left: np.ndarray
+    """The steps until then, this one included."""
+    stuck: np.ndarray
+    """Whether its attempt ends by the step limit."""
+
+    @classmethod
+    def of(cls, sample: Sample) -> "Steps":
+        crossings, traces = sample.crossings, sample.traces
+        assert traces is not None
+        label = np.full(len(traces.code), NONE, np.int8)
+        label[offsets(crossings.steps)[1:] - 1] = np.where(crossings.exit == crossings.target, Label.GOAL, Label.RESET)
+        label[traces.hit | traces.timeout] = Label.BAD
+        ends = np.flatnonzero(label != NONE)
+        end = np.repeat(ends, np.diff(ends, prepend=-1))
+        left = end - np.arange(len(end)) + 1
+        return cls(spread(crossings.steps)[0], traces.code, traces.action, label, label[end], left, traces.timeout[end])
+
+    def values(self, discount: float) -> np.ndarray:
+        """What each step's attempt came to from there on."""
+        return np.where(self.outcome == Label.GOAL, discount**self.left, 0)
+
+
+def commonest_loop(codes: np.ndarray, following: np.ndarray) -> tuple[int, ...]:
+    """The cycle that the likeliest transitions lead into from the commonest code, given steps from code to code."""
+    path: list[int] = []
+    successors = codes
+    while len(successors):
+        values, counts = np.unique(successors, return_counts=True)
+        code = int(values[counts.argmax()])
+        if code in path:
+            return tuple(path[path.index(code) :])
+        path.append(code)
+        successors = following[codes == code]
+    return ()
