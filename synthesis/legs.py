@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from latent.policies import Policies, group_of
+from latent.policies import Policies
 from rooms.graph import RoomGraph
 from synthesis.crossings import Crossings, locate
 from synthesis.results import Leg
@@ -25,15 +25,8 @@ class Legs:
     @classmethod
     def of(cls, graph: RoomGraph, policies: Policies) -> "Legs":
         names = tuple(sorted(policies.members))
-        groups: dict[str, list[int]] = {}
-        for index, name in enumerate(names):
-            groups.setdefault(policies.groups[name], []).append(index)
-        serving = [
-            sorted(
-                index for sharing in ("all", "direction", "exit") for index in groups.get(group_of(exit, sharing), ())
-            )
-            for exit in graph.exits
-        ]
+        number = {name: index for index, name in enumerate(names)}
+        serving = [sorted(number[name] for name in policies.serving(exit)) for exit in graph.exits]
         rows = (
             (entrance, target, policy)
             for entrance in range(len(graph.exits))
