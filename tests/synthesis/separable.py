@@ -1,0 +1,38 @@
+"""Tabular worlds that declare their rooms independent, and short ways to plan and certify in them."""
+
+from dataclasses import dataclass
+
+from rooms.protocol import Kind
+from synthesis.compositional.certificate import certify
+from synthesis.compositional.settings import CompositionalSettings
+from synthesis.goals import compile_goal
+from synthesis.planner import best_plan
+from synthesis.settings import SynthesisSettings
+from tests.synthesis.tabular import TabularWorld, exact_estimates
+
+
+@dataclass(frozen=True)
+class SeparableWorld(TabularWorld):
+    """Every room is a kind of its own."""
+
+    def dependence(self):
+        return None
+
+    def kind(self, room):
+        exits = list(enumerate(self.graph.exits))
+        entrances = {index: exit.name for index, exit in exits if exit.to == room}
+        return Kind(f"room {room}", entrances, {index: exit.name for index, exit in exits if exit.room == room})
+
+
+def separable(world):
+    return SeparableWorld(world.graph, world.entry, world.chances, world.lives)
+
+
+def ideal_plan(world, policies, spec="F goal", deadline=None):
+    goal = compile_goal(spec, world.graph, deadline)
+    return best_plan(*exact_estimates(world, policies), goal, SynthesisSettings().planner)
+
+
+def certified(world, policies, plan, store=None, *, seed=0, attempt=1, frugal=False, certificate=None, **budget):
+    settings, budget = SynthesisSettings(certificate=certificate or {}), CompositionalSettings(**{"stock": 0, **budget})
+    return certify(world, policies, plan, store, settings, budget, seed=seed, attempt=attempt, frugal=frugal)
