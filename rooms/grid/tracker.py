@@ -34,9 +34,9 @@ def footprint(row: float, column: float, heading: float, length: float, width: f
     reach = math.ceil(math.hypot(length, width) / 2 + radius) + 1
     cells = np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, -1).T + (round(row), round(column))
     rows, columns = (cells - (row, column)).T
-    along = np.abs(rows * math.sin(heading) + columns * math.cos(heading)) - length / 2
-    across = np.abs(rows * math.cos(heading) - columns * math.sin(heading)) - width / 2
-    # The robot fills at least its cell, so that no obstacle is too thin to cover one.
+    # However small the vehicle and the robot, they are a cell across, so that no obstacle slips between cells.
+    along = np.abs(rows * math.sin(heading) + columns * math.cos(heading)) - max(length, 1) / 2
+    across = np.abs(rows * math.cos(heading) - columns * math.sin(heading)) - max(width, 1) / 2
     return cells[np.hypot(along.clip(0), across.clip(0)) < max(radius, 0.5) - 1e-9]
 
 

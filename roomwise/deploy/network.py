@@ -61,7 +61,7 @@ def to_onnx(policies: Sequence[LatentPolicy], shielded: bool) -> tuple[bytes, Ma
     session = onnxruntime.InferenceSession(file.getvalue(), providers=["CPUExecutionProvider"])
     used = {part.name: example[part.name] for part in session.get_inputs()}
     (actions,) = session.run(["actions"], used)
-    if np.mean(actions.T == [policy.decide(example).actions for policy in policies]) < AGREEMENT:
+    if np.equal(actions.T, [policy.decide(example).actions for policy in policies]).mean() < AGREEMENT:
         raise InputError("the ONNX model does not act as the policies do; their networks must be traceable by torch")
     return file.getvalue(), used
 

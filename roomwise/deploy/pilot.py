@@ -96,7 +96,7 @@ class Pilot:
         return tracker.move(self.act(tracker.observe(target, obstacles or {}, power), sensed), target)
 
     def act(self, observation: Mapping[str, Any], sensed: Collection[str] = ()) -> int:
-        """The world's action, for an observation made with `target`. `sensed` names the scenarios' sensors that hold."""
+        """The world's action, for an observation made with `target`. `sensed` names the sensors that hold."""
         if self.status != RUNNING or self.target is None:
             raise RuntimeError(f"no episode is running ({self.status}); call reset() with a start")
         moves = np.asarray(observation.get("moves", range(len(self.about["actions"]))))
