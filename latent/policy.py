@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from latent.inputs import pack, to_inputs
-from latent.protocol import Decision, LatentModel, Task
+from latent.protocol import Decision, Inputs, LatentModel, Task
 from rooms.protocol import ALLOWED, Observation
 
 
@@ -30,7 +30,11 @@ class LatentPolicy:
 
     @torch.inference_mode()
     def decide(self, observation: Observation) -> Decision:
-        inputs = to_inputs(pack(observation, self.task.space))
+        codes, actions = self.choose(to_inputs(pack(observation, self.task.space)))
+        return Decision(codes.numpy(), actions.numpy())
+
+    def choose(self, inputs: Inputs) -> tuple[torch.Tensor, torch.Tensor]:
+        """Codes and actions. Exports trace this."""
         features, scores = self.actor(inputs)
         codes = self.model.encode(features, scores)
         actions = self.model.table()[codes]
@@ -38,7 +42,7 @@ class LatentPolicy:
             allowed = inputs[ALLOWED]
             best = scores.masked_fill(~allowed, -torch.inf).argmax(1)
             actions = torch.where(allowed.gather(1, actions[:, None])[:, 0], actions, best)
-        return Decision(codes.numpy(), actions.numpy())
+        return codes, actions
 
     @torch.inference_mode()
     def predict(self, codes: np.ndarray) -> np.ndarray | None:
