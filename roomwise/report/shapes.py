@@ -11,8 +11,8 @@ import numpy as np
 from rooms.graph import OUTSIDE
 from roomwise.report.scene import Scene
 
-INK, PAPER, PLAN, FAILURE = "#1c2430", "#ffffff", "#1d5fc4", "#c21f30"
-_SIDE_PLAN, _DOOR, _PASSAGE, _PLACE = "#8fadd9", "#d9982b", "#c5cbd4", "#13693c"
+INK, PAPER, PLAN, FAILURE, TIMEOUT = "#1c2430", "#ffffff", "#1d5fc4", "#c21f30", "#6b3fa0"
+SIDE_PLAN, _DOOR, _PASSAGE, _PLACE = "#8fadd9", "#d9982b", "#c5cbd4", "#13693c"
 _MOST_LABELS = 300
 
 
@@ -50,6 +50,10 @@ def discs(points: Iterable[np.ndarray], colour: str, width: float, least: float 
     return Lines([np.array([point]) for point in points], colour, width, least)
 
 
+def letter_size(scene: Scene) -> float:
+    return min(0.11 * scene.span, max(scene.view.width, scene.view.height) / 45)
+
+
 def room_shapes(scene: Scene, colours: np.ndarray) -> list[Shape]:
     """What the ground does not show: rooms as discs of their `colours`, and the ways between them."""
     shapes: list[Shape] = []
@@ -71,7 +75,7 @@ def door_marks(scene: Scene) -> Shape:
 
 def room_labels(scene: Scene, texts: dict[int, str], lift: float = 0.0) -> list[Shape]:
     """Each text at its room's centre, or `lift` spans above it."""
-    size = min(0.11 * scene.span, max(scene.view.width, scene.view.height) / 45)
+    size = letter_size(scene)
     return [Text(scene.rooms[room] - (lift * scene.span, 0), _short(text), size) for room, text in texts.items()]
 
 
@@ -83,7 +87,7 @@ def landmarks(scene: Scene) -> list[Shape]:
             names.setdefault(tuple(scene.exits[index].tolist()), set()).update(found)
     shapes: list[Shape] = []
     top, left, height, width = scene.view
-    size = min(0.11 * scene.span, max(width, height) / 45)
+    size = letter_size(scene)
     for (row, column), found in sorted(names.items(), key=lambda item: "goal" not in item[1])[:_MOST_LABELS]:
         colour, text = PLAN if "start" in found else _PLACE, _short(", ".join(sorted(found)))
         here = [np.array([row, column])]
@@ -99,7 +103,7 @@ def landmarks(scene: Scene) -> list[Shape]:
 
 def plan_arrows(scene: Scene, legs: Iterable[tuple[int, int]], main: bool) -> list[Shape]:
     """An arrow from entrance to target for each leg. It bends toward the room's centre and is no path."""
-    colour, width = (PLAN, 0.028) if main else (_SIDE_PLAN, 0.016)
+    colour, width = (PLAN, 0.028) if main else (SIDE_PLAN, 0.016)
     width *= min(scene.span, max(scene.view.width, scene.view.height) / 4)
     strokes, heads = [], []
     for entrance, target in dict.fromkeys(legs):

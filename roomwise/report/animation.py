@@ -1,0 +1,166 @@
+"""An episode as a GIF."""
+
+import io
+from collections.abc import Iterator
+from functools import cache
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from rooms.errors import InputError
+from rooms.seeds import Purpose, episode_seeds
+from roomwise.folder import refuse_existing, replace
+from roomwise.report import playback, shapes
+from roomwise.report.footage import certified_plan, footage_of
+from roomwise.report.playback import Moment
+from roomwise.report.raster import draw_shapes, encode, font, paint
+from roomwise.report.recording import Replay, record
+from roomwise.report.risk import Risks, assess
+from roomwise.report.scene import Scene, View
+from roomwise.report.sprites import look
+from roomwise.runs import Run, opened
+from synthesis.crossings import Ending
+
+_WIDTH, _CAPTION_HEIGHT = 520, 28
+_STEP_MS, _LAST_MS = 80, 1500
+_TRAIL = "#7fa6e0"
+_MOST_FRAMES = 600
+
+
+def play(
+    folder: str | Path | Run,
+    out: str | Path | None = None,
+    *,
+    failed: bool = False,
+    seed: int | None = None,
+    force: bool = False,
+    code: list[str | Path] | None = None,
+) -> Path:
+    """Write a GIF of one of the certificate's successful or `failed` episodes, or of a new one from `seed`."""
+    run = opened(folder, code)
+    path = run.path / ("failure.gif" if failed else "episode.gif") if out is None else Path(out)
+    if path.suffix.lower() != ".gif":
+        raise InputError("the animation is a GIF, so its name must end in .gif", path)
+    if seed is not None and (failed or seed < 0):
+        raise InputError("--seed plays a new episode, however it ends: give a number from 0 up, and no --failed")
+    refuse_existing(path, force or out is None)
+    if stale := run.stale():
+        raise InputError(f"the run is stale ({'; '.join(stale)}), so its episodes cannot be shown", run.path)
+    outcome, plan = run.outcome, certified_plan(run)
+    if outcome is None or plan is None:
+        raise run.lacks("certificate")
+    risks = assess(plan.graph, outcome)
+    footage = footage_of(run, outcome, plan, risks)
+    if footage.missing:
+        raise InputError(footage.missing)
+    if seed is None and (outcome.measured or failed):
+        replays = [replay for replay in footage.replays if (replay.ending != Ending.SUCCESS) == failed]
+        replays = replays or ([] if failed else footage.replays)
+    else:
+        seeds = episode_seeds(seed or 0, Purpose.SHOW, 1).tolist()
+        replays = record(run.world(), run.trained().policies, plan, seeds)
+    if not replays:
+        raise InputError(f"the certificate has no {'failed ' if failed else ''}episode to show", run.path)
+    replace(path, animate(footage.scene(plan.graph), risks, replays[0]))
+    return path
+
+
+def animate(scene: Scene, risks: Risks, replay: Replay) -> bytes:
+    moments = playback.moments(scene, replay)
+    stride = -(-len(moments) // _MOST_FRAMES)
+    moments = [moment for index, moment in enumerate(moments) if index % stride == 0 or moment.frame.event]
+    frames = _frames(scene, risks, moments)
+    # One palette for all frames lets the GIF store only the pixels that change.
+    first = next(frames)
+    palette = _palette(first, moments)
+    first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in chain([first], frames))
+    durations = [_STEP_MS] * len(rest) + [_LAST_MS]
+    return encode(first, "gif", save_all=True, append_images=rest, duration=durations, loop=0, optimize=False)
+
+
+def _frames(scene: Scene, risks: Risks, moments: list[Moment]) -> Iterator[Image.Image]:
+    drawing = risks.shapes(scene, arrows=False)
+    view, trail = None, []
+    for moment, before in zip(moments, [None, *moments], strict=False):
+        step = (
+            [moment.agent[1:]]
+            if before is None or before.frame.event == "hit"
+            else [before.agent[1:], moment.agent[1:]]
+        )
+        trail.append(np.array(step))
+        if (wanted := _view(scene, view, moment)) != view:
+            view, scale = wanted, _scale(scene, wanted)
+            ground, fresh = paint(scene, drawing, view, scale), trail
+        else:
+            fresh = trail[-1:]
+        draw_shapes(ground, [shapes.Lines(fresh, _TRAIL, 0, 2)], wanted, scale, 1)
+        picture = ground.copy()
+        size = max(playback.sprite_size(scene) * scale, 6)
+        for kind, row, column in moment.sprites:
+            stamp = _stamp(kind, round(size))
+            x, y = (column - wanted.left) * scale, (row - wanted.top) * scale
+            picture.paste(stamp, (round(x - stamp.width / 2), round(y - stamp.height / 2)), stamp)
+        yield _framed(picture, moment)
+
+
+def _view(scene: Scene, view: View | None, moment: Moment) -> View:
+    """The whole scene, or a part that moves only when the agent nears its edge, which keeps the GIF small."""
+    if not playback.follows(scene):
+        return scene.view
+    whole, (_, row, column) = scene.view, moment.agent
+    height, width = min(whole.height, 0.75 * playback.sight(scene)), min(whole.width, playback.sight(scene))
+    if view and abs(row - view.top - height / 2) < 0.35 * height and abs(column - view.left - width / 2) < 0.38 * width:
+        return view
+    top = whole.top + min(max(0, round(row - height / 2 - whole.top)), whole.height - height)
+    left = whole.left + min(max(0, round(column - width / 2 - whole.left)), whole.width - width)
+    return View(top, left, height, width)
+
+
+def _scale(scene: Scene, view: View) -> float:
+    scale = _WIDTH / max(view.width, view.height)
+    return round(scale) if scene.ground else scale
+
+
+@cache
+def _stamp(kind: str, size: int) -> Image.Image:
+    """A sprite with smooth edges, `size` pixels to the unit."""
+    colour, outline = look(kind)
+    large = Image.new("RGBA", (8 * size, 8 * size))
+    ImageDraw.Draw(large).polygon([(4 * size * (1 + column), 4 * size * (1 + row)) for row, column in outline], colour)
+    return large.reduce(4)
+
+
+def _framed(picture: Image.Image, moment: Moment) -> Image.Image:
+    """The picture, with the camera's beside it and the caption below."""
+    if moment.frame.camera:
+        camera = Image.open(io.BytesIO(moment.frame.camera), formats=["jpeg"])
+        camera = camera.resize((320, round(320 * camera.height / camera.width)))
+        picture.thumbnail((camera.width, camera.height), Image.Resampling.LANCZOS)
+        parts = [camera, picture]
+    else:
+        parts = [picture]
+    width, height = max(sum(part.width for part in parts), 320), max(part.height for part in parts)
+    sheet = Image.new("RGB", (width, height + _CAPTION_HEIGHT), shapes.PAPER)
+    sheet.paste(parts[0])
+    sheet.paste(parts[-1], (sum(part.width for part in parts[:-1]), 0))
+    draw, middle = ImageDraw.Draw(sheet), height + _CAPTION_HEIGHT / 2
+    harmed = moment.frame.event in ("hit", "timeout")
+    caption = " ".join(moment.caption[:80].split())
+    draw.text((6, middle), caption, shapes.FAILURE if harmed else shapes.INK, font(14), "lm")
+    draw.text((width - 6, middle), f"step {moment.frame.step}", shapes.INK, font(14), "rm")
+    return sheet
+
+
+def _palette(first: Image.Image, moments: list[Moment]) -> Image.Image:
+    """The first frame's colours, with those that come later: every sprite's and band's, and the camera's."""
+    later = [_TRAIL, shapes.FAILURE, *sorted({look(sprite.kind).colour for one in moments for sprite in one.sprites})]
+    patches = [Image.new("RGB", (1, 1), colour) for colour in later]
+    cameras = [moment.frame.camera for moment in moments[:: len(moments) // 8 + 1] if moment.frame.camera]
+    patches += [Image.open(io.BytesIO(camera), formats=["jpeg"]) for camera in cameras]
+    sheet = Image.new("RGB", (first.width + 64 * len(patches), first.height), shapes.PAPER)
+    sheet.paste(first)
+    for index, patch in enumerate(patches):
+        sheet.paste(patch.resize((64, first.height)), (first.width + 64 * index, 0))
+    return sheet.quantize(255 if cameras else 128, Image.Quantize.MAXCOVERAGE if not cameras else None)

@@ -1,0 +1,128 @@
+"""The numbers behind the page's charts and tables."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from latent.trained import Point
+from roomwise.report.risk import Risks, Taken, crossings_by_room
+from synthesis.intervals import lower_bound, upper_bound
+from synthesis.results import Failures, Measured
+
+MOST_ROWS = 60
+_MOST_FAILURE_ROWS = 12
+_MOST_POINTS, _MOST_LINES = 120, 8
+_INTERVAL = 0.95
+_TITLES = {"success": "Crossings that succeed", "error": "The learner’s error"}
+
+
+def ticks(low: float, high: float) -> list[float]:
+    """A few round numbers, from at or below `low` to at or above `high`."""
+    reach = (high - low) or abs(high) or 1.0
+    power = 10.0 ** math.floor(math.log10(reach / 4))
+    stride = next(power * factor for factor in (1, 2, 2.5, 5, 10) if power * factor * 4 >= reach * (1 - 1e-9))
+    first = math.floor(low / stride + 1e-9)
+    return [stride * index for index in range(first, max(first + 1, math.ceil(high / stride - 1e-9)) + 1)]
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    across: list[float]
+    up: list[float]
+    lines: dict[str, list[tuple[float, float]]]
+    """Each policy's points, as shares of the two axes."""
+
+
+def learning_charts(curves: Sequence[Point]) -> list[Chart]:
+    """A chart for each figure that training recorded, against steps."""
+    policies = list(dict.fromkeys(str(point["policy"]) for point in curves))[:_MOST_LINES]
+    series: dict[str, dict[str, list[tuple[float, float]]]] = defaultdict(lambda: {name: [] for name in policies})
+    for point in curves:
+        for name, value in point.items():
+            drawable = name not in ("steps", "seconds") and not isinstance(value, str) and math.isfinite(value)
+            if drawable and point["policy"] in policies:
+                series[name][str(point["policy"])].append((float(point["steps"]), float(value)))
+    return [_chart(name, lines) for name, lines in series.items()]
+
+
+def _chart(name: str, lines: dict[str, list[tuple[float, float]]]) -> Chart:
+    points = np.array([point for line in lines.values() for point in line])
+    across = ticks(0, points[:, 0].max())
+    up = ticks(0, 1) if name == "success" else ticks(min(0, points[:, 1].min()), points[:, 1].max())
+    shares = {
+        policy: [(x / across[-1], (y - up[0]) / (up[-1] - up[0])) for x, y in line[:: -(len(line) // _MOST_POINTS + 1)]]
+        for policy, line in lines.items()
+    }
+    return Chart(_TITLES.get(name, f"Latent model: {name.replace('_', ' ')}"), across, up, shares)
+
+
+class Comparison(NamedTuple):
+    """The chances that a leg's crossing misses its target."""
+
+    taken: Taken
+    predicted: float | None
+    measured: float | None
+    interval: tuple[float, float] | None
+
+
+def comparisons(risks: Risks) -> list[Comparison]:
+    """The legs in order or, where they are too many, those that go wrong most."""
+    legs = risks.legs
+    if len(legs) > MOST_ROWS:
+        legs = sorted(legs, key=_misses, reverse=True)[:MOST_ROWS]
+    rows = []
+    for taken in legs:
+        predicted = 1 - taken.predicted.probability if taken.predicted else None
+        if taken.measured and (count := taken.measured.crossings):
+            missed, tail = round(_misses(taken)), (1 - _INTERVAL) / 2
+            interval = float(lower_bound(missed, count, tail)), float(upper_bound(missed, count, tail))
+            rows.append(Comparison(taken, predicted, missed / count, interval))
+        else:
+            rows.append(Comparison(taken, predicted, None, None))
+    return rows
+
+
+def _misses(taken: Taken) -> float:
+    if taken.measured:
+        return (1 - taken.measured.probability) * taken.measured.crossings
+    return 1 - taken.predicted.probability if taken.predicted else 0
+
+
+def comparison_reach(rows: list[Comparison]) -> float:
+    """Where the rows' common axis ends. The wide intervals of seldom taken legs run off it."""
+    main = [row for row in rows if row.taken.on_route] or rows
+    highest = max((max(row.predicted or 0, row.interval[1] if row.interval else 0) for row in main), default=0)
+    return min(1, ticks(0, max(highest, 1e-4))[-1])
+
+
+class FailureRow(NamedTuple):
+    failures: Failures
+    total: int
+    room: int | None
+    """None for the row that sums the rooms left out."""
+    crossings: int
+
+
+def failure_rows(measured: Measured, risks: Risks) -> list[FailureRow]:
+    """The rooms in which most episodes failed, worst first, and then the rest as one."""
+    numbers = {room.name: index for index, room in enumerate(risks.graph.rooms)}
+    crossings = crossings_by_room(risks.legs)
+    rows = [
+        FailureRow(found, total, numbers.get(found.room), crossings[numbers.get(found.room, -1)])
+        for found in measured.failures
+        if (total := found.hit + found.timeout + found.other)
+    ]
+    rows.sort(key=lambda row: -row.total)
+    if len(rows) <= _MOST_FAILURE_ROWS + 1:
+        return rows
+    rest = rows[_MOST_FAILURE_ROWS:]
+    causes = np.sum([(row.failures.hit, row.failures.timeout, row.failures.other) for row in rest], axis=0).tolist()
+    summed = FailureRow(
+        Failures(f"{len(rest):,} other rooms", *causes), sum(causes), None, sum(r.crossings for r in rest)
+    )
+    return [*rows[:_MOST_FAILURE_ROWS], summed]

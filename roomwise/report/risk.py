@@ -1,0 +1,114 @@
+"""The legs that a plan takes, and how much risk each room holds."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from rooms.graph import RoomGraph
+from roomwise.report.scene import Scene
+from roomwise.report.shapes import Shape, landmarks, plan_arrows, room_labels, room_shapes
+from roomwise.report.wording import percent
+from roomwise.result import Outcome
+from synthesis.results import Leg, LegFigures
+
+_MOST_SIDE_ARROWS = 600
+_MOST_NAMED_ROOMS = 150
+
+
+class Band(NamedTuple):
+    limit: float
+    tint: tuple[int, int, int]
+    name: str
+
+
+BANDS = (
+    Band(0, (210, 240, 225), "none"),
+    Band(0.001, (255, 250, 200), "up to 0.1%"),
+    Band(0.01, (255, 226, 150), "up to 1%"),
+    Band(0.1, (255, 186, 140), "up to 10%"),
+    Band(1, (250, 140, 140), "over 10%"),
+)
+
+
+@dataclass(frozen=True)
+class Taken:
+    """A leg of the plan, with its room and exits as indices."""
+
+    leg: Leg
+    room: int
+    entrance: int
+    target: int
+    on_route: bool
+    predicted: LegFigures | None
+    measured: LegFigures | None
+
+
+@dataclass(frozen=True)
+class Risks:
+    graph: RoomGraph
+    legs: list[Taken]
+    """The route in order, then the others, the most crossed first."""
+    rooms: dict[int, float]
+    """The share of a room's crossings that ended the episode in failure or, where none were measured, the highest
+    predicted chance that a crossing of it misses its target. Rooms that the controller keeps out of have none."""
+
+    def colours(self) -> np.ndarray:
+        colours = np.full((len(self.graph.rooms), 3), 255, np.uint8)
+        for room, risk in self.rooms.items():
+            colours[room] = band(risk).tint
+        return colours
+
+    def shapes(self, scene: Scene, arrows: bool = True) -> list[Shape]:
+        """The rooms with their names and, with `arrows`, the plan and each room's risk."""
+        route = [(taken.entrance, taken.target) for taken in self.legs if taken.on_route]
+        others = [(taken.entrance, taken.target) for taken in self.legs if not taken.on_route]
+        shapes = room_shapes(scene, self.colours())
+        few = len(self.graph.rooms) <= _MOST_NAMED_ROOMS
+        named = range(len(self.graph.rooms)) if few else list(self.rooms)[: 2 * _MOST_SIDE_ARROWS]
+        if arrows:
+            shapes += plan_arrows(scene, others[:_MOST_SIDE_ARROWS], main=False) + plan_arrows(scene, route, main=True)
+            shapes += room_labels(
+                scene, {room: percent(self.rooms[room]) for room in named if self.rooms.get(room)}, -0.2
+            )
+        shapes += room_labels(scene, {room: self.graph.rooms[room].name for room in named}, 0.2)
+        return shapes + landmarks(scene)
+
+
+def band(risk: float) -> Band:
+    return next((found for found in BANDS if risk <= found.limit), BANDS[-1])
+
+
+def assess(graph: RoomGraph, outcome: Outcome) -> Risks:
+    exits = {exit.name: index for index, exit in enumerate(graph.exits)}
+    route = {figures.leg: figures for figures in outcome.predicted.route}
+    predicted = {figures.leg: figures for figures in outcome.predicted.legs} | route
+    seen = sorted(outcome.measured.legs if outcome.measured else (), key=lambda figures: -figures.crossings)
+    measured = {figures.leg: figures for figures in seen}
+    legs = []
+    for leg in route | (measured if outcome.measured else predicted):
+        entrance, target = exits[leg.entrance], exits[leg.target]
+        room = graph.exits[target].room
+        legs.append(Taken(leg, room, entrance, target, leg in route, predicted.get(leg), measured.get(leg)))
+    return Risks(graph, legs, _room_risks(graph, legs, outcome))
+
+
+def crossings_by_room(legs: list[Taken]) -> Counter[int]:
+    crossings: Counter[int] = Counter()
+    for taken in legs:
+        if taken.measured:
+            crossings[taken.room] += taken.measured.crossings
+    return crossings
+
+
+def _room_risks(graph: RoomGraph, legs: list[Taken], outcome: Outcome) -> dict[int, float]:
+    if outcome.measured:
+        failed = {found.room: found.hit + found.timeout + found.other for found in outcome.measured.failures}
+        crossings = +crossings_by_room(legs)
+        return {room: min(1, failed.get(graph.rooms[room].name, 0) / count) for room, count in crossings.items()}
+    risks: dict[int, float] = {}
+    for taken in legs:
+        if taken.predicted:
+            risks[taken.room] = max(risks.get(taken.room, 0.0), 1 - taken.predicted.probability)
+    return risks

@@ -1,0 +1,103 @@
+"""Figures and claims in plain words. A bound is only ever rounded toward the safe side."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal
+from typing import Literal
+
+from roomwise.result import Aim, Outcome
+from synthesis.crossings import Ending
+
+ENDINGS = {
+    Ending.SUCCESS: "Goal met",
+    Ending.HIT: "Collision",
+    Ending.TIMEOUT: "Out of steps",
+    Ending.LATE: "Deadline missed",
+    Ending.VIOLATED: "Goal violated",
+    Ending.OFF_PLAN: "Off the plan",
+    Ending.CUT: "Going in circles",
+}
+
+
+def percent(share: float, rounding: str = ROUND_HALF_EVEN) -> str:
+    """With enough digits to show how far it is from 0 and from 1."""
+    gap = min(share, 1 - share)
+    if gap <= 0:
+        return f"{share:.0%}"
+    places = min(max(1 - math.floor(math.log10(100 * gap)), 1), 6)
+    return f"{(Decimal(repr(float(share))) * 100).quantize(Decimal(10) ** -places, rounding):f}%"
+
+
+def at_least(share: float) -> str:
+    return percent(share, ROUND_FLOOR)
+
+
+def at_most(share: float) -> str:
+    return percent(share, ROUND_CEILING)
+
+
+def exactly(share: float) -> str:
+    """A share that the user chose, as they wrote it."""
+    return f"{(Decimal(repr(float(share))) * 100).normalize():f}%"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: Literal["certified", "short", "vacuous", "stale", "none"]
+    heading: str
+    claim: tuple[str, str, str]
+    """A sentence, whose middle part is stressed."""
+    more: tuple[str, ...] = ()
+    alert: str = ""
+
+
+def verdict(outcome: Outcome | None, stale: Sequence[str]) -> Verdict:
+    """What a reader may rely on."""
+    if outcome is None:
+        return Verdict("none", "No certificate", ("", "Nothing is certified", ": this run has no certificate yet."))
+    certified = outcome.certified
+    if stale:
+        claim = ("This certificate is ", "stale", ". It says nothing about what is now in the run folder.")
+        alert = f"Since it was issued: {'; '.join(stale)}. All below is about the run as it was. Do not rely on it."
+        return Verdict("stale", "Stale certificate", claim, alert=alert)
+    more, alert = _side_claims(outcome), ""
+    if not outcome.met and outcome.goal.target is not None:
+        alert = f"The target of {exactly(outcome.goal.target)} is not certified."
+    if certified.probability <= 0:
+        claim = ("The lower bound on success is 0, which is ", "vacuous", ": no success is guaranteed.")
+        return Verdict("vacuous", "Vacuous certificate", claim, more, alert)
+    lead = (
+        f"With {exactly(certified.confidence)} confidence, the controller {_deed(outcome.goal)} with a probability of "
+    )
+    claim = (lead, f"at least {at_least(certified.probability)}", ".")
+    if alert:
+        return Verdict("short", "Certified, below the target", claim, more, alert)
+    if outcome.goal.target is not None:
+        more = (f"That meets the target of {exactly(outcome.goal.target)}.", *more)
+    return Verdict("certified", "Certified", claim, more)
+
+
+def _deed(aim: Aim) -> str:
+    deed = "reaches the goal" if aim.spec.split() == ["F", "goal"] else f"meets the goal “{aim.spec}”"
+    return deed if aim.deadline is None else f"{deed} within {counted(aim.deadline, 'step')}"
+
+
+def _side_claims(outcome: Outcome) -> tuple[str, ...]:
+    collision, compliant = outcome.certified.collision, outcome.certified.compliant
+    claims = [
+        f"The chance of any collision in an episode, fatal or not, is at most {at_most(collision)}."
+        if collision < 1
+        else "The bound on collisions is vacuous: they are not ruled out in any share of episodes."
+    ]
+    if compliant is not None:
+        claims.append(
+            f"The chance of success with no rule of conduct broken is at least {at_least(compliant)}."
+            if compliant > 0
+            else "The bound on success with no rule of conduct broken is vacuous."
+        )
+    return tuple(claims)
