@@ -3,13 +3,15 @@
 import hashlib
 import sys
 import traceback
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from rooms.errors import InputError
 from rooms.files import read_text
+
+_DIFFERS = "this is not the code that the run was made with: its hash differs"
 
 
 def is_reference(name: str) -> bool:
@@ -50,21 +52,28 @@ def import_file(path: Path) -> ModuleType:
 class Code:
     """Loads code for one run, and keeps a hash of each file by the name that the run knows it by.
 
-    `stored` holds the hashes of a run folder. A file named there is never looked for on disk: it must be among
-    `given`, the files of `--code`, with the same content.
+    `stored` holds the hashes of a run folder. A file that the folder names is never looked for on disk: it must be
+    among `given`, the files of `--code`, with the same content. Where a run only borrows from the folder, `foreign`
+    lists the names that came from there, and all others are the user's own.
     """
 
-    def __init__(self, stored: Mapping[str, str] | None = None, given: Iterable[str | Path] = ()) -> None:
-        self.hashes = dict(stored or {})
-        self._fresh = stored is None
+    def __init__(
+        self,
+        stored: Mapping[str, str] | None = None,
+        given: Iterable[str | Path] = (),
+        foreign: Container[str] | None = None,
+    ) -> None:
+        self.hashes: dict[str, str] = {}
+        self.paths: list[Path] = []
+        self._stored, self._foreign = stored, foreign
         self._given = {_digest(read_text(path)): Path(path) for path in given}
 
     def module(self, file: str, base: Path = Path()) -> ModuleType:
         """The module in `file`, which is relative to `base`."""
-        if not self._fresh:
-            return import_file(self._vouched(file))
-        self.hashes[file] = _digest(read_text(base / file))
-        return import_file(base / file)
+        path = base / file if self._is_own(file) else self._vouched(file, "FILE")
+        self.hashes[file] = _digest(read_text(path))
+        self.paths.append(path.absolute())
+        return import_file(path)
 
     def load(self, reference: str, base: Path = Path()) -> Any:
         """The object that `file.py:name` names."""
@@ -76,10 +85,20 @@ class Code:
             raise InputError(f"the file defines no {name!r}", module.__file__)
         return getattr(module, name)
 
-    def _vouched(self, file: str) -> Path:
-        if (digest := self.hashes.get(file)) in self._given:
+    def allow(self, file: str, path: Path) -> None:
+        """Raise unless the installed module that is known as `file`, and found at `path`, may be imported."""
+        digest = _digest(read_text(path))
+        if not self._is_own(file) and digest != _digest(read_text(self._vouched(file, str(path)))):
+            raise InputError(_DIFFERS, path)
+        self.hashes[file] = digest
+
+    def _is_own(self, file: str) -> bool:
+        return self._stored is None or (self._foreign is not None and file not in self._foreign)
+
+    def _vouched(self, file: str, example: str) -> Path:
+        if (digest := (self._stored or {}).get(file)) in self._given:
             return self._given[digest]
         for path in self._given.values():
             if path.name == Path(file).name:
-                raise InputError("this is not the code that the run was made with: its hash differs", path)
-        raise InputError(f"this run needs the code in {file}; if you trust that file, name it with --code FILE")
+                raise InputError(_DIFFERS, path)
+        raise InputError(f"this run needs the code in {file}; if you trust it, name it with --code {example}")

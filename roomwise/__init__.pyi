@@ -1,3 +1,4 @@
+from latent.networks import Trunk as Trunk
 from latent.policies import Policies as Policies
 from latent.protocol import Batch as Batch
 from latent.protocol import Decision as Decision

@@ -9,7 +9,20 @@ import typer
 
 from rooms.errors import InputError
 
-COMMANDS: tuple[str, ...] = ()
+COMMANDS = (
+    "run",
+    "train",
+    "verify",
+    "synthesize",
+    "certify",
+    "show",
+    "map",
+    "check",
+    "export",
+    "report",
+    "play",
+    "bench",
+)
 
 
 def build() -> typer.Typer:

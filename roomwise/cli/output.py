@@ -5,7 +5,10 @@ import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from roomwise.result import Result
 
 
 @contextmanager
@@ -24,3 +27,13 @@ def quiet_stdout() -> Iterator[None]:
 
 def show(data: Mapping[str, Any], text: object, as_json: bool) -> None:
     print(json.dumps(data, indent=2, allow_nan=False) if as_json else text)
+
+
+def show_result(result: "Result", as_json: bool) -> None:
+    """Print a result, and exit with status 1 if its target is not certified."""
+    show(result.to_dict(), f"{result}\nThe run is in {result.path}; open report.html there.", as_json)
+    if not result.met:
+        weakest = result.predicted.weakest
+        room = f"; the weakest room is {weakest!r}" if weakest else ""
+        print(f"The target {result.goal.target} is not certified{room}.", file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,212 @@
+"""The verbs, for Python and for the command line.
+
+Besides its own keywords, a verb takes the command line's options, such as `lives=3`, and tables of a config as
+dicts, such as `training={"steps": 100_000}`.
+"""
+
+from collections.abc import Iterable
+from concurrent.futures import Executor
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from latent.policies import Policies
+from rooms.errors import InputError
+from rooms.protocol import World
+from roomwise import pipeline
+from roomwise.config import option_layers
+from roomwise.folder import check_vacant
+from roomwise.itinerary import Sweep, Trips, read_itinerary
+from roomwise.job import prepare
+from roomwise.progress import Bars
+from roomwise.requests import Donor, Request, begin
+from roomwise.result import Result, Training
+from roomwise.runs import POLICIES, Run, opened
+from roomwise.steps import Crew, Steps
+from roomwise.trips import certify_trips
+from roomwise.workers import pool
+from synthesis.results import Verification
+
+if TYPE_CHECKING:
+    from synthesis.controller import Controller
+
+Map: TypeAlias = str | Path | World | None
+"""A map file, the name of a shipped map, a world of your own, or None for the default."""
+File: TypeAlias = str | Path
+Files: TypeAlias = Iterable[File] | None
+Workers: TypeAlias = int | Executor | None
+"""How many local processes (by default one per core), or an executor of your own."""
+
+
+def world(map: File | None = None, *, config: File | None = None, **options: Any) -> World:
+    """The world that `run` would work in."""
+    return prepare(map, config, options).world
+
+
+def run(
+    map: Map = None,
+    out: File | None = None,
+    *,
+    config: File | None = None,
+    resume: bool = False,
+    force: bool = False,
+    code: Files = None,
+    workers: Workers = None,
+    scheduler: str | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> Result:
+    """Train, verify, plan and certify. With `target`, train on until it is certified or the budget ends."""
+    request, crew = Request("run", map, config, options, code), Crew(workers, scheduler, progress)
+    if out is None:
+        with crew.steps(request.job().check()) as steps:
+            return pipeline.solve(steps, pipeline.Unsaved())
+    with begin(request, crew, out, resume, force) as (steps, folder, start):
+        result = pipeline.incumbent(steps, folder.kept())
+        if not (result and start and pipeline.finished(steps, start, result)):
+            result = pipeline.solve(steps, folder, start, result)
+        folder.conclude(result)
+        return _reported(folder, steps, result)
+
+
+def train(
+    map: Map,
+    out: File,
+    *,
+    config: File | None = None,
+    resume: bool = False,
+    force: bool = False,
+    code: Files = None,
+    workers: Workers = None,
+    scheduler: str | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> Run:
+    """Train the room policies and their latent models. The map needs no goal."""
+    request, crew = Request("train", map, config, options, code), Crew(workers, scheduler, progress)
+    with begin(request, crew, out, resume, force) as (steps, folder, start):
+        trained = steps.train(start, steps.job.config.training.steps, None, folder.checkpoint)
+        if trained is not start or not folder.has(POLICIES):
+            folder.keep_policies(trained)
+    return folder
+
+
+def verify(
+    folder: File | Run,
+    *,
+    code: Files = None,
+    workers: Workers = None,
+    scheduler: str | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> Verification:
+    """Each room's values and each latent model's losses, from new samples. With options, they are not stored."""
+    folder = opened(folder, code)
+    job = folder.job(**options)
+    with folder.lock(), Crew(workers, scheduler, progress).steps(job) as steps:
+        verification, _ = steps.verify(folder.trained())
+        if not option_layers(options):
+            folder.keep_verification(verification)
+    return verification
+
+
+def synthesize(
+    map: Map,
+    policies: File | Run | Result | Policies,
+    out: File | None = None,
+    *,
+    config: File | None = None,
+    force: bool = False,
+    code: Files = None,
+    workers: Workers = None,
+    scheduler: str | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> Result:
+    """Plan and certify with no training. The settings of the run that made `policies` are the defaults."""
+    request, crew = Request("synthesize", map, config, options, code), Crew(workers, scheduler, progress)
+    donor = Donor.of(policies, code)
+    if out is not None:
+        if donor.origin is None:
+            raise InputError("bare Policies cannot be stored in a run folder; leave `out` out")
+        if donor.path and Path(out).resolve() == donor.path.resolve():
+            raise InputError("--out must be another folder than --policies", out)
+        check_vacant(Path(out), force, resumable=False)
+    job = request.job(donor.origin).check()
+    with crew.steps(job) as steps:
+        trained = donor.trained()
+        job.check_policies(trained.policies)
+        if out is None:
+            return pipeline.synthesize(steps, pipeline.Unsaved(), trained, donor.kinds)
+        folder = Run(out, code)
+        with folder.begin(job, request.command(out, policies=donor.path), force):
+            folder.keep_policies(trained)
+            return _reported(folder, steps, pipeline.synthesize(steps, folder, trained, donor.kinds))
+
+
+def certify(
+    folder: File | Run,
+    *,
+    episodes: int | None = None,
+    confidence: float | None = None,
+    target: float | None = None,
+    method: str | None = None,
+    seed: int | None = None,
+    trips: Trips = None,
+    sweep: Sweep = None,
+    code: Files = None,
+    workers: Workers = None,
+    scheduler: str | None = None,
+    progress: bool = True,
+) -> Any:
+    """A fresh certificate for the run's controller. It plans first where there is no plan, or a stale one.
+
+    It returns a `Result` or, with `trips` or a `sweep` of settings, `TripResults` that hold together.
+    """
+    folder = opened(folder, code)
+    options = {"episodes": episodes, "confidence": confidence, "target": target, "method": method, "seed": seed}
+    if trips is not None or sweep:
+        itinerary = read_itinerary(trips, sweep)
+        with folder.lock(), pool(workers, scheduler) as executor, Bars(progress) as bars:
+            return certify_trips(folder, itinerary, options, executor, bars)
+    job = folder.job(**options).check()
+    with folder.lock(), Crew(workers, scheduler, progress).steps(job) as steps:
+        earlier, candidate = folder.outcome, folder.candidate()
+        if candidate is None:
+            trained = folder.trained()
+            job.check_policies(trained.policies)
+            for reason in folder.stale():
+                steps.bars.say(f"The plan is stale ({reason}), so a new one is made.")
+            folder.keep(candidate := pipeline.replan(steps, trained, folder.kinds))
+        training = earlier.training if earlier else Training(candidate.trained.steps, candidate.trained.seconds)
+        result = pipeline.certify(steps, folder, candidate, training)
+        folder.conclude(result)
+        return _reported(folder, steps, result)
+
+
+def report(folder: File | Run, *, code: Files = None) -> Path:
+    """Write the run's report.html, and return its path."""
+    from roomwise.report.page import write_report
+
+    folder = opened(folder, code)
+    with folder.lock():
+        return write_report(folder)
+
+
+def load(folder: File | Run, *, code: Files = None) -> "Controller":
+    """The run's controller, with `reset()` and `act(...)`. It warns if the certificate is stale."""
+    folder = opened(folder, code)
+    controller = folder.controller()
+    folder.warn_if_stale()
+    return controller
+
+
+def load_policies(folder: File | Run, *, code: Files = None) -> Policies:
+    """The run's room policies, with their latent models."""
+    return opened(folder, code).trained().policies
+
+
+def _reported(folder: Run, steps: Steps, result: Result) -> Result:
+    from roomwise.report.page import write_report
+
+    write_report(folder, steps.job.world, result.policies)
+    return result

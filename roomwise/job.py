@@ -1,0 +1,204 @@
+"""From what a user gives to a checked config and a world."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rooms.errors import InputError
+from rooms.plugins import Code, is_reference
+from rooms.protocol import Timed, World
+from rooms.registry import DEFAULT, ENDINGS, Source, WorldType, suggestion, world_name, world_type
+from roomwise import composing
+from roomwise import config as configs
+from roomwise.config import Config, Layer
+
+if TYPE_CHECKING:
+    from latent.foreign import OwnPolicy
+    from latent.policies import Policies
+    from synthesis.goals import Goal
+
+OBJECT = "object"
+"""The name of a world that was given as a Python object. A run folder cannot build it again."""
+
+_BUILT_IN = {"rainbow": "rainbow", "latent": "wae"}
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that the steps of the pipeline work from."""
+
+    config: Config
+    source: Source
+    type: WorldType
+    bare: World
+    """The world without its scenarios."""
+
+    @cached_property
+    def world(self) -> World:
+        if self.config.scenarios.file is None:
+            return self.bare
+        from roomwise.scenarios.world import with_scenarios
+
+        return with_scenarios(self.bare, self.config.scenarios, self.source)
+
+    @cached_property
+    def goal(self) -> "Goal":
+        from synthesis.goals import compile_goal
+
+        deadline = self.config.goal.deadline or (self.bare.deadline if isinstance(self.bare, Timed) else None)
+        try:
+            return compile_goal(self.config.goal.spec, self.world.graph, deadline)
+        except InputError as error:
+            raise InputError(str(error), self.source.map) from None
+
+    @cached_property
+    def own(self) -> "list[OwnPolicy]":
+        """The user's own policies, each tried for a few steps."""
+        from latent.fitting import open_policies
+
+        return open_policies(self.config.policies, self.source, self.world)
+
+    def notes(self) -> list[str]:
+        """What the user should know of how the map was read."""
+        return list(self.type.describe(self.bare).get("notes", ()))
+
+    def check(self, goal: bool = True) -> "Job":
+        """Load all the user's code, and refuse a bad or unreachable goal, and a method that would not be sound."""
+        factories(self.config, self.source)
+        _ = self.goal if goal else self.world
+        composing.method(self)
+        return self
+
+    def check_policies(self, policies: "Policies") -> None:
+        """Refuse learned policies that were made for other observations or actions."""
+        space, count = self.world.observation_space, len(self.world.actions)
+        for name, policy in policies.members.items():
+            if (task := getattr(policy, "task", None)) is None:
+                continue
+            needed = {key: part.shape for key, part in task.space.items()}
+            offered = {key: part.shape for key, part in space.items()}
+            if task.actions != count or not needed.items() <= offered.items():
+                made = f"the policy {name!r} was made for observations {needed} and {task.actions} actions"
+                raise InputError(f"{made}, but this world has {offered} and {count}", self.source.map)
+
+
+def factories(config: Config, source: Source) -> dict[str, Any]:
+    """The user's learner and latent model, or None for ours, as keywords for training and storage."""
+    found = {}
+    for keyword, (table, ours) in zip(("learner", "model"), _BUILT_IN.items(), strict=True):
+        name = getattr(config, table).name
+        if name != ours and not is_reference(name):
+            raise InputError(f"{table}.name should be {ours!r} or file.py:factory{suggestion(name, [ours])}")
+        found[keyword] = None if name == ours else source.code.load(name, source.base)
+    return found
+
+
+def build(layers: Sequence[Layer], source: Source, kind: WorldType) -> Job:
+    """Check the settings and build the world. The job's config has every default filled in."""
+    layers = [Layer(kind.defaults), *layers]
+    config = configs.resolve(layers, kind.settings)
+    settings = configs.world_settings(config, kind.settings, layers)
+    table = {"name": config.world["name"], **settings.model_dump(mode="json", exclude_none=True)}
+    return Job(config.model_copy(update={"world": table}), source, kind, kind.build(source, settings))
+
+
+def object_type(world: World) -> WorldType:
+    return WorldType(lambda source, settings: world)
+
+
+def _setting(layers: Sequence[Layer], *keys: str) -> str | None:
+    """A text that is needed before the config can be checked."""
+    value = dict(configs.leaves(configs.merge(*(layer.data for layer in layers)))).get(keys)
+    if value is not None and not isinstance(value, str):
+        raise configs.blame(layers, keys, f"{'.'.join(keys)} should be text in quotes, not {value!r}")
+    return value
+
+
+def _names(data: Any) -> set[str]:
+    """Every text in `data`, and the file of each that might be `file.py:factory`."""
+    if isinstance(data, str):
+        return {data, data.partition(":")[0], data.rpartition(":")[0]}
+    parts = data.values() if isinstance(data, Mapping) else data if isinstance(data, list | tuple) else ()
+    return set().union(*map(_names, parts))
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The run whose policies a job takes."""
+
+    config: Config
+    hashes: Mapping[str, str]
+    code: Sequence[str | Path]
+    """The files that the user vouches for."""
+
+    def world_name(self, map: str | Path | None) -> str:
+        """Its own type of world, unless the map's ending says otherwise."""
+        own = self.config.world["name"]
+        by_ending = world_name(map) != DEFAULT or (map is not None and own in (*ENDINGS.values(), OBJECT))
+        return world_name(map) if by_ending else own
+
+    def layer(self, name: str, kind: WorldType) -> Layer:
+        """Its settings that are not defaults, less those that belong to its map, its goal or another type of world."""
+        data = self.config.model_dump(mode="json", exclude_defaults=True, exclude={"map", "world", "goal"})
+        data.get("certificate", {}).pop("target", None)
+        own = self.config.world["name"]
+        local, usual = kind.local, kind.settings
+        if own != name and own != OBJECT and not is_reference(own):
+            other = world_type(own, Code({}))
+            local, usual = local | other.local, other.settings
+        defaults = json.loads(usual.model_construct().model_dump_json())
+        wanted = kind.settings.model_fields.keys() - local
+        data["world"] = {
+            key: value for key, value in self.config.world.items() if key in wanted and value != defaults.get(key)
+        }
+        return Layer(data)
+
+
+def user_layers(config: str | Path | None, options: Mapping[str, Any]) -> list[Layer]:
+    if config is None:
+        return configs.option_layers(options)
+    options = dict(options)
+    for name in ("world", "scenarios"):
+        # A file that an option names is relative to the working folder, and not to the config.
+        if isinstance(options.get(name), str | Path) and ".py" in str(options[name]):
+            options[name] = Path(options[name]).absolute()
+    return [configs.file_layer(config), *configs.option_layers(options)]
+
+
+def prepare(
+    map: "str | Path | World | None",
+    config: str | Path | None,
+    options: Mapping[str, Any],
+    origin: Origin | None = None,
+) -> Job:
+    """A new job, from a map, a config file and options."""
+    base = Path(config).parent if config else Path()
+    layers = user_layers(config, options)
+    source = Source(base=base, code=Code())
+    if origin:
+        foreign = _names(origin.config.data()) - _names([layer.data for layer in layers])
+        source.code = Code(origin.hashes, origin.code, foreign)
+        source.code.hashes |= origin.hashes
+        if any("policies" in layer.data for layer in layers):
+            raise configs.blame(layers, ("policies",), "[policies] must first be fitted, with `run` or `train`")
+
+    if map is not None and not isinstance(map, str | Path):
+        name, kind = OBJECT, object_type(map)
+    else:
+        if map is None and (named := _setting(layers, "map")):
+            map = base / named if (base / named).exists() or Path(named).suffix else named
+        name = _setting(layers, "world", "name") or (origin.world_name(map) if origin else world_name(map))
+        kind = _find_type(name, layers, source)
+        source = replace(source, map=kind.find_map(map))
+    inherited = [origin.layer(name, kind)] if origin else []
+    return build([Layer({"world": {"name": name}}), *inherited, *layers], source, kind)
+
+
+def _find_type(name: str, layers: Sequence[Layer], source: Source) -> WorldType:
+    try:
+        return world_type(name, source.code, source.base)
+    except InputError as error:
+        raise configs.blame(layers, ("world", "name"), str(error)) from None

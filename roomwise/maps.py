@@ -1,0 +1,107 @@
+"""What was read from a map."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rooms.errors import InputError
+from rooms.graph import OUTSIDE
+from rooms.protocol import Mapped, World, Zoned
+from roomwise.job import prepare
+from roomwise.tables import printable, table
+
+_MOST_COLUMNS, _MOST_ROWS, _MOST_ROOMS = 200, 200, 100
+_DARK = 110
+"""A backdrop's mean colour below which it shows a wall."""
+
+
+@dataclass(frozen=True, repr=False)
+class MapSummary:
+    world: World
+    facts: dict[str, Any]
+    """The counts of rooms and doors, the places, and what the type of world adds, such as its size."""
+
+    def to_dict(self) -> dict[str, Any]:
+        graph = self.world.graph
+        names = {OUTSIDE: None} | {index: room.name for index, room in enumerate(graph.rooms)}
+        exits = [
+            {
+                "name": way.name,
+                "room": names[way.room],
+                "to": names[way.to],
+                "labels": sorted(way.labels),
+                "position": way.position,
+            }
+            for way in graph.exits
+        ]
+        return self.facts | {"exits": exits}
+
+    def picture(self, path: str | Path | None = None) -> Any:
+        """The map as a PIL image, also written to `path` as a PNG."""
+        from roomwise.report.picture import map_picture
+
+        return map_picture(self.world, path)
+
+    def save_cut(self, path: str | Path) -> None:
+        """Write the cut of an imported map as a file to edit and load again."""
+        if not hasattr(self.world, "save_cut"):
+            raise InputError("--save-cut is for imported floor plans; this map names its own rooms")
+        self.world.save_cut(path)
+
+    def __repr__(self) -> str:
+        facts = {name: value for name, value in self.facts.items() if value is not None and name != "notes"}
+        lines = [f"{name.replace('_', ' ')}: {_text(value)}" for name, value in facts.items()]
+        lines += [f"note: {note}" for note in self.facts.get("notes", ())]
+        picture = _sketch(self.world) or _listing(self.world)
+        return "\n".join(printable(line) for line in lines) + (f"\n\n{picture}" if picture else "")
+
+    def _repr_html_(self) -> str:
+        from roomwise.report.notebook import map_html
+
+        return map_html(self.world)
+
+
+def map(map: str | Path | None = None, *, config: str | Path | None = None, **options: Any) -> MapSummary:
+    """The rooms and doors of a map. It needs no goal."""
+    job = prepare(map, config, options)
+    graph = job.bare.graph
+    counts = {"world": job.config.world["name"], "rooms": len(graph.rooms), "doors": graph.doors}
+    sizes = dict.fromkeys(("width", "height", "free_cells"))
+    return MapSummary(job.bare, counts | sizes | {"places": sorted(graph.labels)} | dict(job.type.describe(job.bare)))
+
+
+def _text(value: object) -> str:
+    return (", ".join(str(part) for part in value) or "none") if isinstance(value, list) else str(value)
+
+
+def _sketch(world: World) -> str | None:
+    """The map in characters, with each room's name in it, if it fits a terminal."""
+    if not (isinstance(world, Zoned) and isinstance(world, Mapped)):
+        return None
+    zones, graph = world.zones(), world.graph  # type: ignore[attr-defined]
+    if zones.shape[0] > _MOST_ROWS or zones.shape[1] > _MOST_COLUMNS:
+        return None
+    cells = np.where(zones >= 0, " ", np.where(world.backdrop().mean(2) < _DARK, "#", "+"))
+    for way in graph.exits:
+        if way.position and not way.door and (way.labels or way.room == OUTSIDE):
+            mark = "I" if way.room == OUTSIDE else "G" if "goal" in way.labels else printable(min(way.labels))[0]
+            cells[round(way.position[0]), round(way.position[1])] = mark
+    for index, room in enumerate(graph.rooms):
+        name = printable(room.name)
+        row, column = (round(part) for part in room.position or (0, 0))
+        spot = np.s_[row, max(column - len(name) // 2, 0) : column - len(name) // 2 + len(name)]
+        if ((zones[spot] == index) & (cells[spot] == " ")).sum() == len(name):
+            cells[spot] = list(name)
+    return "\n".join("".join(row).rstrip() for row in cells)
+
+
+def _listing(world: World) -> str | None:
+    graph = world.graph
+    if len(graph.rooms) > _MOST_ROOMS:
+        return None
+    exits = [[way.name for way in graph.exits if way.room == index] for index in range(len(graph.rooms))]
+    return table(
+        [{"room": room.name, "exits": ", ".join(names)} for room, names in zip(graph.rooms, exits, strict=True)]
+    )

@@ -1,0 +1,157 @@
+"""Train, verify, plan, certify; and again, where a target is not yet certified."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Protocol
+
+from latent.trained import Trained
+from rooms.protocol import Located
+from roomwise import composing
+from roomwise.result import Aim, Candidate, Result, Training
+from roomwise.steps import Focus, Steps
+from synthesis.compositional.store import KindStore
+
+
+class Journal(Protocol):
+    """Where the pipeline keeps its work as it goes. A `Run` is one."""
+
+    @property
+    def path(self) -> Path | None: ...
+
+    @property
+    def attempts(self) -> int: ...
+
+    def next_attempt(self) -> int: ...
+
+    def checkpoint(self, trained: Trained) -> None: ...
+
+    def keep(self, candidate: Candidate) -> None: ...
+
+    def conclude(self, result: Result) -> None: ...
+
+
+class Unsaved:
+    """The journal of a job with no folder."""
+
+    path = None
+    attempts = 0
+
+    def next_attempt(self) -> int:
+        self.attempts += 1
+        return self.attempts
+
+    def checkpoint(self, trained: Trained) -> None: ...
+
+    def keep(self, candidate: Candidate) -> None: ...
+
+    def conclude(self, result: Result) -> None: ...
+
+
+def solve(steps: Steps, journal: Journal, trained: Trained | None = None, best: Result | None = None) -> Result:
+    """The whole job. A run that is resumed gives its last checkpoint, and its best result so far."""
+    focus, untried = None, None
+    for total in _budgets(steps, trained):
+        trained = steps.train(trained, total, focus, journal.checkpoint)
+        verified = steps.verify(trained)
+        candidate = steps.plan(trained, verified)
+        if _promising(steps, candidate, journal.attempts + 1):
+            best = _challenge(steps, journal, candidate, best)
+        elif untried is None or candidate.predicted.probability > untried.predicted.probability:
+            untried = candidate
+        if (best and best.goal.target and best.met) or steps.spent(trained, _budgets(steps)[-1]):
+            break
+        focus = _focus(steps, candidate)
+    if untried and not (best and (best.met or best.predicted.probability >= untried.predicted.probability)):
+        best = _challenge(steps, journal, untried, best)
+    assert best is not None and trained is not None
+    return replace(best, training=Training(trained.steps, trained.seconds))
+
+
+def synthesize(steps: Steps, journal: Journal, trained: Trained, kinds: KindStore | None) -> Result:
+    """The job with no training."""
+    candidate = replan(steps, trained, kinds)
+    journal.keep(candidate)
+    result = certify(steps, journal, candidate, Training(inherited_steps=trained.steps))
+    journal.conclude(result)
+    return result
+
+
+def replan(steps: Steps, trained: Trained, kinds: KindStore | None) -> Candidate:
+    """A plan for policies that are trained already: with no simulation, if the map's kinds of room are known."""
+    return composing.recall(steps, trained, kinds) or replace(steps.plan(trained, steps.verify(trained)), kinds=kinds)
+
+
+def certify(steps: Steps, journal: Journal, candidate: Candidate, training: Training) -> Result:
+    """One attempt at a certificate. It is on record before it samples, so that a kill cannot hide it."""
+    certified, measured, candidate = steps.certify(candidate, journal.next_attempt())
+    goal = candidate.plan.goal
+    aim = Aim(goal.spec, goal.deadline, steps.job.config.certificate.target)
+    figures = candidate.predicted, measured, certified, candidate.pac
+    return Result(*figures, training, aim, _waypoints(steps, candidate), candidate, journal.path, steps.job)
+
+
+def incumbent(steps: Steps, kept: Result | None) -> Result | None:
+    """A resumed run's result, held against today's target; None if it has another confidence or method."""
+    settings = steps.job.config.certificate
+    if kept is None or kept.certified.confidence != settings.confidence:
+        return None
+    if settings.method not in ("auto", kept.certified.method):
+        return None
+    return replace(kept, goal=replace(kept.goal, target=settings.target))
+
+
+def finished(steps: Steps, trained: Trained, best: Result) -> bool:
+    """Whether going on from this checkpoint and result could change nothing."""
+    spent = steps.spent(trained, _budgets(steps)[-1]) and best.training.steps == trained.steps
+    return spent or (best.goal.target is not None and best.met)
+
+
+def _budgets(steps: Steps, start: Trained | None = None) -> list[int]:
+    """The training steps taken in all by the end of each round, from the last round that `start` completed."""
+    config = steps.job.config
+    rounds = 0 if config.certificate.target is None else config.refine.rounds
+    totals = [round(config.training.steps * (1 + config.refine.share * number)) for number in range(rounds + 1)]
+    completed = sum(start.steps >= total for total in totals) if start else 0
+    return totals[max(completed - 1, 0) :]
+
+
+def _promising(steps: Steps, candidate: Candidate, attempt: int) -> bool:
+    """Whether the target would be certified if the controller did just as predicted. Each attempt costs the next."""
+    from synthesis.certificate import episodes_needed
+    from synthesis.intervals import attempt_delta, lower_bound
+
+    settings = steps.job.config.certificate
+    if settings.target is None:
+        return True
+    if composing.method(steps.job) == "compositional":
+        return candidate.predicted.probability >= settings.target
+    delta = attempt_delta(settings.confidence, attempt) / 2  # the bound on collisions takes the other half
+    episodes = episodes_needed(settings, delta)
+    return bool(lower_bound(round(candidate.predicted.probability * episodes), episodes, delta) >= settings.target)
+
+
+def _challenge(steps: Steps, journal: Journal, candidate: Candidate, best: Result | None) -> Result:
+    """Certify a candidate, and keep it if its bound is the highest yet. The attempts' bounds hold jointly."""
+    if best is None:
+        journal.keep(candidate)
+    result = certify(steps, journal, candidate, Training(candidate.trained.steps, candidate.trained.seconds))
+    if best is not None:
+        if result.certified.probability <= best.certified.probability:
+            return best
+        journal.keep(candidate)
+    journal.conclude(result)
+    return result
+
+
+def _waypoints(steps: Steps, candidate: Candidate) -> list[dict[str, Any]] | None:
+    world, route = steps.job.bare, candidate.plan.route()
+    return world.waypoints([route[0][0], *(leg[1] for leg in route)]) if route and isinstance(world, Located) else None
+
+
+def _focus(steps: Steps, candidate: Candidate) -> Focus:
+    from synthesis.prediction import focus
+
+    predicted = candidate.predicted
+    where = f", most in room {predicted.weakest!r}" if predicted.weakest else ""
+    steps.bars.say(f"The target is not certified yet (predicted {predicted.probability:.4f}). Training on{where}.")
+    return focus(predicted, candidate.plan.graph)

@@ -1,0 +1,57 @@
+"""Progress on stderr: bars on a terminal or in a notebook, and a line now and then in a log."""
+
+import time
+from collections.abc import Callable
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+LOG_SECONDS = 20.0
+
+
+class Bars:
+    """One bar for each named step, shown within a `with` block."""
+
+    def __init__(self, shown: bool = True) -> None:
+        self._console = Console(stderr=True, quiet=not shown, markup=False, highlight=False, emoji=False)
+        self._live = shown and (self._console.is_terminal or self._console.is_jupyter)
+        self._bars = Progress(
+            TextColumn("{task.description:<10}", markup=False),
+            BarColumn(),
+            TaskProgressColumn(),
+            TimeElapsedColumn(),
+            TextColumn("{task.fields[note]}", markup=False),
+            console=self._console,
+            refresh_per_second=4,
+            redirect_stdout=False,
+        )
+        self._tasks: dict[str, TaskID] = {}
+        self._due: dict[str, float] = {}
+
+    def __enter__(self) -> "Bars":
+        if self._live:
+            self._bars.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._live:
+            self._bars.stop()
+
+    def update(self, name: str, done: float, total: float, note: str = "") -> None:
+        if not self._live:
+            if done >= total or time.monotonic() >= self._due.get(name, 0.0):
+                self._due[name] = time.monotonic() + LOG_SECONDS
+                self.say(f"{name}: {done / max(total, 1):.0%} {note}".rstrip())
+            return
+        if name not in self._tasks:
+            self._tasks[name] = self._bars.add_task(name, note=note)
+        elif done < total and self._bars.tasks[self._tasks[name]].finished:
+            self._bars.reset(self._tasks[name])
+        self._bars.update(self._tasks[name], completed=done, total=total, note=note)
+
+    def watcher(self, name: str) -> Callable[[int, int], None]:
+        """A function of the work done and its total, for a step's `watch`."""
+        return lambda done, total: self.update(name, done, total)
+
+    def say(self, text: str) -> None:
+        self._console.print(text, soft_wrap=True)

@@ -1,0 +1,112 @@
+"""What the pipeline gives: a controller, and its predicted, measured and certified figures."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import TypeAdapter
+
+from synthesis.results import Certificate, Measured, Pac, Predicted, Verification
+
+if TYPE_CHECKING:
+    from latent.policies import Policies
+    from latent.trained import Trained
+    from roomwise.job import Job
+    from synthesis.compositional.store import KindStore
+    from synthesis.controller import Controller
+    from synthesis.plan import Plan
+    from synthesis.survey import Survey
+
+
+@dataclass(frozen=True)
+class Training:
+    steps: int = 0
+    seconds: float = 0.0
+    inherited_steps: int = 0
+    """What the policies had been trained for, where they came from another run."""
+
+
+@dataclass(frozen=True)
+class Aim:
+    """What was asked for."""
+
+    spec: str
+    deadline: int | None
+    target: float | None
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A frozen plan with its policies, before it is certified. What nothing was simulated for is None."""
+
+    trained: "Trained"
+    plan: "Plan"
+    predicted: Predicted
+    pac: Pac | None = None
+    verification: Verification | None = None
+    survey: "Survey | None" = None
+    kinds: "KindStore | None" = None
+    recalled: bool = False
+    """Whether the plan was made from `kinds` alone, with no simulation."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The content of result.json."""
+
+    predicted: Predicted
+    measured: Measured | None
+    certified: Certificate
+    pac: Pac | None
+    training: Training
+    goal: Aim
+    waypoints: list[dict[str, Any]] | None
+    """The route in the map's own coordinates, where the world has such."""
+
+    @property
+    def met(self) -> bool:
+        """Whether the target, if there is one, is certified."""
+        return self.goal.target is None or self.certified.probability >= self.goal.target
+
+    def to_dict(self) -> dict[str, Any]:
+        return TypeAdapter(Outcome).dump_python(self, mode="json")
+
+    def __str__(self) -> str:
+        from roomwise.summaries import result_text
+
+        return result_text(self)
+
+
+@dataclass(frozen=True, repr=False)
+class Result(Outcome):
+    """An outcome with the controller that it is about."""
+
+    candidate: Candidate = field(compare=False)
+    path: Path | None = None
+    """The run folder, if one was written."""
+    job: "Job | None" = field(default=None, compare=False)
+
+    @property
+    def plan(self) -> "Plan":
+        return self.candidate.plan
+
+    @property
+    def policies(self) -> "Policies":
+        return self.candidate.trained.policies
+
+    @property
+    def verification(self) -> Verification | None:
+        return self.candidate.verification
+
+    def controller(self) -> "Controller":
+        from synthesis.controller import Controller
+
+        return Controller(self.plan, self.policies)
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        from roomwise.report.notebook import result_html
+
+        return result_html(self)

@@ -1,0 +1,143 @@
+"""Results and verification as text for a terminal."""
+
+from collections.abc import Sequence
+
+from roomwise.result import Outcome
+from roomwise.tables import printable, table
+from synthesis.results import Figures, LegFigures, RoomCheck, Verification
+
+ROWS = 24
+"""The most legs in one table. JSON has them all."""
+
+_DIGITS = 10_000
+
+
+def _floor(bound: float) -> float:
+    """A lower bound to four places. Rounding it to the nearest could make it untrue."""
+    return int(bound * _DIGITS) / _DIGITS
+
+
+def _ceiling(bound: float) -> float:
+    return -(-bound * _DIGITS // 1) / _DIGITS
+
+
+def _gap(bound: float) -> str:
+    return f"{bound:.3g}, vacuous" if bound >= 1 else f"{_ceiling(bound):.4f}"
+
+
+def _figures(result: Outcome) -> str:
+    predicted, measured, certified = result.predicted, result.measured, result.certified
+
+    def row(name: str, estimate: float | None, seen: float | None, bound: str | None) -> dict[str, object]:
+        return {"": name, "predicted": estimate, "measured": seen, "certified": bound}
+
+    def share(count: int | None) -> float | None:
+        return count / measured.episodes if measured and count is not None else None
+
+    seen = (measured.successes, measured.collisions, measured.timeouts, measured.compliant) if measured else [None] * 4
+    success, collision, timeout, compliant = map(share, seen)
+    rows = [row("success", predicted.probability, success, f"at least {_floor(certified.probability):.4f}")]
+    if certified.compliant is not None:
+        rows.append(row("success, no rule broken", None, compliant, f"at least {_floor(certified.compliant):.4f}"))
+    rows += [
+        row("any collision", None, collision, f"at most {_ceiling(certified.collision):.4f}"),
+        row("time-out", None, timeout, None),
+        row("discounted value", predicted.value, measured.value if measured else None, None),
+    ]
+    return table(rows)
+
+
+def _route(route: Sequence[LegFigures], measured: Sequence[LegFigures]) -> str:
+    seen = {figures.leg: figures.probability for figures in measured}
+    shown = sorted(sorted(range(len(route)), key=lambda index: route[index].probability)[:ROWS])
+    several = len({figures.leg.policy for figures in route}) > 1
+    rows = [
+        {"leg": index + 1, "room": leg.room, "target": leg.target}
+        | ({"policy": leg.policy} if several else {})
+        | {"predicted": route[index].probability, "measured": seen.get(leg)}
+        for index in shown
+        for leg in [route[index].leg]
+    ]
+    return table(rows, "Route:" if len(route) <= ROWS else f"Route, the {ROWS} riskiest of its {len(route):,} legs:")
+
+
+def result_text(result: Outcome) -> str:
+    certified, goal, training = result.certified, result.goal, result.training
+    basis = f"{result.measured.episodes:,} fresh episodes" if certified.method == "rollouts" and result.measured else ""
+    notes = [
+        f"Certified with {certified.confidence * 100:.10g}% confidence by the {certified.method} method"
+        + (f", from {basis}" if basis else "")
+        + f" (attempt {certified.attempt}). It assumes:",
+        *(f"- {printable(assumption)}" for assumption in certified.assumptions),
+    ]
+    if result.pac:
+        notes.append(f"PAC: transition loss {result.pac.transition_loss:.3f}, value gap {_gap(result.pac.value_gap)}.")
+    if training.steps:
+        notes.append(f"Training: {training.steps:,} steps in {training.seconds:,.0f} s.")
+    ending = [f"Weakest room: {printable(result.predicted.weakest or 'none costs the plan anything')}."]
+    if goal.target is not None:
+        ending.append(f"The target {goal.target} is {'certified' if result.met else 'NOT certified'}.")
+    route = result.predicted.route
+    parts = [
+        f"Goal: {printable(goal.spec)}" + (f", within {goal.deadline:,} steps" if goal.deadline else ""),
+        _route(route, result.measured.legs if result.measured else ()) if route else "",
+        _figures(result),
+        "\n".join(notes),
+        " ".join(ending),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def _pair(figures: Figures | None) -> str | None:
+    return None if figures is None else f"{figures.probability:.3f} / {figures.value:.3f}"
+
+
+def _room_row(check: RoomCheck, several: bool) -> dict[str, object]:
+    return {
+        "entrance": check.leg.entrance,
+        "target": check.leg.target,
+        **({"policy": check.leg.policy} if several else {}),
+        "refitted": _pair(check.refitted),
+        "measured": _pair(check.measured),
+        "learned": _pair(check.learned),
+        "first life": _pair(check.first_life),
+        "value gap": check.gap and f"{check.gap[0]:+.3f} to {check.gap[1]:+.3f}",
+        "loss": check.transition_loss,
+        "loop": f"{len(check.loop)} codes" if check.loop else None,
+    }
+
+
+def verification_text(verification: Verification, rows: int | None = ROWS) -> str:
+    checks = sorted(verification.rooms, key=lambda check: check.refitted.probability)[:rows]
+    title = f"Crossings, weakest first ({len(checks):,} of {verification.legs:,} legs), as probability / value:"
+    legend = (
+        "refitted: the latent chain refitted from counts, with all lives; measured: held-out crossings.\n"
+        "learned: the learned transition network, for one life; first life: held-out crossings, for one life.\n"
+        f"value gap: refitted minus true, with {verification.confidence * 100:.10g}% confidence each. "
+        "loss: the transition loss."
+    )
+    models = [
+        {
+            "policy": check.policy,
+            "transitions": check.model,
+            "codes": check.codes,
+            "loss": check.transition_loss,
+            "loss at most": _ceiling(check.loss_bound),
+            "average gap at most": _gap(check.average_gap),
+            "gap from the start at most": _gap(check.start_gap),
+        }
+        for check in verification.policies
+    ]
+    foresight = [
+        {"policy": check.policy, "of the": name, "bits": errors.bits, "action alone": errors.action}
+        | {"random code": errors.random_code, "constant": errors.constant}
+        for check in verification.policies
+        for name, errors in (("outcome", check.outcome), ("value", check.value))
+    ]
+    parts = [
+        table([_room_row(check, len(models) > 1) for check in checks], title),
+        legend,
+        table(models, "Latent models and their PAC bounds:"),
+        table(foresight, "Squared error in predicting how held-out crossings end (lower is better):"),
+    ]
+    return "\n\n".join(parts)

@@ -1,0 +1,167 @@
+"""One `Executor` for local processes and for a Dask cluster.
+
+A task is a function and its arguments, sent by value. Its seeds are among them, so a lost worker's task is simply
+sent again, and its future gets exactly one result.
+"""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, Future, InvalidStateError, ProcessPoolExecutor
+from contextlib import contextmanager, suppress
+from multiprocessing import forkserver
+from multiprocessing.connection import Connection
+from multiprocessing.context import ForkServerContext, ForkServerProcess
+from types import ModuleType
+from typing import Any
+
+import cloudpickle
+
+import roomwise
+from rooms.errors import InputError
+
+TRIES = 4
+CONNECT_SECONDS = 10
+
+
+def cores() -> int:
+    """How many cores this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _perform(version: str, task: bytes) -> bytes:
+    if version != roomwise.__version__:
+        raise InputError(f"a worker has roomwise {roomwise.__version__}, and this machine has {version}")
+    function, arguments, keywords = cloudpickle.loads(task)
+    return cloudpickle.dumps(function(*arguments, **keywords))
+
+
+class _Process(ForkServerProcess):
+    def start(self) -> None:
+        # multiprocessing would run the user's script again in the worker. Tasks carry what they need of it.
+        script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+        try:
+            super().start()
+        finally:
+            sys.modules["__main__"] = script
+
+
+class _Context(ForkServerContext):
+    Process = _Process
+
+
+def _hold(lifeline: Connection) -> None:
+    """Make this worker end when the other end of `lifeline` closes, as it does however the command ends."""
+
+    def wait() -> None:
+        lifeline.poll(None)
+        os._exit(0)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=wait, daemon=True).start()
+
+
+class _Local(ProcessPoolExecutor):
+    def __init__(self, workers: int) -> None:
+        forkserver.set_forkserver_preload(["roomwise.preload"])
+        forkserver.ensure_running()
+        lifeline, self._lifeline = multiprocessing.Pipe(duplex=False)
+        super().__init__(workers, _Context(), _hold, (lifeline,))
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        self._lifeline.close()
+        super().shutdown(wait, cancel_futures=cancel_futures)
+
+
+class Pool(Executor):
+    """Sends tasks to the executor that `start` gives, and starts another if that one breaks."""
+
+    def __init__(self, start: Callable[[], Executor]) -> None:
+        self._start = start
+        self._lock = threading.RLock()
+        self._executor = start()
+        self._closed = False
+
+    def submit(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Future[Any]:
+        future: Future[Any] = Future()
+        self._send(cloudpickle.dumps((function, arguments, keywords)), future, TRIES)
+        return future
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        """Stop the workers, whatever they are doing."""
+        with self._lock:
+            self._closed = True
+        self._executor.shutdown(wait)
+
+    def _send(self, task: bytes, future: Future[Any], tries: int) -> None:
+        with self._lock:
+            try:
+                sent = self._executor.submit(_perform, roomwise.__version__, task)
+            except BrokenExecutor:
+                self._executor = self._start()
+                sent = self._executor.submit(_perform, roomwise.__version__, task)
+        sent.add_done_callback(lambda _: self._settle(sent, task, future, tries))
+
+    def _settle(self, sent: Future[bytes], task: bytes, future: Future[Any], tries: int) -> None:
+        with suppress(InvalidStateError):  # the caller has cancelled it
+            try:
+                future.set_result(cloudpickle.loads(sent.result()))
+            except BrokenExecutor:
+                if tries == 1 or self._closed:
+                    future.set_exception(InputError(f"workers died {TRIES} times over; try fewer with --workers"))
+                else:
+                    # This callback may hold the broken executor's lock, which sending takes too.
+                    threading.Thread(target=self._resend, args=(task, future, tries - 1), daemon=True).start()
+            except BaseException as error:
+                future.set_exception(error)
+
+    def _resend(self, task: bytes, future: Future[Any], tries: int) -> None:
+        try:
+            self._send(task, future, tries)
+        except Exception as error:
+            future.set_exception(error)
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[Executor]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError('--scheduler needs Dask: in the checkout, run pip install ".[cluster]"') from None
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"no Dask scheduler answers at {address}: {error}") from None
+    with client:
+        executor = Pool(lambda: client.get_executor(pure=False))
+        try:
+            yield executor
+        finally:
+            executor.shutdown(wait=False)
+
+
+@contextmanager
+def pool(workers: int | Executor | None = None, scheduler: str | None = None) -> Iterator[Executor | None]:
+    """Local processes, by default one per core, or the Dask cluster at `scheduler`.
+
+    For one worker it gives None, which every step takes to mean this process. An executor is given back as it is.
+    """
+    if workers is not None and scheduler is not None:
+        raise InputError("give --workers or --scheduler, not both: a cluster has its own workers")
+    if isinstance(workers, Executor):
+        yield workers
+        return
+    if workers is not None and not 1 <= workers <= 1024:
+        raise InputError(f"--workers must be from 1 to 1024, not {workers}")
+    count = workers or cores()
+    if scheduler is not None:
+        with _cluster(scheduler) as executor:
+            yield executor
+    elif count == 1:
+        yield None
+    else:
+        with Pool(lambda: _Local(count)) as executor:
+            yield executor

@@ -1,0 +1,121 @@
+"""Every command and Python example in the README and docs, in a short form.
+
+A page's blocks run in order in one scratch folder, which holds configs/, examples/ and a finished run in runs/demo.
+Budgets are capped by tests/tiny.toml, and by tests/tiny-WORLD.toml where there is one.
+
+- A block whose first line is `# file: NAME`, or that follows `<!-- file: NAME -->`, is written to that file.
+- A block that follows `<!-- not run: reason -->` is left out.
+"""
+
+import os
+import re
+import runpy
+import shlex
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+from types import ModuleType
+
+import pytest
+
+from benchmarks.__main__ import main as benchmark
+from roomwise import config, workers
+from roomwise.cli import main
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/**/README.md"))]
+BLOCK = re.compile(r"^(?:<!-- *(?P<note>.*?) *-->\n+)?```(?P<language>\w*)\n(?P<body>(?s:.*?))^```$", re.MULTILINE)
+SETUP = re.compile(r"(\.venv/bin/)?(pip|make|git|dask|source|\.|pytest|cd roomwise|python3? -m (venv|pip|pytest))( |$)")
+"""Commands that install, test or start services. CI and tests/app/test_install.py do the same."""
+PLAIN = ("mkdir", "cp", "cat", "ls", "mv", "head")
+
+
+def capped(resolve):
+    def resolve_capped(layers, *more):
+        found = resolve(layers, *more)
+        data, caps = dict(config.leaves(found.model_dump())), []
+        for path in (ROOT / "tests/tiny.toml", ROOT / f"tests/tiny-{Path(found.world.get('name', '')).name}.toml"):
+            for keys, cap in config.leaves(tomllib.loads(path.read_text()) if path.is_file() else {}):
+                if data[keys] > cap:
+                    data[keys] = cap
+                    caps.append(config.Layer(config.nest(keys, cap)))
+        return resolve([*layers, *caps], *more)
+
+    return resolve_capped
+
+
+def status_of(function, *arguments, **keywords):
+    try:
+        function(*arguments, **keywords)
+    except SystemExit as ended:
+        return ended.code or 0
+    return 0
+
+
+def run_roomwise(words, request):
+    if "--scheduler" in words:
+        words[words.index("--scheduler") + 1] = request.getfixturevalue("cluster").scheduler_address
+    if "--out runs/demo " in " ".join([*words, ""]) and "--resume" not in words:
+        shutil.rmtree("runs/demo")
+    status = status_of(main, words)
+    # Policies trained this briefly miss any target, and status 1 says no more than that.
+    return 0 if status == 1 and words[0] in ("run", "synthesize", "certify") else status
+
+
+def run_python(words, monkeypatch):
+    if words[:2] == ["-m", "benchmarks"]:
+        return status_of(benchmark, [word for word in words[2:] if word != "--save"] + ["--quick"])
+    if words[0].startswith("-"):
+        return subprocess.run([sys.executable, *words]).returncode
+    monkeypatch.setattr(sys, "argv", words)
+    monkeypatch.syspath_prepend(Path(words[0]).parent.absolute())
+    return status_of(runpy.run_path, words[0], run_name="__main__")
+
+
+def run_command(line, request, monkeypatch):
+    program, *words = shlex.split(line.removeprefix(".venv/bin/"), comments=True)
+    if program == "roomwise":
+        return run_roomwise(words, request)
+    if program in ("python", "python3"):
+        return run_python(words, monkeypatch)
+    if program == "cd":
+        return os.chdir(words[0]) or 0
+    assert program in PLAIN, f"the examples' test does not know the command {program!r}"
+    return subprocess.run([program, *words]).returncode
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_page(page, tiny_run, tmp_path, monkeypatch, request):
+    for folder in ("configs", "examples"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    shutil.copytree(tiny_run, tmp_path / "runs/demo")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(config, "resolve", capped(config.resolve))
+    monkeypatch.setattr(workers, "cores", lambda: 1)
+    script = ModuleType("__main__")
+    text = page.read_text()
+    for block in BLOCK.finditer(text):
+        note, body = block["note"] or "", block["body"]
+        if named := re.match(r"file: *(\S+)", note) or re.match(r"# file: *(\S+)", body):
+            Path(named[1]).parent.mkdir(parents=True, exist_ok=True)
+            Path(named[1]).write_text(body)
+        elif note.startswith("not run:"):
+            continue
+        elif block["language"] == "python":
+            padding = "\n" * text.count("\n", 0, block.start("body"))
+            exec(compile(padding + body, page, "exec"), vars(script))
+        elif block["language"] == "sh":
+            for line in map(str.strip, body.replace("\\\n", " ").splitlines()):
+                if line and not line.startswith("#") and not SETUP.match(line):
+                    assert run_command(line, request, monkeypatch) == 0, line
+        else:
+            assert block["language"] not in ("", "bash", "shell", "console", "py"), "mark it sh, python or text"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!\w+://)([^)#\s]+)[^)]*\)", BLOCK.sub("", page.read_text()))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
