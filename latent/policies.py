@@ -1,17 +1,27 @@
 """A set of room policies, and which exits each serves."""
 
 import hashlib
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cached_property
 
 from latent.protocol import RoomPolicy
 from rooms.graph import Exit
 from rooms.protocol import Sharing
 
+_MATCHING = "matching:"
+
 
 def group_of(exit: Exit, sharing: Sharing) -> str:
     """The name of the group of exits that share a policy with this one."""
     return {"all": "all", "direction": f"direction:{exit.direction}", "exit": f"exit:{exit.name}"}[sharing]
+
+
+def matching(patterns: Sequence[str]) -> str:
+    """The name of the group of exits whose name or direction fits one of `patterns`, in which `*` is any text."""
+    return _MATCHING + json.dumps([pattern.replace("[", "[[]").replace("?", "[?]") for pattern in patterns])
 
 
 @dataclass(frozen=True)
@@ -24,10 +34,25 @@ class Policies:
     def single(cls, policy: RoomPolicy) -> "Policies":
         return cls({"all": policy}, {"all": "all"})
 
+    @cached_property
+    def _by_group(self) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for name, group in self.groups.items():
+            names.setdefault(group, []).append(name)
+        return names
+
+    @cached_property
+    def _patterns(self) -> dict[str, list[str]]:
+        groups = (group for group in self._by_group if group.startswith(_MATCHING))
+        return {group: json.loads(group.removeprefix(_MATCHING)) for group in groups}
+
     def serving(self, exit: Exit) -> list[str]:
         """The names of the members that can aim for `exit`."""
-        groups = (group_of(exit, "all"), group_of(exit, "direction"), group_of(exit, "exit"))
-        return [name for name, group in self.groups.items() if group in groups]
+        groups = [group_of(exit, "all"), group_of(exit, "direction"), group_of(exit, "exit")]
+        for group, patterns in self._patterns.items():
+            if any(fnmatchcase(text, pattern) for pattern in patterns for text in (exit.name, exit.direction)):
+                groups.append(group)
+        return [name for group in groups for name in self._by_group.get(group, ())]
 
     def fingerprint(self) -> str:
         parts = sorted((name, self.groups[name], member.fingerprint()) for name, member in self.members.items())

@@ -29,9 +29,11 @@ class Breach(InputError):
 
 def raised(error: Exception, call: str, mend: str = "Mend the code at that line") -> Breach:
     """The breach for an exception inside the user's code, with the last line of theirs that it passed through."""
-    frames = traceback.extract_tb(error.__traceback__)
-    frames = [frame for frame in frames if not frame.filename.startswith(_NOT_THE_USERS)] or frames
-    place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
+    # Code that was sent to a worker has lost its file name, but its globals have not.
+    frames = traceback.walk_tb(error.__traceback__)
+    places = [(frame.f_globals.get("__file__") or frame.f_code.co_filename, line) for frame, line in frames]
+    places = [place for place in places if not place[0].startswith(_NOT_THE_USERS)] or places
+    place = " ({}, line {})".format(*places[-1]) if places else ""
     breach = Breach(f"{call} raised {type(error).__name__}: {str(error).strip().rstrip('.')}{place}", mend)
     breach.__cause__ = error
     return breach

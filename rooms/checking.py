@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any
+from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
 
 import cloudpickle
 import numpy as np
@@ -57,6 +58,20 @@ class Check:
         self.breaches.append(breach.of(subject) if subject and not breach.problem.startswith(subject) else breach)
 
 
+class Refusal(InputError):
+    """A world failed the check made when it is loaded. The message is the first breach."""
+
+    check: Check
+
+
+@runtime_checkable
+class Assembled(Protocol):
+    """A world whose rooms come from several pieces of the user's code. Its simulator is `Enterable`."""
+
+    def parts(self) -> Mapping[str, Sequence[int]]:
+        """For each piece, by name, the entrances from which to try it."""
+
+
 def _copy(world: World) -> World:
     """The world as a worker gets it."""
     try:
@@ -66,12 +81,12 @@ def _copy(world: World) -> World:
         raise raised(error, "sending it to a worker", mend) from error
 
 
-def _fresh(trial: Trial, slots: np.ndarray, *, used: bool = False, looks: int = 1) -> list[bytes]:
+def _fresh(trial: Trial, slots: np.ndarray, *, used: bool = False, looks: int = 1, waves: int = 1) -> list[bytes]:
     """Play in a new simulator, or in one that is `used` by other episodes first."""
     with closing(trial.world.simulator(len(trial.seeds))) as simulator:
         if used:
             replace(trial, seeds=trial.seeds ^ 2**40).play(simulator, slots)
-        return trial.play(simulator, slots, looks)
+        return trial.play(simulator, slots, looks, waves)
 
 
 def _cause(trial: Trial, slots: np.ndarray, first: list[bytes]) -> Breach:
@@ -97,7 +112,7 @@ def _try_repeating(trial: Trial) -> None:
     slots = np.arange(len(trial.seeds))
     first = _fresh(trial, slots)
     copy = replace(trial, world=_copy(trial.world))
-    if _fresh(copy, slots[::-1].copy(), used=True, looks=2) != first or _fresh(trial, slots[:1]) != first[:1]:
+    if _fresh(copy, slots[::-1].copy(), used=True, looks=2, waves=4) != first:
         raise _cause(trial, slots, first)
 
 
@@ -121,16 +136,8 @@ def _remarks(trial: Trial, subject: str) -> Iterator[str]:
         yield "the seed made no difference; if nothing is random, a certificate is about one episode"
 
 
-def check_world(
-    world: World,
-    parts: Mapping[str, Sequence[int]] | None = None,
-    *,
-    episodes: int = 32,
-    steps: int = 300,
-    seed: int = 0,
-    remarks: bool = True,
-) -> Check:
-    """Try single crossings from the entrances of each of `parts`, by name, and then whole episodes."""
+def check_world(world: World, *, episodes: int = 32, steps: int = 300, seed: int = 0, remarks: bool = True) -> Check:
+    """Try single crossings in each part of the world, and then whole episodes."""
     check = Check()
     with check.recording():
         check_description(world)
@@ -138,7 +145,8 @@ def check_world(
     if not check.ok:
         return check
     seeds = episode_seeds(seed, Purpose.SHOW, slots_for(world, episodes))
-    for subject, entrances in [*(parts or {}).items(), ("", None)]:
+    parts = world.parts() if isinstance(world, Assembled) else {}
+    for subject, entrances in [*parts.items(), ("", None)]:
         if entrances is None and not check.ok:
             break
         trial = Trial(world, seeds, None if entrances is None else np.resize(np.int32(entrances), len(seeds)), steps)
@@ -147,3 +155,13 @@ def check_world(
             check.notes += _remarks(trial, subject) if remarks else []
         check.tally += trial.tally
     return check
+
+
+def admit(world: World, source: Path | None = None) -> World:
+    """The world, after a check short enough for every load, so that no certificate rests on untried code."""
+    check = check_world(world, episodes=6, steps=25, remarks=False)
+    if check.ok:
+        return world
+    refusal = Refusal(str(check.breaches[0]), source)
+    refusal.check = check
+    raise refusal from check.breaches[0].__cause__

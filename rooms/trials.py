@@ -4,6 +4,7 @@ import hashlib
 import random
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -103,42 +104,48 @@ class Trial:
         targets = self.world.graph.targets(entrance)
         return targets[chance.integers(len(targets))] if targets else NONE
 
-    def _enter(self, simulator: Simulator, slots: np.ndarray) -> np.ndarray:
+    def _enter(self, simulator: Any, episodes: np.ndarray, slots: np.ndarray) -> np.ndarray:
         if self.entrances is not None:
-            simulator.reset_at(slots, self.seeds[: len(slots)], self.entrances[: len(slots)])  # type: ignore[attr-defined]
-            return self.entrances[: len(slots)]
-        starts = simulator.reset(slots, self.seeds[: len(slots)])
+            simulator.reset_at(slots, self.seeds[episodes], self.entrances[episodes])
+            return self.entrances[episodes]
+        starts = simulator.reset(slots, self.seeds[episodes])
         drawn = np.shape(starts) == slots.shape and np.isin(starts, self.world.graph.starts).all()
         _require(drawn, "reset did not return the starts", "Return, for each slot given, an index in graph.starts")
         return starts
 
-    def play(self, simulator: Simulator, slots: np.ndarray, looks: int = 1) -> list[bytes]:
-        """Play episode i in `slots[i]`, observing `looks` times a step, and return a hash of all that each saw."""
-        size = len(self.seeds)
+    def play(self, simulator: Simulator, slots: np.ndarray, looks: int = 1, waves: int = 1) -> list[bytes]:
+        """A hash of all that episode i sees in `slots[i]`, observed `looks` times a step, from step i % `waves` on."""
         chances = {slot: np.random.default_rng(episode) for episode, slot in enumerate(slots.tolist())}
         hashes = {slot: hashlib.sha256() for slot in chances}
-        targets = np.full(size, NONE, np.int32)
-        for slot, entrance in zip(chances, self._enter(simulator, slots), strict=True):
-            targets[slot] = self._aim(entrance, chances[slot])
-        for _ in range(self.steps):
-            active = np.flatnonzero(targets != NONE).tolist()
-            if not active:
+        targets, wave_of = np.full(len(self.seeds), NONE, np.int32), np.arange(len(slots)) % waves
+        for tick in range(self.steps + waves - 1):
+            if (episodes := np.flatnonzero(wave_of == tick)).size:
+                entrances = self._enter(simulator, episodes, slots[episodes])
+                for slot, entrance in zip(slots[episodes], entrances, strict=True):
+                    targets[slot] = self._aim(entrance, chances[slot])
+            targets[slots[wave_of == tick - self.steps]] = NONE
+            if active := np.flatnonzero(targets != NONE).tolist():
+                observation = [simulator.observe(targets.copy()) for _ in range(looks)][-1]
+                _check_observation(self.world, observation, targets)
+                step = self._step(simulator, self._actions(observation, active, chances), targets)
+                recorded = [
+                    *(observation[key] for key in self.world.observation_space),
+                    *step[:-1],
+                ]  # all but the reward
+                for slot in active:
+                    hashes[slot].update(b"".join(part[slot].tobytes() for part in recorded))
+                    if step.failed[slot] or (step.exit[slot] != NONE and self.entrances is not None):
+                        targets[slot] = NONE
+                    elif step.exit[slot] != NONE:
+                        targets[slot] = self._aim(step.exit[slot], chances[slot])
+            elif tick >= waves:
                 break
-            observation = [simulator.observe(targets.copy()) for _ in range(looks)][-1]
-            _check_observation(self.world, observation, targets)
-            actions = np.zeros(size, np.int64)
-            for slot in active:
-                hashes[slot].update(b"".join(observation[key][slot].tobytes() for key in self.world.observation_space))
-                scores = chances[slot].random(len(self.world.actions))
-                actions[slot] = np.argmax(scores + observation[ALLOWED][slot] if ALLOWED in observation else scores)
-            step = self._step(simulator, np.where(targets == NONE, 0, world_actions(observation, actions)), targets)
-            for slot in active:
-                hashes[slot].update(b"".join(part[slot].tobytes() for part in step[:5]))
-                if step.failed[slot] or (step.exit[slot] != NONE and self.entrances is not None):
-                    targets[slot] = NONE
-                elif step.exit[slot] != NONE:
-                    targets[slot] = self._aim(step.exit[slot], chances[slot])
         return [digest.digest() for digest in hashes.values()]
+
+    def _actions(self, observation: Observation, active: list[int], chances: dict[int, Any]) -> np.ndarray:
+        scores = np.zeros((len(self.seeds), len(self.world.actions)))
+        scores[active] = [chances[slot].random(scores.shape[1]) for slot in active]
+        return world_actions(observation, (scores + observation.get(ALLOWED, 0)).argmax(1))
 
     def _step(self, simulator: Simulator, actions: np.ndarray, targets: np.ndarray) -> Step:
         before = _global_generators()

@@ -116,6 +116,14 @@ class GymWorld:
     def native(self, observation: Observation) -> Any:
         return self.codec.decode(observation)
 
+    def parts(self) -> dict[str, list[int]]:
+        parts: dict[str, list[int]] = {}
+        for room, entrances in enumerate(self.wiring.ways_in):
+            exits = set(self.wiring.exits[room].values())
+            if playable := [entrance for entrance in entrances if exits and exits != {entrance}]:
+                parts.setdefault(self.environments[self.environment_of[room]].title, []).extend(playable)
+        return parts
+
     def dependence(self) -> str | None:
         if self.map.independent:
             return None
