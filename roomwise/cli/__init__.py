@@ -3,6 +3,7 @@
 import importlib
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 
 import typer
@@ -22,6 +23,7 @@ COMMANDS = (
     "report",
     "play",
     "bench",
+    "scenarios",
 )
 
 
@@ -48,9 +50,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command, and exit with its status."""
     previous = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
-        build()(arguments, prog_name="roomwise")
-    except InputError as error:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *place, **more: typer.echo(f"warning: {message}", err=True)
+            build()(arguments, prog_name="roomwise")
+    except (InputError, OSError) as error:
         typer.echo(f"error: {error}", err=True)
         sys.exit(2)
+    except SystemExit as ended:
+        if ended.code in (128 + signal.SIGINT, 128 + signal.SIGTERM):
+            typer.echo("Interrupted. Finished work is kept, and `run` and `train` go on with --resume.", err=True)
+        raise
     finally:
         signal.signal(signal.SIGTERM, previous)

@@ -1,0 +1,1 @@
+"""Shipped rules. The file a_b.py goes by the name a-b."""

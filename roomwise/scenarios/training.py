@@ -1,0 +1,175 @@
+"""Train any registered environment under rules, and report its reward and violations."""
+
+import importlib.util
+import json
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from rooms.documents import complaint
+from rooms.errors import InputError
+from rooms.plugins import Code
+from rooms.seeds import Purpose, episode_seeds
+from rooms.tasks import PPO_DEFAULTS
+from roomwise import config as configs
+from roomwise.folder import Folder, Manifest, check_vacant, read_bytes
+from roomwise.progress import Bars
+from roomwise.scenarios.agent import CONFIG, FINGERPRINT, POLICY, RESULT, SOURCE, Agent
+from roomwise.scenarios.environments import find_id
+from roomwise.scenarios.evaluation import Figures, evaluate
+from roomwise.scenarios.program import Program, read_program
+from roomwise.scenarios.settings import TaskConfig
+from roomwise.tables import table
+
+TUNING_REACH = 100.0
+"""The default gain times the steps of training."""
+
+
+@dataclass(frozen=True)
+class CurvePoint:
+    steps: int
+    mean_return: float
+    violation_rate: float
+    penalty: float
+
+
+@dataclass(frozen=True)
+class Outcome:
+    agent: Agent
+    figures: Figures
+    curve: list[CurvePoint]
+    seconds: float
+
+    @property
+    def met(self) -> bool:
+        """Whether the held-out episodes kept to the stated violation rate."""
+        return self.figures.violation_rate <= self.agent.config.scenarios.rate
+
+    def to_dict(self) -> dict[str, Any]:
+        config = self.agent.config
+        return {
+            "env": config.env,
+            "mode": config.scenarios.mode,
+            **asdict(self.figures),
+            "rate": config.scenarios.rate,
+            "met": self.met,
+            "training": {"steps": self.curve[-1].steps, "seconds": self.seconds, "penalty": self.curve[-1].penalty},
+            "curve": [asdict(point) for point in self.curve],
+        }
+
+    def __str__(self) -> str:
+        figures, config, last = self.figures, self.agent.config, self.curve[-1]
+        rows = [
+            {"rule": name, "violations": n, "share of steps": n / figures.steps}
+            for name, n in figures.violations.items()
+        ]
+        how = {"shield": f"the shield replaced {figures.shield_rate:.3%} of actions", "watch": "no penalty"}
+        return (
+            f"{config.env}: {last.steps:,} steps in {self.seconds:.0f} s, "
+            f"{how.get(config.scenarios.mode, f'final penalty {last.penalty:.3g}')}\n"
+            f"Return {figures.mean_return:.1f} ± {figures.standard_error:.1f} over {figures.episodes:,} new episodes\n"
+            f"Violations on {figures.violation_rate:.3%} of steps: the limit of {config.scenarios.rate:.3%} "
+            f"was {'met' if self.met else 'NOT met'}\n\n{table(rows)}"
+        )
+
+
+def train(
+    env: str | None = None,
+    scenarios: str | Path | Program | None = None,
+    *,
+    out: str | Path | None = None,
+    config: str | Path | None = None,
+    seed: int | None = None,
+    steps: int | None = None,
+    ppo: dict[str, Any] | None = None,
+    arguments: dict[str, Any] | None = None,
+    force: bool = False,
+    progress: bool = True,
+    **settings: Any,
+) -> Outcome:
+    """`settings` are those of `ScenarioSettings`. They, `ppo` and `arguments` override the config file."""
+    if importlib.util.find_spec("stable_baselines3") is None:
+        raise InputError("this needs Stable-Baselines3: pip install 'roomwise[sb3]'")
+    file = None if scenarios is None or isinstance(scenarios, Program) else str(scenarios)
+    if out is not None:
+        if isinstance(scenarios, Program):
+            raise InputError("to be saved, the rules must be in a file")
+        check_vacant(Path(out), force)
+    given = {"env": env, "seed": seed, "arguments": arguments, "scenarios": {"file": file, **settings}}
+    task = _configure(config, configs.merge(given, {"ppo": {"steps": steps}}, {"ppo": ppo or {}}))
+    if scenarios is None and task.scenarios.file is None:
+        raise InputError("name the rules with --scenarios FILE")
+    code, base = Code(), Path(config).parent if config and file is None else Path()
+    program = scenarios if isinstance(scenarios, Program) else read_program(str(task.scenarios.file), code, base)
+    source = {SOURCE: read_bytes(program.file)} if program.file else {}
+    agent = Agent.untrained(task, program)
+    if out is None:
+        return _learn(agent, progress)
+
+    from safetensors.torch import save
+
+    outcome = _learn(agent, progress)
+    files = {CONFIG: task.model_dump_json(indent=2).encode(), FINGERPRINT: agent.rules.fingerprint.encode(), **source}
+    files |= {POLICY: save(agent.actor.state_dict()), RESULT: json.dumps(outcome.to_dict(), indent=2).encode()}
+    folder = Folder(out)
+    with folder.create(Manifest(code=code.hashes), {}, force):
+        for name, data in files.items():
+            folder.write(name, data)
+    return outcome
+
+
+def _configure(file: str | Path | None, given: dict[str, Any]) -> TaskConfig:
+    options = [configs.Layer(configs.nest(keys, value)) for keys, value in configs.leaves(given) if value is not None]
+    layers = [*([configs.file_layer(file)] if file else []), *options]
+    data = configs.merge(*(layer.data for layer in layers))
+    if not isinstance(data.get("env"), str):
+        raise configs.blame(layers, ("env",), "name a Gymnasium environment, such as aurora or CartPole-v1")
+    data["env"] = find_id(data["env"])
+    try:
+        task = TaskConfig.model_validate(configs.merge({"ppo": PPO_DEFAULTS.get(data["env"], {})}, data))
+    except ValidationError as error:
+        raise configs.blame(layers, *complaint(error, TaskConfig)) from None
+    gain = task.scenarios.gain or min(TUNING_REACH / task.ppo.steps, 1.0)
+    return task.model_copy(update={"scenarios": task.scenarios.model_copy(update={"gain": gain})})
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """These networks are too small to gain from more, and a seed then repeats on any number of cores."""
+    import torch
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def _learn(agent: Agent, progress: bool) -> Outcome:
+    from roomwise.scenarios.ppo import fit
+
+    settings, start = agent.config.ppo, time.perf_counter()
+    curve: list[CurvePoint] = []
+    figures: list[Figures] = []
+
+    def watch(steps: int) -> None:
+        if steps * settings.curve_points >= (len(curve) + 1) * settings.steps or steps >= settings.steps:
+            figures.append(evaluate(held_out, agent.decide))
+            curve.append(CurvePoint(steps, figures[-1].mean_return, figures[-1].violation_rate, env.penalty.value))
+        note = f"return {curve[-1].mean_return:.1f}, violations {curve[-1].violation_rate:.2%}" if curve else ""
+        bars.update("train", steps, settings.steps, note)
+
+    with (
+        closing(agent.environments(settings.environments)) as env,
+        closing(agent.environments(settings.episodes)) as held_out,
+        Bars(progress) as bars,
+        _one_thread(),
+    ):
+        fit(env, agent.actor, settings, int(episode_seeds(agent.config.seed, Purpose.TRAIN, 1)[0]), watch)
+    return Outcome(agent, figures[-1], curve, time.perf_counter() - start)
