@@ -171,7 +171,7 @@ def certify(
     job = folder.job(**options).check()
     with folder.lock(), Crew(workers, scheduler, progress).steps(job) as steps:
         earlier, candidate = folder.outcome, folder.candidate()
-        if candidate is None:
+        if candidate is None or candidate.plan.graph != job.world.graph:
             trained = folder.trained()
             job.check_policies(trained.policies)
             for reason in folder.stale():
@@ -208,5 +208,5 @@ def load_policies(folder: File | Run, *, code: Files = None) -> Policies:
 def _reported(folder: Run, steps: Steps, result: Result) -> Result:
     from roomwise.report.page import write_report
 
-    write_report(folder, steps.job.world, result.policies)
+    write_report(folder, steps.job.world, result.candidate)
     return result

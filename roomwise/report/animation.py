@@ -13,7 +13,7 @@ from rooms.errors import InputError
 from rooms.seeds import Purpose, episode_seeds
 from roomwise.folder import refuse_existing, replace
 from roomwise.report import playback, shapes
-from roomwise.report.footage import certified_plan, footage_of
+from roomwise.report.footage import footage_of
 from roomwise.report.playback import Moment
 from roomwise.report.raster import draw_shapes, encode, font, paint
 from roomwise.report.recording import Replay, record
@@ -48,7 +48,7 @@ def play(
     refuse_existing(path, force or out is None)
     if stale := run.stale():
         raise InputError(f"the run is stale ({'; '.join(stale)}), so its episodes cannot be shown", run.path)
-    outcome, plan = run.outcome, certified_plan(run)
+    outcome, plan = run.outcome, run.plan
     if outcome is None or plan is None:
         raise run.lacks("certificate")
     risks = assess(plan.graph, outcome)
@@ -60,7 +60,7 @@ def play(
         replays = replays or ([] if failed else footage.replays)
     else:
         seeds = episode_seeds(seed or 0, Purpose.SHOW, 1).tolist()
-        replays = record(run.world(), run.trained().policies, plan, seeds)
+        replays, _ = record(run.world(), run.trained().policies, plan, seeds)
     if not replays:
         raise InputError(f"the certificate has no {'failed ' if failed else ''}episode to show", run.path)
     replace(path, animate(footage.scene(plan.graph), risks, replays[0]))

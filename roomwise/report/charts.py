@@ -32,7 +32,8 @@ def ticks(low: float, high: float) -> list[float]:
 @dataclass(frozen=True)
 class Chart:
     title: str
-    across: list[float]
+    across: dict[float, float]
+    """The ticks of the steps, each with its share of the axis."""
     up: list[float]
     lines: dict[str, list[tuple[float, float]]]
     """Each policy's points, as shares of the two axes."""
@@ -52,13 +53,14 @@ def learning_charts(curves: Sequence[Point]) -> list[Chart]:
 
 def _chart(name: str, lines: dict[str, list[tuple[float, float]]]) -> Chart:
     points = np.array([point for line in lines.values() for point in line])
-    across = ticks(0, points[:, 0].max())
+    last = max(points[:, 0].max(), 1)
+    across = {tick: tick / last for tick in ticks(0, 0.98 * last) if tick <= last}
     up = ticks(0, 1) if name == "success" else ticks(min(0, points[:, 1].min()), points[:, 1].max())
     shares = {
-        policy: [(x / across[-1], (y - up[0]) / (up[-1] - up[0])) for x, y in line[:: -(len(line) // _MOST_POINTS + 1)]]
+        policy: [(x / last, (y - up[0]) / (up[-1] - up[0])) for x, y in line[:: -(len(line) // _MOST_POINTS + 1)]]
         for policy, line in lines.items()
     }
-    return Chart(_TITLES.get(name, f"Latent model: {name.replace('_', ' ')}"), across, up, shares)
+    return Chart(_TITLES.get(name, name.replace("_", " ").capitalize()), across, up, shares)
 
 
 class Comparison(NamedTuple):

@@ -14,19 +14,19 @@ from rooms.graph import RoomGraph
 from rooms.protocol import Costly, Sprite, World
 from roomwise.folder import digest
 from roomwise.report.raster import encode
-from roomwise.report.recording import Replay, failure_spots, find_agent, record
+from roomwise.report.recording import Replay, record
 from roomwise.report.risk import Risks
 from roomwise.report.scene import Scene, build_scene, paint_ground
 from roomwise.result import Outcome
-from roomwise.runs import PLAN, Run
+from roomwise.runs import Run
 from synthesis.crossings import Ending
 from synthesis.plan import Plan
 
 FOOTAGE = "footage.json"
 
 _MOST_FAILED_REPLAYS = 2
-_SPOT_STEPS = 60_000
-"""About the most steps to replay for the places of failures."""
+_MOST_SPOTS, _SPOT_STEPS = 200, 150_000
+"""The most failed episodes, and about the most steps, to replay for the places of failures."""
 
 
 class Footage(BaseModel):
@@ -43,13 +43,8 @@ class Footage(BaseModel):
     """Why the world could not be asked."""
 
     def scene(self, graph: RoomGraph) -> Scene:
-        ground = Image.open(io.BytesIO(self.ground), formats=["png"]) if self.ground else None
+        ground = Image.open(io.BytesIO(self.ground), formats=["png"]).convert("RGB") if self.ground else None
         return build_scene(graph, ground, self.zoned)
-
-
-def certified_plan(run: Run) -> Plan | None:
-    """The run's plan, unless it is no longer the one that the result is about."""
-    return None if any(reason.startswith(PLAN) for reason in run.stale()) else run.plan
 
 
 def stored_footage(run: Run, outcome: Outcome) -> Footage | None:
@@ -89,13 +84,14 @@ def shoot(world: World, policies: Policies | None, plan: Plan, outcome: Outcome,
     failed = {name: seeds for name, seeds in outcome.measured.examples.items() if seeds}
     won = failed.pop(Ending.SUCCESS.name.lower(), ())
     commonest = sorted(failed.values(), key=len, reverse=True)[:_MOST_FAILED_REPLAYS]
-    footage.replays = record(world, policies, plan, [*won[:1], *(seeds[0] for seeds in commonest)])
-    located = any(find_agent(replay.frames[0].sprites) for replay in footage.replays)
-    if ground and located and failed and not isinstance(world, Costly):
+    dotted = []
+    if ground and not isinstance(world, Costly):
+        episodes, steps = outcome.measured.episodes, outcome.measured.steps
         # The seeds of a stream count up, so in sorted order these are the first episodes to fail, whatever the cause.
-        seeds = sorted(seed for group in failed.values() for seed in group)
-        longest = max(replay.frames[-1].step for replay in footage.replays)
-        footage.spots = failure_spots(world, policies, plan, seeds[: max(1, _SPOT_STEPS // max(longest, 1))])
+        dotted = sorted(seed for seeds in failed.values() for seed in seeds)
+        dotted = dotted[: min(_MOST_SPOTS, episodes // 10, _SPOT_STEPS * episodes // max(steps, 1))]
+    footage.replays, spots = record(world, policies, plan, [*won[:1], *(seeds[0] for seeds in commonest)], dotted)
+    footage.spots = spots if ground else []
     return footage
 
 

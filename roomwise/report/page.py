@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import shlex
+from collections import Counter
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,24 +13,27 @@ import numpy as np
 from markupsafe import Markup
 
 import roomwise
-from latent.policies import Policies
 from rooms.protocol import World
 from roomwise.report import charts, diagrams, playback, risk, shapes, wording
-from roomwise.report.footage import Footage, certified_plan, footage_of
+from roomwise.report.footage import Footage, footage_of
 from roomwise.report.recording import Replay
 from roomwise.report.scene import Scene
 from roomwise.report.sprites import AGENT, look
-from roomwise.result import Outcome
-from roomwise.runs import Run
+from roomwise.result import Candidate, Outcome
+from roomwise.runs import PLAN, Run
 from synthesis.crossings import Ending
+from synthesis.results import Verification
 
 REPORT = "report.html"
 _TEMPLATES = Path(__file__).with_name("templates")
 
 
-def write_report(run: Run, world: World | None = None, policies: Policies | None = None) -> Path:
-    """Write the run's report. Giving its world and policies only saves loading them."""
-    outcome, config = run.outcome, run.config
+def write_report(run: Run, world: World | None = None, candidate: Candidate | None = None) -> Path:
+    """Write the run's report. Giving its world and what was certified only saves loading them."""
+    outcome, config, stale = run.outcome, run.config, run.stale()
+    verification = candidate.verification if candidate and candidate.verification else run.verification
+    # A plan that has changed is not the one that the result speaks of.
+    drawable = not any(reason.startswith(PLAN) for reason in stale)
     script = "".join((_TEMPLATES / name).read_text("utf-8") for name in ("report.js", "player.js"))
     text = template("report.html").render(
         title=Path(config.map).name if config.map else config.world.get("name", ""),
@@ -37,42 +41,49 @@ def write_report(run: Run, world: World | None = None, policies: Policies | None
         command=shlex.join(run.command),
         config=config,
         outcome=outcome,
-        verdict=wording.verdict(outcome, run.stale()),
-        verification=run.verification,
+        verdict=wording.verdict(outcome, stale),
+        verification=verification,
         learning=charts.learning_charts(run.curves),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        **(_plan_sections(run, outcome, world, policies) if outcome else {}),
+        **(_plan_sections(run, outcome, verification, world, candidate) if outcome and drawable else {}),
     )
     run.write(REPORT, text.encode(errors="backslashreplace"))
     return run.path / REPORT
 
 
-def _plan_sections(run: Run, outcome: Outcome, world: World | None, policies: Policies | None) -> dict[str, Any]:
-    if (plan := certified_plan(run)) is None:
+def _plan_sections(
+    run: Run, outcome: Outcome, verification: Verification | None, world: World | None, candidate: Candidate | None
+) -> dict[str, Any]:
+    if (plan := candidate.plan if candidate else run.plan) is None:
         return {}
     risks = risk.assess(plan.graph, outcome)
-    footage = footage_of(run, outcome, plan, risks, world, policies)
-    scene, survey = footage.scene(plan.graph), run.survey
+    footage = footage_of(run, outcome, plan, risks, world, candidate.trained.policies if candidate else None)
+    scene, survey = footage.scene(plan.graph), candidate.survey if candidate else run.survey
     rows = charts.comparisons(risks)
     return {
         "scene": scene,
         "footage": footage,
         "risks": risks,
-        "drawing": risks.shapes(scene) + _spot_shapes(scene, footage),
+        "drawing": risks.shapes(scene, marks=_spot_shapes(footage)),
         "player": _player(scene, footage.replays) if footage.replays else None,
         "failures": charts.failure_rows(outcome.measured, risks) if outcome.measured else [],
         "comparisons": rows,
         "reach": charts.comparison_reach(rows),
-        "chains": diagrams.diagrams(survey, plan, risks, run.verification) if survey else [],
+        "chains": diagrams.diagrams(survey, plan, risks, verification) if survey else [],
     }
 
 
-def _spot_shapes(scene: Scene, footage: Footage) -> list[shapes.Shape]:
+def _spot_shapes(footage: Footage) -> list[shapes.Shape]:
+    """A dot wherever an episode failed, larger where several did."""
     found: list[shapes.Shape] = []
-    for kind, colour in (("timeout", shapes.TIMEOUT), ("hit", shapes.FAILURE)):
-        points = [np.array(spot[1:]) for spot in footage.spots if spot.kind == kind]
-        found += [shapes.discs(points, shapes.PAPER, 0.8, 8), shapes.discs(points, colour, 0.6, 6)]
+    for (kind, *point), count in Counter(footage.spots).most_common():
+        here, grown = [np.array(point)], min(count, 40) ** 0.3
+        colour = shapes.FAILURE if kind == "hit" else shapes.TIMEOUT
+        found += [
+            shapes.discs(here, shapes.PAPER, 0.55 * grown, 6 * grown),
+            shapes.discs(here, colour, 0.43 * grown, 4.5 * grown),
+        ]
     return found
 
 

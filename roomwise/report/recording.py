@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -70,38 +71,29 @@ class _Reel:
             self.frames = [frame for frame in self.frames if frame.event or frame.step % self.stride == 0]
 
 
-def record(world: World, policies: Policies, plan: Plan, seeds: Sequence[int]) -> list[Replay]:
-    """Each seed's episode, with the ending that it had this time."""
-    replays, slots = [], slots_for(world, max(1, len(seeds)))
-    for first in range(0, len(seeds), slots):
-        replays += _record_batch(world, policies, plan, seeds[first : first + slots])
-    return replays
+def record(
+    world: World, policies: Policies, plan: Plan, seeds: Sequence[int], unfilmed: Sequence[int] = ()
+) -> tuple[list[Replay], list[Sprite]]:
+    """Each seed's episode with the ending that it had this time, and where the agent lost its last life in each of
+    these and of the `unfilmed` episodes. Such a spot's kind is "hit" or "timeout"."""
+    everything = [*seeds, *(seed for seed in unfilmed if seed not in seeds)]
+    reels, spots = [_Reel() for _ in seeds], []
 
-
-def _record_batch(world: World, policies: Policies, plan: Plan, seeds: Sequence[int]) -> list[Replay]:
-    reels = [_Reel() for _ in seeds]
-
-    def watch(simulator: Simulator, targets: np.ndarray, step: Step | None) -> None:
-        for slot in np.flatnonzero(targets != NONE).tolist():
-            reels[slot].watch(simulator, slot, int(targets[slot]), step)
-
-    endings = replay(world, policies, plan, np.array(seeds, np.int64), watch).episodes.ending
-    found = zip(seeds, endings.tolist(), reels, strict=True)
-    return [Replay(seed, Ending(ending), reel.frames) for seed, ending, reel in found if reel.frames]
-
-
-def failure_spots(world: World, policies: Policies, plan: Plan, seeds: Sequence[int]) -> list[Sprite]:
-    """Where the agent lost its last life in each of these episodes. The kind is "hit" or "timeout"."""
-    spots = []
-
-    def watch(simulator: Simulator, targets: np.ndarray, step: Step | None) -> None:
-        if step is not None and isinstance(simulator, Sketching):
+    def watch(first: int, simulator: Simulator, targets: np.ndarray, step: Step | None) -> None:
+        for slot, (reel, target) in enumerate(zip(reels[first:], targets[: len(reels)].tolist(), strict=False)):
+            if target != NONE:
+                reel.watch(simulator, slot, target, step)
+        if step is not None and step.failed.any() and isinstance(simulator, Sketching):
             for slot in np.flatnonzero(step.failed).tolist():
                 if agent := find_agent(simulator.sprites(slot)):
                     spots.append(_rounded(agent._replace(kind="hit" if step.hit[slot] else "timeout")))
 
-    replay(world, policies, plan, np.array(seeds, np.int64), watch)
-    return spots
+    endings, slots = [], slots_for(world, max(1, len(everything)))
+    for first in range(0, len(everything), slots):
+        batch = np.array(everything[first : first + slots], np.int64)
+        endings += replay(world, policies, plan, batch, partial(watch, first)).episodes.ending.tolist()
+    found = zip(seeds, endings, reels, strict=False)
+    return [Replay(seed, Ending(ending), reel.frames) for seed, ending, reel in found if reel.frames], spots
 
 
 def find_agent(sprites: list[Sprite]) -> Sprite | None:

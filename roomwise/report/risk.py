@@ -1,6 +1,7 @@
 """The legs that a plan takes, and how much risk each room holds."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,27 +9,31 @@ import numpy as np
 
 from rooms.graph import RoomGraph
 from roomwise.report.scene import Scene
-from roomwise.report.shapes import Shape, landmarks, plan_arrows, room_labels, room_shapes
+from roomwise.report.shapes import Shape, discs, landmarks, plan_arrows, room_labels, room_shapes
 from roomwise.report.wording import percent
 from roomwise.result import Outcome
 from synthesis.results import Leg, LegFigures
 
 _MOST_SIDE_ARROWS = 600
 _MOST_NAMED_ROOMS = 150
+_MOST_TINTED = 35
+"""With more rooms than this along a side, those at risk get a dot too."""
 
 
 class Band(NamedTuple):
     limit: float
     tint: tuple[int, int, int]
+    dot: str
+    """A stronger colour, for rooms too small to show a tint."""
     name: str
 
 
 BANDS = (
-    Band(0, (210, 240, 225), "none"),
-    Band(0.001, (255, 250, 200), "up to 0.1%"),
-    Band(0.01, (255, 226, 150), "up to 1%"),
-    Band(0.1, (255, 186, 140), "up to 10%"),
-    Band(1, (250, 140, 140), "over 10%"),
+    Band(0, (218, 244, 232), "#5cb88a", "none"),
+    Band(0.001, (255, 252, 214), "#d6c22b", "up to 0.1%"),
+    Band(0.01, (255, 236, 178), "#f0a51a", "up to 1%"),
+    Band(0.1, (255, 210, 178), "#ec6c22", "up to 10%"),
+    Band(1, (255, 182, 184), "#d0243a", "over 10%"),
 )
 
 
@@ -60,8 +65,8 @@ class Risks:
             colours[room] = band(risk).tint
         return colours
 
-    def shapes(self, scene: Scene, arrows: bool = True) -> list[Shape]:
-        """The rooms with their names and, with `arrows`, the plan and each room's risk."""
+    def shapes(self, scene: Scene, arrows: bool = True, marks: Sequence[Shape] = ()) -> list[Shape]:
+        """The rooms with their names and, with `arrows`, the plan, any `marks`, and each room's risk."""
         route = [(taken.entrance, taken.target) for taken in self.legs if taken.on_route]
         others = [(taken.entrance, taken.target) for taken in self.legs if not taken.on_route]
         shapes = room_shapes(scene, self.colours())
@@ -69,10 +74,15 @@ class Risks:
         named = range(len(self.graph.rooms)) if few else list(self.rooms)[: 2 * _MOST_SIDE_ARROWS]
         if arrows:
             shapes += plan_arrows(scene, others[:_MOST_SIDE_ARROWS], main=False) + plan_arrows(scene, route, main=True)
+            if max(scene.view.width, scene.view.height) > _MOST_TINTED * scene.span:
+                for found in BANDS[1:]:
+                    rooms = [room for room, risk in self.rooms.items() if band(risk) is found]
+                    shapes.append(discs(scene.rooms[rooms], found.dot, 0, 8))
+            shapes += marks
             shapes += room_labels(
-                scene, {room: percent(self.rooms[room]) for room in named if self.rooms.get(room)}, -0.2
+                scene, {room: percent(self.rooms[room]) for room in named if self.rooms.get(room)}, -0.13
             )
-        shapes += room_labels(scene, {room: self.graph.rooms[room].name for room in named}, 0.2)
+        shapes += room_labels(scene, {room: self.graph.rooms[room].name for room in named}, 0.13)
         return shapes + landmarks(scene)
 
 

@@ -48,7 +48,7 @@ def counted(count: int, noun: str) -> str:
 
 @dataclass(frozen=True)
 class Verdict:
-    status: Literal["certified", "short", "vacuous", "stale", "none"]
+    status: Literal["certified", "met", "short", "vacuous", "stale", "none"]
     heading: str
     claim: tuple[str, str, str]
     """A sentence, whose middle part is stressed."""
@@ -78,7 +78,7 @@ def verdict(outcome: Outcome | None, stale: Sequence[str]) -> Verdict:
     if alert:
         return Verdict("short", "Certified, below the target", claim, more, alert)
     if outcome.goal.target is not None:
-        more = (f"That meets the target of {exactly(outcome.goal.target)}.", *more)
+        return Verdict("met", "Certified", claim, (f"That meets the target of {exactly(outcome.goal.target)}.", *more))
     return Verdict("certified", "Certified", claim, more)
 
 

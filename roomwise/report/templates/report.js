@@ -12,7 +12,7 @@ function lookAt(svg, view) {
   svg.pixel = pixel;
   svg.style.setProperty("--pixel", pixel);
   svg.style.setProperty("--labels", scene.letter / pixel >= 7 ? "visible" : "hidden");
-  svg.classList.toggle("far", pixel > 1);
+  svg.classList.toggle("far", pixel > 0.6);
 }
 
 /** The rectangle of this size whose middle is nearest to a point, within the scene. */
