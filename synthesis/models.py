@@ -35,6 +35,17 @@ class Model:
     def discounted(self, discount: float) -> "Model":
         return Model(self.matrix * discount, self.win * discount, self.first)
 
+    def worths(self, values: np.ndarray) -> np.ndarray:
+        """Each choice's chance of winning, given each state's."""
+        return self.matrix @ values + self.win
+
+    def best(self, worths: np.ndarray, tie: float = 0.0) -> np.ndarray:
+        """For each state, the first choice whose worth is within the share `tie` of the greatest."""
+        assert self.first is not None
+        firsts = self.first[:-1]
+        good = worths >= np.repeat(np.maximum.reduceat(worths, firsts) * (1 - tie), np.diff(self.first))
+        return np.minimum.reduceat(np.where(good, np.arange(len(worths)), len(worths)), firsts)
+
     def check(self) -> None:
         """Storm takes rows that are no distributions in silence, and a bad index crashes the process."""
         self.matrix.check_format(full_check=True)

@@ -52,9 +52,6 @@ def _best_legs(stitched: Stitched, settings: PlannerSettings) -> np.ndarray:
     Every step costs something under both objectives, so a loop never ties with arriving.
     """
     model = _objective(stitched, settings)
-    worths = model.matrix @ storm.reach(model) + model.win
-    firsts = stitched.first[:-1]
-    best = np.maximum.reduceat(worths, firsts)
-    good = worths >= np.repeat(best * (1 - _TIE), np.diff(stitched.first))
-    choice = np.minimum.reduceat(np.where(good, np.arange(len(worths)), len(worths)), firsts)
-    return np.where(best > 0, stitched.leg[choice], -1)[1:]
+    worths = model.worths(storm.reach(model))
+    choice = model.best(worths, _TIE)
+    return np.where(worths[choice] > 0, stitched.leg[choice], -1)[1:]
