@@ -66,7 +66,12 @@ class Outcome:
     @property
     def met(self) -> bool:
         """Whether the target, if there is one, is certified."""
-        return self.goal.target is None or self.certified.probability >= self.goal.target
+        return self.goal.target is None or self.bound >= self.goal.target
+
+    @property
+    def bound(self) -> float:
+        """What a target is held against: under rules of conduct, success counts only with no rule broken."""
+        return self.certified.probability if self.certified.compliant is None else self.certified.compliant
 
     def to_dict(self) -> dict[str, Any]:
         return TypeAdapter(Outcome).dump_python(self, mode="json")
