@@ -13,7 +13,7 @@ SHORT_NAMES = {"aurora": AURORA, "water-tank": WATER_TANK}
 
 PPO_DEFAULTS: dict[str, dict[str, Any]] = {
     AURORA: {
-        "steps": 1_500_000,
+        "steps": 600_000,
         "environments": 128,
         "rollout": 64,
         "batch": 1024,

@@ -11,6 +11,9 @@ if TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> Any:
-    if name.startswith("_"):
+    if name.startswith("_") and name != "__all__":
         raise AttributeError(name)
-    return getattr(importlib.import_module("roomwise.scenarios.public"), name)
+    public = importlib.import_module("roomwise.scenarios.public")
+    if name == "__all__":
+        return [key for key in vars(public) if not key.startswith("_")]
+    return getattr(public, name)

@@ -1,5 +1,6 @@
 """A trained policy with its rules and, if it had one, its shield."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,19 +16,14 @@ from roomwise.scenarios.environments import flat_rows, make_batch
 from roomwise.scenarios.program import read_program
 from roomwise.scenarios.referee import Referee, rules_for
 from roomwise.scenarios.settings import TaskConfig
+from roomwise.scenarios.stored_spaces import describe, rebuild
 from roomwise.scenarios.tables import Rules
 from roomwise.scenarios.wrappers import VectorScenarioWrapper, batch_of
 
 if TYPE_CHECKING:
     pass
 
-CONFIG, POLICY, RESULT, SOURCE, FINGERPRINT = (
-    "task.json",
-    "policy.safetensors",
-    "result.json",
-    "rules.py",
-    "rules.sha256",
-)
+CONFIG, INTERFACE, POLICY = "task.json", "interface.json", "policy.safetensors"
 
 
 @dataclass
@@ -43,8 +39,7 @@ class Agent:
         from roomwise.scenarios.actor import Actor
 
         self.referee = Referee(self.rules, self.config.scenarios, self.observation_space, self.action_space, 1)
-        if not self.referee.observation_space.is_np_flattenable:
-            raise InputError(f"PPO here needs observations of a fixed size, not {self.observation_space}")
+        self._interface = [self.rules.fingerprint, describe(self.observation_space), describe(self.action_space)]
         width = spaces.flatdim(self.referee.observation_space)
         self.actor: Actor = Actor(width, self.config.ppo.layers, self.action_space)
         self.reset()
@@ -74,6 +69,13 @@ class Agent:
         """The policy's actions, before any shield, for a batch of observations of `environments`."""
         return self.actor.decide(flat_rows(self.referee.observation_space, observations))
 
+    def files(self) -> dict[str, bytes]:
+        """What `load` reads, by name."""
+        from safetensors.torch import save
+
+        config, interface = self.config.model_dump_json(indent=2), json.dumps(self._interface)
+        return {CONFIG: config.encode(), INTERFACE: interface.encode(), POLICY: save(self.actor.state_dict())}
+
     def export(self, out: str | Path, *, force: bool = False) -> None:
         """Write the policy, its rules and its shield as one ONNX model."""
         from roomwise.scenarios.export import export_onnx
@@ -91,14 +93,18 @@ def load(folder: str | Path, code: Iterable[str | Path] | str | Path = ()) -> Ag
     if not stored.has(CONFIG):
         raise InputError("this folder was not made by `roomwise scenarios train`", folder)
     config = stored.parse(CONFIG, TaskConfig.model_validate_json)
-    # The id could name a module to import, and opening a folder must run no code.
-    config = config.model_copy(update={"env": config.env.rpartition(":")[2]})
+    fingerprint, observations, actions = stored.parse(INTERFACE, _parse_interface)
     given = Code(hashes, [code] if isinstance(code, str | Path) else code)
-    agent = Agent.untrained(config, read_program(str(config.scenarios.file), given))
-    if stored.read(FINGERPRINT) != agent.rules.fingerprint.encode():
+    agent = Agent(config, rules_for(read_program(str(config.scenarios.file), given), actions), observations, actions)
+    if fingerprint != agent.rules.fingerprint:
         raise InputError("the rules are no longer those that the policy was trained under", folder)
     try:
         agent.actor.load_state_dict(load_tensors(stored.read(POLICY)))
     except (SafetensorError, RuntimeError):
         raise InputError(f"these weights do not fit the environment {config.env}", stored.path / POLICY) from None
     return agent
+
+
+def _parse_interface(data: bytes) -> tuple[str, spaces.Space, spaces.Space]:
+    fingerprint, observations, actions = json.loads(data)
+    return fingerprint, rebuild(observations), rebuild(actions)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rooms.registry import suggestion
 from roomwise.scenarios.actions import Named
 from roomwise.scenarios.compiler import compile_rules, misuse, write_requests
 from roomwise.scenarios.language import ScenarioError
@@ -195,6 +196,9 @@ def play(program: Program, events: Iterable[str] = (), *, seed: int = 0, tables:
     `events` come from outside, each after the super step of the one before.
     """
     events, log = list(events), []
+    for event in events if program.sensors else ():
+        if event not in (known := [*(sensor.name for sensor in program.sensors), *program.events]):
+            raise ScenarioError(f"{event!r} is no sensor or entry of EVENTS{suggestion(event, known)}", program.file)
     outside = list(dict.fromkeys([*(sensor.name for sensor in program.sensors), *events]))
     alone = replace(program, sensors=(), events=[*program.events, *program.action_events.events])
     rules = compile_rules(alone, Named(()), outside, tables=tables)

@@ -19,15 +19,15 @@ from rooms.tasks import PPO_DEFAULTS
 from roomwise import config as configs
 from roomwise.folder import Folder, Manifest, check_vacant, read_bytes
 from roomwise.progress import Bars
-from roomwise.scenarios.agent import CONFIG, FINGERPRINT, POLICY, RESULT, SOURCE, Agent
+from roomwise.scenarios.agent import Agent
 from roomwise.scenarios.environments import find_id
 from roomwise.scenarios.evaluation import Figures, evaluate
 from roomwise.scenarios.program import Program, read_program
 from roomwise.scenarios.settings import TaskConfig
 from roomwise.tables import table
 
-TUNING_REACH = 100.0
-"""The default gain times the steps of training."""
+TUNING_REACH, MAX_GAIN = 100.0, 2e-3
+"""The default gain is the first over the steps of training. Above the second the penalty outruns PPO and spoils it."""
 
 
 @dataclass(frozen=True)
@@ -106,20 +106,14 @@ def train(
         raise InputError("name the rules with --scenarios FILE")
     code, base = Code(), Path(config).parent if config and file is None else Path()
     program = scenarios if isinstance(scenarios, Program) else read_program(str(task.scenarios.file), code, base)
-    source = {SOURCE: read_bytes(program.file)} if program.file else {}
+    source = {"rules.py": read_bytes(program.file)} if program.file else {}
     agent = Agent.untrained(task, program)
-    if out is None:
-        return _learn(agent, progress)
-
-    from safetensors.torch import save
-
     outcome = _learn(agent, progress)
-    files = {CONFIG: task.model_dump_json(indent=2).encode(), FINGERPRINT: agent.rules.fingerprint.encode(), **source}
-    files |= {POLICY: save(agent.actor.state_dict()), RESULT: json.dumps(outcome.to_dict(), indent=2).encode()}
-    folder = Folder(out)
-    with folder.create(Manifest(code=code.hashes), {}, force):
-        for name, data in files.items():
-            folder.write(name, data)
+    if out is not None:
+        folder, result = Folder(out), json.dumps(outcome.to_dict(), indent=2).encode()
+        with folder.create(Manifest(code=code.hashes), {}, force):
+            for name, data in (source | agent.files() | {"result.json": result}).items():
+                folder.write(name, data)
     return outcome
 
 
@@ -134,7 +128,7 @@ def _configure(file: str | Path | None, given: dict[str, Any]) -> TaskConfig:
         task = TaskConfig.model_validate(configs.merge({"ppo": PPO_DEFAULTS.get(data["env"], {})}, data))
     except ValidationError as error:
         raise configs.blame(layers, *complaint(error, TaskConfig)) from None
-    gain = task.scenarios.gain or min(TUNING_REACH / task.ppo.steps, 1.0)
+    gain = task.scenarios.gain or min(TUNING_REACH / task.ppo.steps, MAX_GAIN)
     return task.model_copy(update={"scenarios": task.scenarios.model_copy(update={"gain": gain})})
 
 

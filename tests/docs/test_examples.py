@@ -59,6 +59,8 @@ def run_roomwise(words, request):
         words[words.index("--scheduler") + 1] = request.getfixturevalue("cluster").scheduler_address
     if "--out runs/demo " in " ".join([*words, ""]) and "--resume" not in words:
         shutil.rmtree("runs/demo")
+    if words[:2] == ["scenarios", "train"]:
+        words += ["--steps", "1"]
     status = status_of(main, words)
     # Policies trained this briefly miss any target, and status 1 says no more than that.
     return 0 if status == 1 and words[0] in ("run", "synthesize", "certify") else status
