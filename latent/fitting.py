@@ -1,12 +1,10 @@
 """Fitting latent models to users' own policies, by the usual training in a world whose teacher is that policy."""
 
-import pickle
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-import cloudpickle
 import numpy as np
 
 from latent.foreign import PREFIX, ForeignPolicy, OwnPolicy, OwnSettings
@@ -15,7 +13,7 @@ from latent.protocol import RoomPolicy
 from latent.settings import LearningSettings
 from latent.trained import Trained
 from latent.training import check, train
-from rooms.breach import Breach, raised
+from rooms.breach import Breach, require_portable
 from rooms.errors import InputError
 from rooms.graph import RoomGraph
 from rooms.protocol import NONE, Enterable, Observation, Simulator, World, slots_for, world_actions
@@ -24,6 +22,8 @@ from rooms.seeds import Purpose, episode_seeds
 
 _TRUST = 1000.0
 """So high that the fitted network's choice is the imitated one, whatever the values say."""
+
+_FITTING_STEPS = 30_000
 
 _PROBE_SLOTS, _PROBE_STEPS = 16, 20
 
@@ -76,7 +76,8 @@ def _visited(world: World, own: OwnPolicy) -> list[Observation]:
     """What the policy sees in the first steps of a few crossings."""
     graph, size = world.graph, slots_for(world, _PROBE_SLOTS)
     pairs = np.array([pair for pair in _pairs(graph) if own.serves(graph.exits[pair[1]])], np.int32)
-    slots, seeds, seen = np.arange(size), episode_seeds(0, Purpose.SHOW, size), []
+    slots, seeds = np.arange(size), episode_seeds(0, Purpose.SHOW, size)
+    seen: list[Observation] = []
     with closing(world.simulator(size)) as simulator:
         if isinstance(simulator, Enterable):
             entrances, targets = pairs[slots * len(pairs) // size].T.copy()
@@ -95,20 +96,12 @@ def _visited(world: World, own: OwnPolicy) -> list[Observation]:
 def _require_forgetful(own: OwnPolicy, seen: list[Observation]) -> None:
     """One function serves many episodes at once, so any memory or generator of its own would tie them together."""
 
-    def answers(policy: OwnPolicy, order: range) -> dict[int, list[int]]:
-        found = {}
-        for index in order:
-            policy.reseed(index)
-            found[index] = policy(seen[index]).tolist()
-        return found
+    def answer(index: int) -> list[int]:
+        own.reseed(index)
+        return own(seen[index]).tolist()
 
-    first = answers(own, range(len(seen)))
-    try:
-        copy = pickle.loads(cloudpickle.dumps(own))
-    except Exception as error:
-        mend = "Keep open files, locks and sessions out of what the function refers to"
-        raise raised(error, f"sending the policy {own.name!r} to a worker", mend) from error
-    if answers(copy, range(len(seen))[::-1]) != first:
+    order = range(len(seen))
+    if [answer(index) for index in order] != [answer(index) for index in reversed(order)][::-1]:
         raise Breach(
             f"the policy {own.name!r} gave different actions for the same observations",
             "Put what it must remember in the observation. For random choices, give it a parameter `random` and draw "
@@ -126,6 +119,7 @@ def open_policies(table: Mapping[str, OwnSettings], source: Source, world: World
             if not any(map(alone.serves, targets)):
                 hint = suggestion(pattern, [exit.name for exit in targets[:40]])
                 raise InputError(f"policies.{own.name}.exits: no exit is called {pattern!r}{hint}")
+        require_portable(own.function, f"the policy {own.name!r}")
         _require_forgetful(own, _visited(world, own))
     return policies
 
@@ -141,9 +135,10 @@ def _to_learn(policies: list[OwnPolicy], world: World, settings: LearningSetting
 def _fit(own: OwnPolicy, world: World, settings: LearningSettings, seed: int, **more: Any) -> Trained:
     taught = _TaughtWorld(world, own)
     whole = all(exit.direction == "own" for exit in taught.graph.exits)
+    steps = own.settings.steps or (settings.training.steps if own.settings.distil else _FITTING_STEPS)
     # A distilled network must also learn to recover from its own slips, so it takes over as training goes on.
     training = {
-        "steps": min(own.settings.steps, settings.training.steps),
+        "steps": min(steps, settings.training.steps),
         "sharing": "all" if whole else "direction",
         "advice": 1.0,
         "follow": 0.5 if own.settings.distil else 1.0,

@@ -40,8 +40,8 @@ class OwnSettings(Settings):
     """Deploy a network on bits that imitates it, in its place."""
     compete: bool = False
     """Also learn a policy for its exits."""
-    steps: int = Field(100_000, ge=1, le=10**10)
-    """Simulator steps to fit its latent model, and at most `training.steps`."""
+    steps: int | None = Field(None, ge=1, le=10**10)
+    """Simulator steps to fit it, at most `training.steps`. By default 30,000, or all of those to distil it."""
 
     @model_validator(mode="before")
     @classmethod

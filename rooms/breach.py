@@ -37,3 +37,14 @@ def raised(error: Exception, call: str, mend: str = "Mend the code at that line"
     breach = Breach(f"{call} raised {type(error).__name__}: {str(error).strip().rstrip('.')}{place}", mend)
     breach.__cause__ = error
     return breach
+
+
+def require_portable(thing: object, name: str) -> None:
+    """Raise unless `thing` can be sent to a worker. Loading it here too would rebind the user's own classes."""
+    import cloudpickle
+
+    try:
+        cloudpickle.dumps(thing)
+    except Exception as error:
+        mend = "Open files, locks, connections and engines when they are needed, and keep them out of globals"
+        raise raised(error, f"sending {name} to a worker", mend) from error

@@ -1,6 +1,5 @@
 """Trying a world against its contract. A certificate counts episodes as independent, so that is tried hardest."""
 
-import pickle
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -8,10 +7,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
-import cloudpickle
 import numpy as np
 
-from rooms.breach import Breach, raised
+from rooms.breach import Breach, raised, require_portable
 from rooms.errors import InputError
 from rooms.protocol import Enterable, Separable, World, slots_for
 from rooms.seeds import Purpose, episode_seeds
@@ -72,15 +70,6 @@ class Assembled(Protocol):
         """For each piece, by name, the entrances from which to try it."""
 
 
-def _copy(world: World) -> World:
-    """The world as a worker gets it."""
-    try:
-        return pickle.loads(cloudpickle.dumps(world))
-    except Exception as error:
-        mend = "Open files, connections and engines when the environment or simulator is made, not before"
-        raise raised(error, "sending it to a worker", mend) from error
-
-
 def _fresh(trial: Trial, slots: np.ndarray, *, used: bool = False, looks: int = 1, waves: int = 1) -> list[bytes]:
     """Play in a new simulator, or in one that is `used` by other episodes first."""
     with closing(trial.world.simulator(len(trial.seeds))) as simulator:
@@ -111,8 +100,7 @@ def _cause(trial: Trial, slots: np.ndarray, first: list[bytes]) -> Breach:
 def _try_repeating(trial: Trial) -> None:
     slots = np.arange(len(trial.seeds))
     first = _fresh(trial, slots)
-    copy = replace(trial, world=_copy(trial.world))
-    if _fresh(copy, slots[::-1].copy(), used=True, looks=2, waves=4) != first:
+    if _fresh(trial, slots[::-1].copy(), used=True, looks=2, waves=4) != first:
         raise _cause(trial, slots, first)
 
 
@@ -142,6 +130,7 @@ def check_world(world: World, *, episodes: int = 32, steps: int = 300, seed: int
     with check.recording():
         check_description(world)
         _check_abilities(world)
+        require_portable(world, "it")
     if not check.ok:
         return check
     seeds = episode_seeds(seed, Purpose.SHOW, slots_for(world, episodes))
@@ -149,7 +138,7 @@ def check_world(world: World, *, episodes: int = 32, steps: int = 300, seed: int
     for subject, entrances in [*parts.items(), ("", None)]:
         if entrances is None and not check.ok:
             break
-        trial = Trial(world, seeds, None if entrances is None else np.resize(np.int32(entrances), len(seeds)), steps)
+        trial = Trial(world, seeds, None if entrances is None else np.resize(np.array(entrances, np.int32), len(seeds)), steps)
         with check.recording(subject):
             _try_repeating(trial)
             check.notes += _remarks(trial, subject) if remarks else []

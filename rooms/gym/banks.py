@@ -36,7 +36,7 @@ def _reset(env: gymnasium.Env | VectorEnv, seed: Any, options: Options) -> Any:
     return result[0]
 
 
-def _step(env: gymnasium.Env | VectorEnv, action: Any) -> Outcome:
+def take_step(env: gymnasium.Env | VectorEnv, action: Any) -> Outcome:
     try:
         result = env.step(action)
     except Exception as error:
@@ -44,12 +44,12 @@ def _step(env: gymnasium.Env | VectorEnv, action: Any) -> Outcome:
             mend = "Mend that line. A vector environment that resets itself does so with options=None"
             raise raised(error, "step", mend) from error
         raise raised(error, f"step({action})") from error
-    if not (isinstance(result, tuple) and len(result) == 5 and isinstance(result[4], Mapping)):
+    if not (isinstance(result, tuple) and len(result) == 5 and isinstance(result[4], dict)):
         raise Breach(
             "step did not return five values",
             "Return (observation, reward, terminated, truncated, info), where info is a dict",
         )
-    return Outcome(*result)
+    return Outcome._make(result)
 
 
 class PlainBank:
@@ -67,7 +67,7 @@ class PlainBank:
         return [_reset(self.env, seeds[0], options[0])]
 
     def step(self, lanes: Sequence[int], actions: Sequence[int]) -> list[Outcome]:
-        return [_step(self.env, actions[0])]
+        return [take_step(self.env, actions[0])]
 
 
 def _lane_info(info: Mapping[str, Any], lane: int) -> dict[str, Any]:
@@ -84,7 +84,8 @@ class VectorBank:
 
     def __init__(self, env: VectorEnv) -> None:
         self.env, self.lanes = env, env.num_envs
-        self.observation_space, self.action_space = env.single_observation_space, env.single_action_space
+        self.observation_space = env.single_observation_space
+        self.action_space: Any = env.single_action_space
         self.same_step = AutoresetMode(env.metadata.get("autoreset_mode", "NextStep")) == AutoresetMode.SAME_STEP
         self.unready = np.ones(self.lanes, np.bool_)
         """Lanes that must be reset before the environment takes another step."""
@@ -122,7 +123,7 @@ class VectorBank:
         self._ready(self.options)
         chosen = np.full(self.lanes, self.action_space.start)
         chosen[lanes] = actions
-        step = _step(self.env, chosen)
+        step = take_step(self.env, chosen)
         ended = np.logical_or(step.terminated, step.truncated)
         if not self.same_step:
             self.unready = ended

@@ -79,7 +79,7 @@ def parse_graphml(text: str) -> dict[str, Any]:
         tables["rooms"][name] = room | ({"position": [y, x]} if x and y else {})
     directed = "true" if graph.get("edgedefault", "").lower() == "directed" else "false"
     for edge in graph.iterfind("{*}edge"):
-        room, to = (names.get(edge.get(end), edge.get(end, "")) for end in ("source", "target"))
-        ends = {"from": room, "to": to, "one_way": edge.get("directed", directed)}
+        source, to = (names.get(edge.get(end), edge.get(end, "")) for end in ("source", "target"))
+        ends = {"from": source, "to": to, "one_way": edge.get("directed", directed)}
         tables["doors"].append(ends | attributes.of(edge, "edge", _EDGE))
     return tables

@@ -7,7 +7,7 @@ from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
 from rooms.breach import Breach
-from rooms.gym.banks import Bank, Options, Outcome, PlainBank, VectorBank
+from rooms.gym.banks import Bank, Options, Outcome, PlainBank, VectorBank, take_step
 from rooms.gym.makers import Maker
 from rooms.gym.schema import Recipe
 
@@ -83,6 +83,8 @@ class Pool:
         return [observations[index] for index in range(len(lanes))]
 
     def step(self, lanes: Sequence[Lane], actions: Sequence[int]) -> list[Outcome]:
+        if isinstance(self.banks[0], PlainBank):
+            return [take_step(lane.bank.env, action) for lane, action in zip(lanes, actions, strict=True)]
         outcomes: dict[int, Outcome] = {}
         for bank, group in _by_bank(lanes).items():
             found = bank.step([lanes[index].number for index in group], [actions[index] for index in group])

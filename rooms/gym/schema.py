@@ -1,5 +1,6 @@
 """What a graph map says, whatever its file format."""
 
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, JsonValue, field_validator, model_validator
@@ -31,6 +32,9 @@ class Recipe(_Table):
     outcome: Literal["info", "reward"] = "info"
     """With "reward", a termination with a positive reward passes the room's only exit, and any other is bad."""
     reward_scale: float = Field(0.0, ge=0)
+
+
+_RECIPE_KEYS = tuple(Recipe.model_fields)
 
 
 class _Entry(_Table):
@@ -89,10 +93,16 @@ class GraphMap(Recipe):
     def _starting_rooms(cls, start: Any) -> Any:
         return [entry if isinstance(entry, dict) else {"room": entry} for entry in _listed(start)]
 
+    @cached_property
+    def _common(self) -> Recipe:
+        return Recipe.model_construct(**{key: getattr(self, key) for key in _RECIPE_KEYS})
+
     def recipe(self, room: str) -> Recipe:
         """The room's recipe. One that names its own environment does not inherit the map's arguments."""
         entry = self.rooms[room]
-        fields = {key: getattr(entry if key in entry.model_fields_set else self, key) for key in Recipe.model_fields}
+        if entry.model_fields_set.isdisjoint(_RECIPE_KEYS):
+            return self._common
+        fields = {key: getattr(entry if key in entry.model_fields_set else self, key) for key in _RECIPE_KEYS}
         if entry.env in (None, self.env):
             fields["arguments"] = self.arguments | entry.arguments
         else:

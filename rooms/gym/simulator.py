@@ -2,8 +2,7 @@
 
 import copy
 import hashlib
-import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +12,7 @@ from rooms.breach import Breach
 from rooms.graph import OUTSIDE
 from rooms.gym.banks import Options, Outcome
 from rooms.gym.pool import Lane, Pool
+from rooms.gym.schema import Recipe
 from rooms.protocol import NONE, Observation, Step
 
 if TYPE_CHECKING:
@@ -81,13 +81,11 @@ class GymSimulator:
                 raise RuntimeError(f"slot {slot} has failed, or is not in the room of its target")
         for number, slots in self._by_environment(active).items():
             try:
-                outcomes = self.pools[number].step([self.lanes[s][1] for s in slots], [moves[s] for s in slots])
-                self._see(slots, [outcome.observation for outcome in outcomes])
-                for slot, outcome in zip(slots, outcomes, strict=True):
-                    self._settle(slot, outcome, step)
+                self._step_in(number, slots, [moves[slot] for slot in slots], step)
             except Breach as breach:
                 raise breach.of(self.world.environments[number].title) from breach.__cause__
-        self._mark_overrun(aims, active)
+        if len(active) < len(self.lanes):
+            self._mark_overrun(aims, active)
         return step
 
     def close(self) -> None:
@@ -151,17 +149,27 @@ class GymSimulator:
             return self.options[key]
         return self.options[key] | {"carry": copy.deepcopy(episode.carry)}
 
-    def _see(self, slots: list[int], observations: list[Any]) -> None:
+    def _see(self, slots: list[int], observations: Sequence[Any]) -> None:
         for key, rows in self.world.codec.encode(observations).items():
             self.seen[key][slots] = rows
 
-    def _settle(self, slot: int, outcome: Outcome, step: Step) -> None:
-        """Write what `outcome` means into `step`, and end the attempt if it is over."""
-        episode, rules = self.episodes[slot], self.world.rules
-        recipe = self.world.environments[self.world.environment_of[episode.room]].recipe
-        reward, bad, name = _read(outcome)
-        step.reward[slot] = recipe.reward_scale * reward
-        episode.steps += 1
+    def _step_in(self, number: int, slots: list[int], moves: list[int], step: Step) -> None:
+        """Step the slots that are in one environment."""
+        recipe, limit = self.world.environments[number].recipe, self.world.rules.room_steps
+        outcomes = self.pools[number].step([self.lanes[slot][1] for slot in slots], moves)
+        observations, rewards, terminated, truncated, infos = zip(*outcomes, strict=True)
+        self._see(slots, observations)
+        step.reward[slots] = recipe.reward_scale * _numbers(rewards, "the reward")
+        bad = _numbers([False if info.get("bad") is None else info["bad"] for info in infos], "info['bad']")
+        ended = (_numbers(terminated, "terminated") + _numbers(truncated, "truncated") + bad).tolist()
+        for slot, outcome, over in zip(slots, outcomes, ended, strict=True):
+            episode = self.episodes[slot]
+            episode.steps += 1
+            if over or episode.steps >= limit or outcome.info.get("exit") is not None:
+                self._end_attempt(slot, outcome, recipe, step)
+
+    def _end_attempt(self, slot: int, outcome: Outcome, recipe: Recipe, step: Step) -> None:
+        episode, bad, name = self.episodes[slot], bool(outcome.info.get("bad")), outcome.info.get("exit")
         if outcome.terminated and not bad and name is None:
             if recipe.outcome != "reward":
                 raise Breach(
@@ -169,14 +177,12 @@ class GymSimulator:
                     "Set info['exit'] to the exit's name or info['bad'] to True. For a room with one exit that "
                     'rewards success, outcome = "reward" in the map does that',
                 )
-            bad, name = reward <= 0, next(iter(self.world.wiring.exits[episode.room]))
+            bad, name = outcome.reward <= 0, next(iter(self.world.wiring.exits[episode.room]))
         if name is not None and not bad:
             step.exit[slot] = self._pass(episode, name, outcome.info.get("carry"))
-        elif bad or outcome.truncated or episode.steps >= rules.room_steps:
+        else:
             episode.lives -= 1
             step.hit[slot], step.timeout[slot], step.failed[slot] = bad, not bad, not episode.lives
-        else:
-            return
         episode.attempt += 1
         episode.steps, episode.target = 0, NONE
 
@@ -189,7 +195,7 @@ class GymSimulator:
                 f"info['exit'] is {str(name)!r}, but the exits of the room {room!r} are {', '.join(map(repr, exits))}",
                 "Add a door with that `exit` to the map, or open only the exits in options['exits']",
             )
-        if carry is not None and self.world.map.independent:
+        if carry is not None and self.world.independent:
             raise Breach(
                 "info['carry'] takes state into the next room, but the map declares its rooms independent",
                 "Remove `independent`, or make the state part of the exit's name, with a door for each value",
@@ -199,19 +205,17 @@ class GymSimulator:
         return exit
 
 
-def _read(outcome: Outcome) -> tuple[float, bool, Any]:
-    """The reward, whether a bad state was reached, and the name of the exit passed."""
+def _numbers(values: Sequence[Any], name: str) -> np.ndarray:
+    """One finite number for each of `values`."""
     try:
-        reward, bad = float(outcome.reward), bool(outcome.info.get("bad"))
-        bool(outcome.terminated), bool(outcome.truncated)
-    except (TypeError, ValueError):
-        raise Breach(
-            "the reward, terminated, truncated or info['bad'] is not a single value",
-            "Return a float for the reward, and True or False for the others",
-        ) from None
-    if not math.isfinite(reward):
-        raise Breach(f"the reward is {'NaN' if math.isnan(reward) else 'infinite'}", "Return a finite number, or 0")
-    return reward, bad, outcome.info.get("exit")
+        numbers = np.array(values)
+    except ValueError:
+        numbers = np.array(None)
+    if numbers.dtype.kind not in "biuf" or numbers.size != len(values):
+        raise Breach(f"{name} is not a single value", "Return a float for the reward, and True or False for a flag")
+    if not np.isfinite(numbers).all():
+        raise Breach(f"{name} is {'NaN' if np.isnan(numbers).any() else 'infinite'}", "Return a finite number, or 0")
+    return numbers.ravel()
 
 
 class FilmingSimulator(GymSimulator):

@@ -10,6 +10,7 @@ import networkx as nx
 from rooms.errors import InputError
 from rooms.graph import OUTSIDE, Exit, Position, Room, RoomGraph
 from rooms.gym.schema import DoorEntry, GraphMap, Recipe
+from rooms.protocol import NONE
 from rooms.registry import suggestion
 
 
@@ -27,8 +28,10 @@ class _Way(NamedTuple):
 @dataclass(frozen=True)
 class Wiring:
     graph: RoomGraph
-    recipes: tuple[Recipe | None, ...]
-    """For each room. One with no exit needs no environment."""
+    recipes: tuple[Recipe, ...]
+    """The distinct ones."""
+    recipe_of: tuple[int, ...]
+    """For each room, an index into `recipes`, or `NONE` for one with no exit."""
     exits: tuple[dict[str, int], ...]
     """For each room, its exits by the names that its environment gives them."""
     entrances: tuple[str, ...]
@@ -93,18 +96,27 @@ def _all_ways(map: GraphMap) -> list[_Way]:
     return list(ways.values())
 
 
-def _recipe(map: GraphMap, room: str, exits: int) -> Recipe | None:
-    if not exits:
-        return None
-    recipe = map.recipe(room)
-    if recipe.env is None:
-        raise ValueError(
-            f"the room {room!r} has an exit but no environment; set `env` for it or for the whole map, "
-            "or make the doors into it `one_way`"
-        )
-    if recipe.outcome == "reward" and exits > 1:
-        raise ValueError(f'with outcome = "reward" a room has one exit, but {room!r} has {exits}; use `one_way` doors')
-    return recipe
+def _recipes(map: GraphMap, exits: list[dict[str, int]]) -> tuple[list[Recipe], list[int]]:
+    recipes: list[Recipe] = []
+    recipe_of, numbers = [NONE] * len(exits), {}
+    for index, (room, own) in enumerate(zip(map.rooms, exits, strict=True)):
+        if not own:
+            continue
+        recipe = map.recipe(room)
+        if recipe.env is None:
+            raise ValueError(
+                f"the room {room!r} has an exit but no environment; set `env` for it or for the whole map, "
+                "or make the doors into it `one_way`"
+            )
+        if recipe.outcome == "reward" and len(own) > 1:
+            raise ValueError(
+                f'outcome = "reward" needs a single exit, but {room!r} has {len(own)}; use `one_way` doors'
+            )
+        if (key := (title(recipe), recipe.outcome, recipe.reward_scale)) not in numbers:
+            numbers[key] = len(recipes)
+            recipes.append(recipe)
+        recipe_of[index] = numbers[key]
+    return recipes, recipe_of
 
 
 def _midway(map: GraphMap, way: _Way) -> Position | None:
@@ -132,8 +144,8 @@ def _wire(map: GraphMap) -> Wiring:
     local: list[dict[str, int]] = [{} for _ in index]
     for number, way in enumerate(ways):
         local[index[way.room]][way.exit] = number
-    recipes = [_recipe(map, room, len(local[number])) for room, number in index.items()]
-    titles = [recipe and title(recipe) for recipe in recipes]
+    recipes, recipe_of = _recipes(map, local)
+    titles = [title(recipe) for recipe in recipes]
 
     def entering(room: str | None) -> set[str]:
         return set() if room is None else {*map.rooms[room].labels, *(["goal"] if room in goals else [])}
@@ -146,7 +158,7 @@ def _wire(map: GraphMap) -> Wiring:
             frozenset(way.labels).union(
                 ["goal"] if way.door in goals else [], entering(way.to if way.to != way.room else None)
             ),
-            direction=f"{titles[index[way.room]]}:{way.exit}",
+            direction=f"{titles[recipe_of[index[way.room]]]}:{way.exit}",
             door="" if way.to == way.room else way.door,
             position=_midway(map, way),
         )
@@ -165,7 +177,7 @@ def _wire(map: GraphMap) -> Wiring:
         raise ValueError("no door leads to the goal")
     _require_route(graph)
     entrances = (*(way.entrance for way in ways), *(start.entrance for start in map.start))
-    return Wiring(graph, tuple(recipes), tuple(local), entrances)
+    return Wiring(graph, tuple(recipes), tuple(recipe_of), tuple(local), entrances)
 
 
 def wire(map: GraphMap, source: str = "") -> Wiring:

@@ -16,7 +16,7 @@ from rooms.gym.pool import open_bank, spaces_of
 from rooms.gym.schema import GraphMap, Recipe
 from rooms.gym.simulator import FilmingSimulator, GymSimulator
 from rooms.gym.wiring import title, wire
-from rooms.protocol import NONE, Kind, Observation, Sharing
+from rooms.protocol import Kind, Observation
 from rooms.registry import Source
 from rooms.settings import Settings
 
@@ -51,28 +51,15 @@ class GymWorld:
         factories: Mapping[str, Callable[..., Any]] | None = None,
     ) -> None:
         source = source or Source()
-        self.map, self.rules = map, rules or GymRules()
+        self.rules, self.sharing, self.independent = rules or GymRules(), map.sharing, map.independent
         self.wiring = wire(map, str(source.map or ""))
         self.graph = self.wiring.graph
-        self.environments: list[Environment] = []
-        self.environment_of: list[int] = []
-        """For each room, its index in `environments`, or `NONE`."""
-        self._find_environments(source, {name: Maker(factory) for name, factory in (factories or {}).items()})
+        makers = {name: Maker(factory) for name, factory in (factories or {}).items()}
+        for name in dict.fromkeys(str(recipe.env) for recipe in self.wiring.recipes):
+            makers[name] = makers.get(name) or find_maker(name, source)
+        self.environments = [Environment(title(each), each, makers[str(each.env)]) for each in self.wiring.recipes]
+        self.environment_of = self.wiring.recipe_of
         self._read_spaces(self.environments[0])
-
-    def _find_environments(self, source: Source, makers: dict[str, Maker]) -> None:
-        numbers: dict[tuple[str, str, float], int] = {}
-        for recipe in self.wiring.recipes:
-            if recipe is None or recipe.env is None:
-                self.environment_of.append(NONE)
-                continue
-            key = title(recipe), recipe.outcome, recipe.reward_scale
-            if key not in numbers:
-                if recipe.env not in makers:
-                    makers[recipe.env] = find_maker(recipe.env, source)
-                numbers[key] = len(self.environments)
-                self.environments.append(Environment(key[0], recipe, makers[recipe.env]))
-            self.environment_of.append(numbers[key])
 
     def _read_spaces(self, first: Environment) -> None:
         try:
@@ -99,10 +86,6 @@ class GymWorld:
         return int(self.spaces.actions.start)
 
     @property
-    def sharing(self) -> Sharing:
-        return self.map.sharing
-
-    @property
     def max_slots(self) -> int:
         return self.rules.slots
 
@@ -125,20 +108,22 @@ class GymWorld:
         return parts
 
     def dependence(self) -> str | None:
-        if self.map.independent:
+        if self.independent:
             return None
         return "the map does not declare `independent = true`, so its environments may carry state from room to room"
 
+    def _rules(self, room: int) -> tuple[object, ...]:
+        """All that a crossing depends on besides its entrance."""
+        if not (exits := self.wiring.exits[room]):
+            return ()
+        name, recipe, maker = self.environments[self.environment_of[room]]
+        return name, maker.digest, recipe.outcome, sorted(exits), self.rules.lives, self.rules.room_steps
+
     def kind(self, room: int) -> Kind:
-        exits = self.wiring.exits[room]
-        rules: tuple[object, ...] = ()
-        if exits:
-            name, recipe, maker = self.environments[self.environment_of[room]]
-            rules = name, maker.digest, recipe.outcome, sorted(exits), self.rules.lives, self.rules.room_steps
         entrances = {exit: self.wiring.entrances[exit] for exit in self.wiring.ways_in[room]}
-        return Kind(_digest(*rules), entrances, {exit: name for name, exit in exits.items()})
+        exits = {exit: name for name, exit in self.wiring.exits[room].items()}
+        return Kind(_digest(self._rules(room)), entrances, exits)
 
     def fingerprint(self) -> str:
         exits = [(exit.name, exit.room, exit.to, sorted(exit.labels), exit.chance) for exit in self.graph.exits]
-        kinds = [self.kind(room).digest for room in range(len(self.graph.rooms))]
-        return _digest(exits, self.wiring.entrances, kinds)
+        return _digest(exits, self.wiring.entrances, [self._rules(room) for room in range(len(self.graph.rooms))])

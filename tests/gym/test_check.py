@@ -98,7 +98,7 @@ def test_one_instance_for_all_slots(envs):
 
 def test_what_cannot_reach_a_worker(envs):
     lock = threading.Lock()
-    assert_breach(check(lambda: lock and envs.Ledge()), "sending it to a worker", "when the environment")
+    assert_breach(check(lambda: lock and envs.Ledge()), "sending it to a worker", "when they are needed")
 
 
 def test_notes_are_not_breaches(envs):
