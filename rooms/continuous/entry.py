@@ -6,5 +6,5 @@ from rooms.registry import WorldType
 WORLD = WorldType(
     lambda source, settings: ContinuousRooms(settings),
     ContinuousSettings,
-    defaults={"training": {"steps": 300_000, "slots": 64, "batch": 256, "reuse": 4.0}},
+    defaults={"training": {"steps": 150_000, "slots": 64, "batch": 256, "reuse": 4.0}},
 )

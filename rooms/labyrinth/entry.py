@@ -6,5 +6,8 @@ from rooms.registry import WorldType
 WORLD = WorldType(
     lambda source, settings: Labyrinth(settings),
     LabyrinthSettings,
-    defaults={"training": {"steps": 200_000, "slots": 64, "batch": 256, "reuse": 8.0}},
+    defaults={
+        "training": {"steps": 100_000, "slots": 64, "batch": 256, "reuse": 4.0},
+        "compositional": {"tolerance": 0.005},
+    },
 )

@@ -34,6 +34,7 @@ class Labyrinth:
     settings: LabyrinthSettings = LabyrinthSettings()
     actions = ACTIONS
     deadline = 200
+    text = TEXT
 
     @property
     def sharing(self) -> Sharing:
