@@ -72,7 +72,7 @@ def describe(world: FloorWorld) -> dict[str, Any]:
     if plan.frame:
         about |= {"cell_size": plan.frame.cell_size, "robot_radius": plan.robot_radius, "origin": plan.frame.origin}
     places = {"start": world.layout.find(START), **world.layout.all_places()}
-    return about | {"places": {name: world.locate(cells[0]) for name, cells in places.items()}, "notes": plan.notes}
+    return about | {"points": {name: world.locate(cells[0]) for name, cells in places.items()}, "notes": plan.notes}
 
 
 _OF_ONE_MAP = "start goal start_xy goal_xy places room_rewards adversaries route_graph vehicles enter_unexplored"

@@ -9,16 +9,26 @@ import numpy as np
 from rooms.errors import InputError
 from rooms.floorplans.plan import FloorPlan
 from rooms.floorplans.saved import ENDING, cut_text
-from rooms.grid.layout import Cell, Layout
+from rooms.grid.layout import CHASER, PATROLLER, Cell, Layout
 from rooms.grid.rules import GridRules, Vehicle
 from rooms.grid.survey import STEPS
 from rooms.grid.world import GridWorld
+from rooms.protocol import World
 
 
 class FloorWorld(GridWorld):
     def __init__(self, plan: FloorPlan, layout: Layout, rules: GridRules, vehicles: Sequence[Vehicle]) -> None:
         super().__init__(layout, rules, vehicles)
         self.plan = plan
+
+    def practice(self, seed: int) -> Sequence[World]:
+        if self.layout.find(PATROLLER) or self.layout.find(CHASER):
+            return super().practice(seed)
+        from rooms.floorplans.practice import practice_worlds
+
+        speed = max((vehicle.speed for vehicle in self.vehicles), default=0.5)
+        busier = GridWorld(self.layout, self.rules, self.vehicles * 2, scatter=True)
+        return [busier, *practice_worlds(self.rules, speed, seed)]
 
     def save_cut(self, path: str | Path) -> None:
         """Write the walls and doors as a map that can be edited. An existing file may hold edits, so it is kept."""

@@ -1,0 +1,191 @@
+"""Floor plans: the cost of reading and cutting, certificates with and without training, and the ONNX export."""
+
+import argparse
+import importlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+import roomwise
+from benchmarks import Clock
+
+EXAMPLE = Path(__file__).parent.parent / "configs" / "warehouse.toml"
+CELLS_PER_WANDERER = 100
+DONOR = "warehouse-10-20-10-2-1"
+SIZES = ((475, 205, ".map"), (1500, 650, ".map"), (4096, 4096, ".map"), (4096, 4096, ".yaml"))
+
+DEPOT = {
+    "cell_size": 0.25,
+    "robot_radius": 0.3,
+    "slip": 0.05,
+    "vehicles": {"forklifts": {"count": 5, "length": 2.0, "width": 1.0}},
+    # From between two lanes in the west to the east wall, so that it cannot be done without crossing lanes.
+    "start_xy": (1.5, 5.5),
+    "goal_xy": (29.3, 9.0),
+}
+
+_QUICK = {
+    "training": {"steps": 4000, "slots": 32, "batch": 64, "practice": False},
+    "verify": {"crossings": 20},
+    "planner": {"rounds": 0, "predict_episodes": 4},
+    "episodes": 4,
+}
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--maps", type=Path, help="a folder with MovingAI .map files and Nav2's maps, at any depth")
+    parser.add_argument("--steps", type=int, help="training steps for each run")
+    parser.add_argument("--episodes", type=int, help="episodes for each certificate")
+    parser.add_argument("--workers", type=int, default=1)
+    parser.add_argument("--runs", type=Path, help="keep the run folders here, and resume those that it holds")
+
+
+def write_plan(folder: Path, width: int, height: int, ending: str) -> Path:
+    """Halls with shelves in them, as a MovingAI or a ROS map."""
+    rows, columns = np.ogrid[:height, :width]
+    scale = 5 if ending == ".yaml" else 1
+    rows, columns = rows // scale, columns // scale
+    blocked = (rows % 5 > 2) & (columns % 13 > 2) & (columns % 150 > 40)
+    path = folder / f"plan{ending}"
+    if ending == ".yaml":
+        Image.fromarray(np.where(blocked, 0, 254).astype(np.uint8)).save(folder / "plan.pgm")
+        keys = "resolution: 0.05\norigin: [0, 0, 0]\nnegate: 0\noccupied_thresh: 0.65\nfree_thresh: 0.196\n"
+        path.write_text(f"image: plan.pgm\n{keys}")
+    else:
+        lines = (row.tobytes().decode() for row in np.where(blocked, *b"T.").astype(np.uint8))
+        path.write_text(f"type octile\nheight {height}\nwidth {width}\nmap\n" + "\n".join(lines))
+    return path
+
+
+def reading(path: Path, repeats: int) -> dict[str, Any]:
+    """Reading, cutting and building the room graph: as a command in a new process, and as a call in this one."""
+    with subprocess.Popen([sys.executable, "-m", "roomwise", "map", path, "--json"], stdout=subprocess.PIPE) as command:
+        facts = json.loads(command.stdout.read())  # type: ignore[union-attr]
+        usage = os.wait4(command.pid, 0)[2]
+    seconds = []
+    for _ in range(repeats):
+        with Clock() as clock:
+            roomwise.world(path)
+        seconds.append(clock.cpu)
+    return {key: facts[key] for key in ("free_cells", "rooms", "doors")} | {
+        "call_cpu_seconds": min(seconds),
+        "command_cpu_seconds": usage.ru_utime + usage.ru_stime,
+        "command_megabytes": usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10),
+    }
+
+
+def export_agreement(run: roomwise.Run, folder: Path, episodes: int) -> dict[str, Any]:
+    """The original controller drives the simulator, and the exported one is told only where things are."""
+    model = roomwise.export(run, "onnx", folder / "robot.onnx")
+    sys.path.insert(0, str(folder))
+    try:
+        pilot = importlib.import_module("roomwise_pilot").Pilot(model)
+        job, controller = run.job(), run.controller()
+        counts: dict[str, Any] = defaultdict(int, episodes=episodes)
+        simulator = job.world.simulator(1)
+        for seed in roomwise.episode_seeds(0, roomwise.Purpose.SHOW, episodes):
+            controller.reset(simulator.reset(np.array([0]), np.array([seed])))
+            pilot.reset()
+            _follow(simulator, controller, pilot, job.bare.plan.frame, counts)  # type: ignore[attr-defined]
+            counts["other_endings"] += int((pilot.status == "arrived") != controller.succeeded[0])
+    finally:
+        sys.path.remove(str(folder))
+        for name in [name for name in sys.modules if name.startswith("roomwise_pilot")]:
+            del sys.modules[name]
+    counts["cpu_microseconds_a_step"] = 1e6 * counts.pop("seconds") / counts["steps"]
+    return dict(counts)
+
+
+def _follow(simulator: Any, controller: Any, pilot: Any, frame: Any, counts: dict[str, Any]) -> None:
+    hit = False
+    while True:
+        cells = defaultdict(list)
+        for sprite in simulator.sprites(0):
+            cells[sprite.kind].append((sprite.row, sprite.column))
+        seen = {kind: frame.to_metres(where) if frame else where for kind, where in cells.items()}
+        counts["seconds"] -= time.process_time()
+        move = pilot.step(seen.pop("agent")[0], seen, hit=hit)
+        counts["seconds"] += time.process_time()
+        if not controller.running[0]:
+            counts["other_actions"] += move is not None
+            return
+        actions = controller.act(simulator.observe(controller.targets))
+        step = simulator.step(actions, controller.targets)
+        controller.advance(step.exit, step.failed)
+        hit = bool(step.hit[0])
+        counts["steps"] += 1
+        counts["exits"] += int(step.exit[0] != roomwise.NONE)
+        counts["other_actions"] += int(move is None or move.action != actions[0])
+
+
+def measure(options: argparse.Namespace) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as scratch:
+        sizes = [(95, 41, ".map")] if options.quick else SIZES
+        read = [
+            {"map": f"{size[0]} x {size[1]} {size[2]}"}
+            | reading(write_plan(Path(scratch), *size), 1 if options.quick or size[0] > 2000 else 5)
+            for size in sizes
+        ]
+        runs = options.runs or Path(scratch)
+        budget = _QUICK if options.quick else {"steps": options.steps, "episodes": options.episodes}
+        common = {"workers": options.workers, "progress": False, **budget}
+        rows = _samples(options.maps, runs, common) if options.maps else []
+        depot = next(options.maps.rglob("depot.yaml"), None) if options.maps else None
+        if depot:
+            graph = str(depot.with_name("depot_graph.geojson").absolute())
+            rows.append(_row("depot, forklifts", depot, runs, common, world=DEPOT | {"route_graph": graph}))
+        else:
+            rows.append(_row("delivery example", None, runs, common, config=EXAMPLE))
+        last = roomwise.Run(runs / rows[-1]["map"])
+        export = export_agreement(last, Path(scratch) / "robot", 2 if options.quick else 100)
+    return {"reading": read, "certificates": rows, "export": {"map": rows[-1]["map"], **export}}
+
+
+def _samples(maps: Path, runs: Path, common: dict[str, Any]) -> list[dict[str, Any]]:
+    paths = sorted([*maps.rglob("*.map"), *maps.rglob("*.yaml")], key=lambda path: (path.stem != DONOR, path))
+    rows = []
+    for path in paths:
+        wanderers = round(roomwise.map(path).facts["free_cells"] / CELLS_PER_WANDERER)
+        rows.append(_row(path.stem, path, runs, common, adversaries=wanderers))
+        if path != paths[0]:
+            taken = roomwise.synthesize(path, runs / paths[0].stem, adversaries=wanderers, **common)
+            rows[-1]["transferred"] = taken.certified.probability
+    return rows
+
+
+def _row(name: str, path: Path | None, runs: Path, common: dict[str, Any], **options: Any) -> dict[str, Any]:
+    result = roomwise.run(path, runs / name, resume=True, **common, **options)
+    world = roomwise.Run(runs / name).world()
+    dodger = roomwise.synthesize(
+        world, roomwise.baseline(world, "dodger"), **common | {"episodes": min(result.measured.episodes, 2000)}
+    )
+    return {
+        "map": name,
+        "rooms": len(world.graph.rooms),
+        "wanderers": roomwise.Run(runs / name).config.world["adversaries"],
+        "training_steps": result.training.steps,
+        "episodes": result.measured.episodes,
+        "dodger": dodger.measured.probability,
+        "measured": result.measured.probability,
+        "certified": result.certified.probability,
+    }
+
+
+def show(figures: dict[str, Any]) -> str:
+    parts = {
+        "Reading and cutting": figures["reading"],
+        f"Certificates; transferred is with the policies of {figures['certificates'][0]['map']}": figures[
+            "certificates"
+        ],
+        "The ONNX export against the original": [figures["export"]],
+    }
+    return "\n\n".join(roomwise.table(rows, title) for title, rows in parts.items())
