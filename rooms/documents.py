@@ -39,7 +39,7 @@ class Toml:
     data: dict[str, Any]
 
     def line(self, keys: Keys) -> int | None:
-        """The line that sets `keys`. The parser keeps no positions, so find the word whose renaming unsets them."""
+        """The line that sets `keys`. The parser keeps no positions, so find the word that renames the last."""
         while keys and (isinstance(keys[-1], int) or not holds(self.data, keys)):
             keys = keys[:-1]
         if not keys:
@@ -50,7 +50,7 @@ class Toml:
                 renamed = tomllib.loads(f"{self.text[: spot.end()]}-renamed{self.text[spot.end() :]}")
             except tomllib.TOMLDecodeError:
                 continue
-            if not holds(renamed, keys):
+            if holds(renamed, (*keys[:-1], f"{keys[-1]}-renamed")):
                 return self.text.count("\n", 0, spot.start()) + 1
         return None
 

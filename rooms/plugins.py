@@ -3,7 +3,8 @@
 import hashlib
 import sys
 import traceback
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -23,6 +24,19 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """Turn an exception from the user's file into a message with its line."""
+    try:
+        yield
+    except SyntaxError as error:
+        raise InputError(error.msg, error.filename, error.lineno, error.offset) from None
+    except Exception as error:
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+        cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        raise InputError(cause, path, lines[-1] if lines else None) from error
+
+
 def import_file(path: Path) -> ModuleType:
     """Run a Python file as a module, once for each content. What it defines is sent to workers by value."""
     import cloudpickle
@@ -37,14 +51,11 @@ def import_file(path: Path) -> ModuleType:
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
     try:
-        exec(compile(text, path, "exec"), vars(module))
-    except SyntaxError as error:
+        with blaming(path):
+            exec(compile(text, path, "exec"), vars(module))
+    except BaseException:
         del sys.modules[name]
-        raise InputError(error.msg, error.filename, error.lineno, error.offset) from None
-    except Exception as error:
-        del sys.modules[name]
-        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
-        raise InputError(f"{type(error).__name__}: {error}", path, lines[-1] if lines else None) from error
+        raise
     cloudpickle.register_pickle_by_value(module)
     return module
 
@@ -72,7 +83,7 @@ class Code:
         """The module in `file`, which is relative to `base`."""
         path = base / file if self._is_own(file) else self._vouched(file, "FILE")
         self.hashes[file] = _digest(read_text(path))
-        self.paths.append(path.absolute())
+        self.paths.append(path.resolve())
         return import_file(path)
 
     def load(self, reference: str, base: Path = Path()) -> Any:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rooms.errors import InputError
-from rooms.plugins import Code, is_reference
+from rooms.plugins import Code, blaming, is_reference
 from rooms.settings import Settings
 
 if TYPE_CHECKING:
@@ -116,11 +116,27 @@ def suggestion(word: str, choices: list[str]) -> str:
     return f"; the choices are {', '.join(choices)}" if choices else ""
 
 
+def _made(factory: Callable[[], "World"], path: Path) -> "World":
+    with blaming(path):
+        world = factory()
+    return admitted(world)
+
+
+def admitted(world: Any) -> "World":
+    """The world, after a short test of its contract if it is the user's own. A certificate rests on that contract."""
+    from rooms.checking import admit
+
+    for part in ("graph", "simulator", "actions", "sharing", "fingerprint"):
+        if not hasattr(world, part):
+            raise InputError(f"this {type(world).__name__} is not a World: it has no {part!r}")
+    return world if type(world).__module__.split(".")[0] in ("rooms", "roomwise") else admit(world)
+
+
 def world_type(name: str, code: Code, base: Path = Path()) -> WorldType:
     """A registered type, or the user's: `file.py:name` is a `WorldType`, or a function that returns a `World`."""
     if is_reference(name):
-        found = code.load(name, base)
-        return found if isinstance(found, WorldType) else WorldType(lambda source, settings: found())
+        found, path = code.load(name, base), code.paths[-1]
+        return found if isinstance(found, WorldType) else WorldType(lambda source, settings: _made(found, path))
     if name not in WORLDS:
         raise InputError(f"unknown world {name!r}{suggestion(name, list(WORLDS))}")
     return pkgutil.resolve_name(WORLDS[name])

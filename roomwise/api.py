@@ -167,7 +167,9 @@ def certify(
     if trips is not None or sweep:
         itinerary = read_itinerary(trips, sweep)
         with folder.lock(), pool(workers, scheduler) as executor, Bars(progress) as bars:
-            return certify_trips(folder, itinerary, options, executor, bars)
+            results = certify_trips(folder, itinerary, options, executor, bars)
+            report(folder)
+            return results
     job = folder.job(**options).check()
     with folder.lock(), Crew(workers, scheduler, progress).steps(job) as steps:
         earlier, candidate = folder.outcome, folder.candidate()

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from rooms.errors import InputError
 from rooms.plugins import Code, is_reference
 from rooms.protocol import Timed, World
-from rooms.registry import DEFAULT, ENDINGS, Source, WorldType, suggestion, world_name, world_type
+from rooms.registry import DEFAULT, ENDINGS, Source, WorldType, admitted, suggestion, world_name, world_type
+from rooms.settings import Settings
 from roomwise import composing
 from roomwise import config as configs
 from roomwise.config import Config, Layer
@@ -69,8 +70,17 @@ class Job:
         """Load all the user's code, and refuse a bad or unreachable goal, and a method that would not be sound."""
         factories(self.config, self.source)
         _ = self.goal if goal else self.world
-        composing.method(self)
+        if composing.method(self) == "rollouts":
+            self.episodes(attempt=1)
         return self
+
+    def episodes(self, attempt: int) -> tuple[int, float]:
+        """About how many episodes that attempt takes, and the error allowed to its bound on success."""
+        from synthesis.certificate import episodes_needed
+        from synthesis.intervals import attempt_delta
+
+        delta = attempt_delta(self.config.certificate.confidence, attempt) / 2  # collisions take the other half
+        return episodes_needed(self.config.certificate, delta), delta
 
     def check_policies(self, policies: "Policies") -> None:
         """Refuse learned policies that were made for other observations or actions."""
@@ -106,7 +116,18 @@ def build(layers: Sequence[Layer], source: Source, kind: WorldType) -> Job:
 
 
 def object_type(world: World) -> WorldType:
-    return WorldType(lambda source, settings: world)
+    """The type of one world. A stored config keeps its hash, so that no other can stand in for it."""
+    own = admitted(world).fingerprint()
+
+    class Identity(Settings):
+        fingerprint: str = own
+
+    def same(source: Source, settings: Identity) -> World:
+        if settings.fingerprint != own:
+            raise InputError("this is not the world that the run was made with: its fingerprint differs")
+        return world
+
+    return WorldType(same, Identity, local=frozenset({"fingerprint"}))
 
 
 def _setting(layers: Sequence[Layer], *keys: str) -> str | None:

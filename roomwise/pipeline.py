@@ -117,16 +117,14 @@ def _budgets(steps: Steps, start: Trained | None = None) -> list[int]:
 
 def _promising(steps: Steps, candidate: Candidate, attempt: int) -> bool:
     """Whether the target would be certified if the controller did just as predicted. Each attempt costs the next."""
-    from synthesis.certificate import episodes_needed
-    from synthesis.intervals import attempt_delta, lower_bound
+    from synthesis.intervals import lower_bound
 
     settings = steps.job.config.certificate
     if settings.target is None:
         return True
     if composing.method(steps.job) == "compositional":
         return candidate.predicted.probability >= settings.target
-    delta = attempt_delta(settings.confidence, attempt) / 2  # the bound on collisions takes the other half
-    episodes = episodes_needed(settings, delta)
+    episodes, delta = steps.job.episodes(attempt)
     return bool(lower_bound(round(candidate.predicted.probability * episodes), episodes, delta) >= settings.target)
 
 
@@ -136,7 +134,7 @@ def _challenge(steps: Steps, journal: Journal, candidate: Candidate, best: Resul
         journal.keep(candidate)
     result = certify(steps, journal, candidate, Training(candidate.trained.steps, candidate.trained.seconds))
     if best is not None:
-        if result.certified.probability <= best.certified.probability:
+        if result.bound <= best.bound:
             return best
         journal.keep(candidate)
     journal.conclude(result)

@@ -27,6 +27,7 @@ class Bars:
         )
         self._tasks: dict[str, TaskID] = {}
         self._due: dict[str, float] = {}
+        self._last = ""
 
     def __enter__(self) -> "Bars":
         if self._live:
@@ -41,7 +42,10 @@ class Bars:
         if not self._live:
             if done >= total or time.monotonic() >= self._due.get(name, 0.0):
                 self._due[name] = time.monotonic() + LOG_SECONDS
-                self.say(f"{name}: {done / max(total, 1):.0%} {note}".rstrip())
+                line = f"{name}: {done / max(total, 1):.0%} {note}".rstrip()
+                if line != self._last:
+                    self.say(line)
+                self._last = line
             return
         if name not in self._tasks:
             self._tasks[name] = self._bars.add_task(name, note=note)

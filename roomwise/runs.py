@@ -134,9 +134,9 @@ class Run(Folder):
         """The stored job, with any settings changed."""
         layers = [self._layer(), *changes, *option_layers(options)]
         source, name = self._source(), resolve(layers[:1]).world.get("name", "")
-        if self._world is not None:
-            return jobs.build(layers, source, jobs.object_type(self._world))
         if name == jobs.OBJECT:
+            if self._world is not None:
+                return jobs.build(layers, source, jobs.object_type(self._world))
             cause = "this run's world was a Python object; give it again, as in roomwise.Run(DIR, world=...)"
             raise InputError(cause, self.path)
         return jobs.build(layers, source, world_type(str(name), source.code))

@@ -67,6 +67,7 @@ class Steps:
             self.bars.update("train", progress.steps, progress.total, note)
 
         job = self.job
+        self.bars.update("train", start.steps if start else 0, total)
         more = factories(job.config, job.source) | {"start": start, "focus": focus, "checkpoint": checkpoint}
         method = partial(train_with, job.own) if job.own else train
         return method(job.world, self._budget(total), seed=job.config.seed, executor=self.executor, watch=watch, **more)

@@ -21,7 +21,9 @@ def _ceiling(bound: float) -> float:
     return -(-bound * _DIGITS // 1) / _DIGITS
 
 
-def _gap(bound: float) -> str:
+def _gap(bound: float | None) -> str:
+    if bound is None:
+        return "not on bits"
     return f"{bound:.3g}, vacuous" if bound >= 1 else f"{_ceiling(bound):.4f}"
 
 
@@ -122,7 +124,7 @@ def verification_text(verification: Verification, rows: int | None = ROWS) -> st
             "transitions": check.model,
             "codes": check.codes,
             "loss": check.transition_loss,
-            "loss at most": _ceiling(check.loss_bound),
+            "loss at most": check.loss_bound and _ceiling(check.loss_bound),
             "average gap at most": _gap(check.average_gap),
             "gap from the start at most": _gap(check.start_gap),
         }

@@ -18,6 +18,7 @@ COMMANDS = (
     "certify",
     "show",
     "map",
+    "config",
     "check",
     "export",
     "report",
@@ -25,6 +26,8 @@ COMMANDS = (
     "bench",
     "scenarios",
 )
+
+_STOPS = (signal.SIGINT, signal.SIGTERM)
 
 
 def build() -> typer.Typer:
@@ -48,7 +51,7 @@ def build() -> typer.Typer:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command, and exit with its status."""
-    previous = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    previous = {number: signal.signal(number, lambda number, frame: sys.exit(128 + number)) for number in _STOPS}
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *place, **more: typer.echo(f"warning: {message}", err=True)
@@ -57,8 +60,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         typer.echo(f"error: {error}", err=True)
         sys.exit(2)
     except SystemExit as ended:
-        if ended.code in (128 + signal.SIGINT, 128 + signal.SIGTERM):
+        if ended.code in [128 + number for number in _STOPS]:
             typer.echo("Interrupted. Finished work is kept, and `run` and `train` go on with --resume.", err=True)
         raise
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)

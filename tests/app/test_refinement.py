@@ -1,0 +1,92 @@
+"""The loop of `--target`, with steps whose figures are set beforehand, and once with the real ones."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+import roomwise
+from roomwise import pipeline
+from roomwise.job import prepare
+from roomwise.progress import Bars
+
+
+class Rehearsal:
+    """Each round has a predicted probability, and the bound that a certificate would give."""
+
+    def __init__(self, kept, rounds, **options):
+        self.job = prepare(None, None, {"steps": 100, "target": 0.9, "refine.rounds": len(rounds) - 1, **options})
+        self.bars, self.kept, self.rounds = Bars(False), kept, rounds
+        self.totals, self.foci, self.certified = [], [], []
+
+    def train(self, start, total, focus, checkpoint):
+        self.totals.append(total)
+        self.foci.append(focus)
+        return SimpleNamespace(steps=total, seconds=1.0, round=(total - 100) // 50)
+
+    def spent(self, trained, total):
+        return trained.steps >= total
+
+    def verify(self, trained):
+        return None
+
+    def plan(self, trained, verified):
+        predicted = replace(self.kept.predicted, probability=self.rounds[trained.round][0])
+        return replace(self.kept.candidate, trained=trained, predicted=predicted)
+
+    def certify(self, candidate, attempt):
+        self.certified.append((candidate.trained.round, attempt))
+        bound = self.rounds[candidate.trained.round][1]
+        return replace(self.kept.certified, probability=bound, attempt=attempt), None, candidate
+
+
+@pytest.mark.parametrize(
+    ("rounds", "certified", "best", "steps"),
+    [
+        ([(0.99, 0.98), (1.0, 1.0)], [(0, 1)], 0, 100),
+        ([(0.5, 0.48), (0.901, 0.89), (0.95, 0.94), (1.0, 1.0)], [(2, 1)], 2, 200),
+        ([(0.95, 0.89), (0.95, 0.93)], [(0, 1), (1, 2)], 1, 150),
+        ([(0.5, 0.48), (0.8, 0.78), (0.6, 0.58)], [(1, 1)], 1, 200),
+        ([(0.95, 0.89), (0.95, 0.85), (0.7, 0.68)], [(0, 1), (1, 2)], 0, 200),
+    ],
+    ids=["at once", "hopeless ones are not tried", "a second attempt", "the best of the hopeless", "the best is kept"],
+)
+def test_attempts_go_to_controllers_that_could_meet_the_target(tiny_run, rounds, certified, best, steps):
+    rehearsal = Rehearsal(roomwise.Run(tiny_run).kept(), rounds)
+    result = pipeline.solve(rehearsal, pipeline.Unsaved())
+    assert rehearsal.certified == certified
+    assert (result.candidate.trained.round, result.training.steps) == (best, steps)
+    assert result.met == (rounds[best][1] >= 0.9)
+    assert rehearsal.foci[0] is None and all(rehearsal.foci[1:])
+
+
+def test_a_resumed_run_goes_on_from_its_last_whole_round(tiny_run):
+    rehearsal = Rehearsal(roomwise.Run(tiny_run).kept(), [(0.5, 0.48)] * 4)
+    pipeline.solve(rehearsal, pipeline.Unsaved(), SimpleNamespace(steps=170))
+    assert rehearsal.totals == [150, 200, 250]
+
+
+def test_a_target_out_of_reach_ends_with_status_1_and_a_controller(cli, tiny, tmp_path):
+    words = [
+        "run",
+        "crowded-9",
+        "--config",
+        tiny,
+        "--target",
+        0.95,
+        "--out",
+        tmp_path / "run",
+        "--workers",
+        1,
+        "--json",
+    ]
+    ended, run = cli(*words), roomwise.Run(tmp_path / "run")
+    assert ended.status == 1 and f"the weakest room is {ended.json['predicted']['weakest']!r}" in ended.err
+    assert ended.json == run.result and ended.json["training"]["steps"] >= 9000
+    assert run.attempts == 1 and run.stale() == []
+
+    from synthesis.certificate import fingerprint
+
+    assert fingerprint(run.plan, roomwise.load_policies(run)) == ended.json["certified"]["controller"]
+    again = cli(*words, "--resume")
+    assert (again.status, again.json, run.attempts) == (1, ended.json, 1)
