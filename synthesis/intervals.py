@@ -15,14 +15,9 @@ def upper_bound(successes: ArrayLike, trials: ArrayLike, delta: ArrayLike) -> np
     return 1 - lower_bound(np.subtract(trials, successes), trials, delta)
 
 
-def hoeffding_margin(samples: ArrayLike, delta: float) -> np.ndarray:
-    """How far a mean of independent values in [0, 1] may lie to one side of its expectation, but for `delta`."""
-    return np.sqrt(np.log(1 / delta) / (2 * np.maximum(samples, 1e-12)))
-
-
 def mean_upper_bound(mean: ArrayLike, samples: ArrayLike, delta: float) -> np.ndarray:
     """An upper bound on the expectation of independent values in [0, 1], from Hoeffding's inequality in its
-    relative-entropy form. It is never looser than adding `hoeffding_margin`, and is 1 with no samples."""
+    relative-entropy form. It is at most the mean plus sqrt(ln(1 / delta) / (2 * samples)), and at most 1."""
     mean = np.clip(np.asarray(mean, np.float64), 0, 1)
     low, high = mean, np.ones_like(mean)
     for _ in range(50):

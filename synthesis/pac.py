@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from synthesis.chains import Chains
-from synthesis.crossings import Sample, spread
+from synthesis.crossings import Ending, Sample, spread
 from synthesis.intervals import lower_bound, mean_upper_bound
 from synthesis.legs import Legs
 from synthesis.results import Pac
@@ -68,7 +68,9 @@ def lifted_bound(legs: Legs, chains: Chains, held_out: Sample, discount: float, 
     weighted = stepping * discount ** (crossings.began[crossing] + step + 1)
     totals = np.bincount(crossing, weighted, len(entering)) + entering * discount**crossings.began
     summed = np.bincount(crossings.episode, totals, episodes)
-    gap = float(mean_upper_bound(np.minimum(summed, 1).mean(), episodes, 1 - confidence))
+    # An episode that was cut short might have lost more.
+    capped = np.where(held_out.episodes.ending == Ending.CUT, 1, np.minimum(summed, 1))
+    gap = float(mean_upper_bound(capped.mean(), episodes, 1 - confidence))
     return Pac(
         transition_loss=float(stepping.sum() / max(len(stepping), 1)),
         entrance_loss=float(entering.sum() / max(len(entering), 1)),

@@ -42,10 +42,11 @@ def predict(
     survey: Survey | None = None,
     executor: Executor | None = None,
     watch: Watch | None = None,
-) -> tuple[Predicted, Pac, Survey]:
+) -> tuple[Predicted, Pac | None, Survey]:
     """Refit the latent chains to fresh episodes of the plan, and stitch them.
 
     Legs that those episodes never take keep the search's estimates, and their chains in verification's `survey`.
+    There is a PAC bound only if the policies that ran act on their bits alone.
     """
     plan, planner, legs = search.plan, settings.planner, Legs.of(world.graph, policies)
     episodes = affordable(planner.predict_episodes, legs, search.estimates, plan, planner)
@@ -56,15 +57,19 @@ def predict(
             world, policies, plan, seeds, settings.sampling, traces=True, executor=executor, watch=watch
         )
 
-    fitted, held_out = sample(episodes, 0, watch), sample(math.ceil(episodes / HELD_OUT), 1, None)
+    fitted = sample(episodes, 0, watch)
     assert fitted.traces is not None
     fresh = Survey.fit(legs, fitted.crossings, fitted.traces, planner.discount)
-    pac = lifted_bound(legs, fresh.chains, held_out, planner.discount, settings.certificate.confidence)
+    pac, steps = None, fitted.steps
+    if all(policies.members[plan.policies[policy]].on_bits for policy in np.unique(fitted.crossings.policy)):
+        held_out = sample(math.ceil(episodes / HELD_OUT), 1, None)
+        pac = lifted_bound(legs, fresh.chains, held_out, planner.discount, settings.certificate.confidence)
+        steps += held_out.steps
     others = select(search.estimates, fresh.crossings[search.estimates.leg] == 0)
     estimates = stack([fresh.estimates, others]).merged()
     predicted = evaluate(plan, legs, estimates, planner, fresh.crossings)
     whole = replace(fresh.over(survey) if survey else fresh, estimates=estimates)
-    return replace(predicted, steps=fitted.steps + held_out.steps), pac, whole
+    return replace(predicted, steps=steps), pac, whole
 
 
 def evaluate(

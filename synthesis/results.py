@@ -40,7 +40,7 @@ class RoomCheck:
     """A confidence interval on the refitted value minus the true one."""
     transition_loss: float | None
     loss_bound: float | None
-    """A PAC upper bound on the transition loss."""
+    """A PAC upper bound on the transition loss, for a policy that acts on its bits alone."""
     timeouts: float
     """The share of crossings in which the step limit cost a life."""
     loop: tuple[int, ...]
@@ -59,7 +59,10 @@ class Foresight:
 
 @dataclass(frozen=True)
 class PolicyCheck:
-    """One policy's latent model, over all the rooms that it was sampled in. A gap of 1 or more is vacuous."""
+    """One policy's latent model, over all the rooms that it was sampled in. A gap of 1 or more is vacuous.
+
+    A policy that does not act on its bits alone gets no PAC bounds: they are None, and `vacuous` is true.
+    """
 
     policy: str
     model: str
@@ -69,9 +72,9 @@ class PolicyCheck:
     samples: int
     """Independent samples behind the bounds."""
     transition_loss: float
-    loss_bound: float
-    average_gap: float
-    start_gap: float
+    loss_bound: float | None
+    average_gap: float | None
+    start_gap: float | None
     vacuous: bool
     outcome: Foresight
     """Of whether the target is reached with no further life lost."""

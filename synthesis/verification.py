@@ -62,22 +62,25 @@ def check(
     """Fit latent chains to one sample, and judge them on another of independent episodes."""
     assert fitting.traces is not None
     survey = Survey.fit(legs, fitting.crossings, fitting.traces, settings.planner.discount)
-    checker = _Checker(legs, _Half.of(legs, fitting), _Half.of(legs, held_out), settings, seed)
-    members = checker.policies(policies)
+    checker = _Checker(legs, policies, _Half.of(legs, fitting), _Half.of(legs, held_out), settings, seed)
+    members = checker.policies()
     steps = fitting.steps + held_out.steps
     return Verification(checker.rooms(survey), members, len(legs), settings.certificate.confidence, steps), survey
 
 
 class _Checker:
-    def __init__(self, legs: Legs, fitting: _Half, held_out: _Half, settings: SynthesisSettings, seed: int) -> None:
+    def __init__(
+        self, legs: Legs, policies: Policies, fitting: _Half, held_out: _Half, settings: SynthesisSettings, seed: int
+    ) -> None:
         self.legs, self.fitting, self.held_out = legs, fitting, held_out
+        self.members = [policies.members[name] for name in legs.policies]
         self.most_codes, self.discount = settings.verify.codes, settings.planner.discount
         self.delta, self.random = 1 - settings.certificate.confidence, np.random.default_rng(seed)
         self.losses = np.ones(len(held_out.steps.code))
         self.learned = np.full((2, len(fitting.leg)), np.nan)
         """The learned network's figures from the first code of each fitting crossing."""
 
-    def policies(self, policies: Policies) -> tuple[PolicyCheck, ...]:
+    def policies(self) -> tuple[PolicyCheck, ...]:
         """It also fills in `losses` and `learned`."""
         fitting, held_out, count = self.fitting, self.held_out, len(self.legs.policies)
         judged = {}
@@ -86,7 +89,7 @@ class _Checker:
             if not len(fitted):
                 continue
             known, unseen = select(fitting.steps, fitted), select(held_out.steps, kept)
-            chain = PolicyChain.of(policies.members[self.legs.policies[index]], known, self.most_codes)
+            chain = PolicyChain.of(self.members[index], known, self.most_codes)
             if chain.learned:
                 crossings = np.flatnonzero(fitting.sample.crossings.policy == index)
                 codes = fitting.steps.code[fitting.first[crossings]]
@@ -97,6 +100,7 @@ class _Checker:
                 foretold = [foresight(known, unseen, discount, self.random) for discount in (1.0, self.discount)]
                 judged[index] = (chain.learned, len(np.unique(known.code)), self.losses[kept].mean(), *foretold)
         bounds = self.bounds(fitting.sample.crossings.policy, held_out.sample.crossings.policy, count)
+        useful = np.minimum(bounds.average_gap, bounds.start_gap) < 1
         return tuple(
             PolicyCheck(
                 policy=self.legs.policies[index],
@@ -104,15 +108,19 @@ class _Checker:
                 codes=codes,
                 samples=int(bounds.samples[index]),
                 transition_loss=float(loss),
-                loss_bound=float(bounds.loss[index]),
-                average_gap=float(bounds.average_gap[index]),
-                start_gap=float(bounds.start_gap[index]),
-                vacuous=bool(min(bounds.average_gap[index], bounds.start_gap[index]) >= 1),
+                loss_bound=self.claim(index, bounds.loss[index]),
+                average_gap=self.claim(index, bounds.average_gap[index]),
+                start_gap=self.claim(index, bounds.start_gap[index]),
+                vacuous=not (self.members[index].on_bits and useful[index]),
                 outcome=outcome,
                 value=value,
             )
             for index, (learned, codes, loss, outcome, value) in judged.items()
         )
+
+    def claim(self, policy: int, bound: float) -> float | None:
+        """A PAC bound is given only where the policy that is checked is the policy that runs."""
+        return float(bound) if self.members[policy].on_bits else None
 
     def bounds(self, fitted_groups: np.ndarray, groups: np.ndarray, count: int) -> RoomBounds:
         """For groups of crossings. A group's horizon is the longest first attempt in its fitting half."""
@@ -151,7 +159,7 @@ class _Checker:
                 first_life=_figures(first_life[:, leg]),
                 gap=tuple(gaps[:, leg].tolist()) if kept[leg] else None,
                 transition_loss=float(loss[leg]) if kept[leg] else None,
-                loss_bound=float(loss_bound[leg]) if kept[leg] else None,
+                loss_bound=self.claim(self.legs.policy[leg], loss_bound[leg]) if kept[leg] else None,
                 timeouts=float(timeouts[leg]),
                 loop=loops.get(leg, ()),
             )
