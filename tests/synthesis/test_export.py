@@ -1,0 +1,77 @@
+"""Storm, reading an exported file afresh, gives the predicted figures."""
+
+from dataclasses import replace
+from functools import cache
+
+import pytest
+
+from latent.policies import Policies
+from rooms.errors import InputError
+from synthesis import export, storm
+from synthesis import survey as surveys
+from synthesis.goals import compile_goal
+from synthesis.prediction import predict
+from synthesis.search import find_plan
+from synthesis.verification import verify
+from tests.synthesis.tabular import ONE, QUICK, TWO, TablePolicy, corridors, graph_of, random_world
+
+RING = graph_of(">s", ">t", "s>t", "t>s", "s>u", "t>u", "t>t", "u>goal", delay=1, key=["t>t"])
+pytestmark = pytest.mark.parametrize("format", ["prism", "drn"])
+
+
+def synthesised(world, policies, spec="F goal", deadline=None):
+    survey = verify(world, policies, QUICK, seed=0)[1]
+    search = find_plan(world, policies, compile_goal(spec, world.graph, deadline), QUICK, seed=0, survey=survey)
+    predicted, _, survey = predict(world, policies, search, QUICK, seed=0, survey=survey)
+    return search.plan, predicted, surveys.load(surveys.dump(survey))
+
+
+@cache
+def ring(deadline):
+    return synthesised(random_world(RING, 0), TWO, "F(key & F goal)", deadline)
+
+
+@pytest.fixture
+def checked(tmp_path, format):
+    def check(text):
+        path = tmp_path / f"model.{format}"
+        path.write_text(text, encoding="ascii")
+        return pytest.approx(storm.check_file(path, 'Pmax=? [F "goal"]'), abs=1e-8)
+
+    return check
+
+
+@pytest.mark.parametrize("deadline", [None, 12])
+def test_the_stitched_models(format, checked, deadline):
+    plan, predicted, survey = ring(deadline)
+    assert 0 < predicted.value < predicted.probability
+    assert predicted.optimum == checked(export.stitched(plan, survey, QUICK.planner, format))
+    assert predicted.probability == checked(export.stitched(plan, survey, QUICK.planner, format, planned=True))
+    assert predicted.value == checked(export.stitched(plan, survey, QUICK.planner, format, True, discounted=True))
+
+
+def test_the_latent_chains(format, checked):
+    plan, predicted, survey = ring(None)
+    for figures in predicted.route:
+        arguments = (survey, plan.graph, figures.leg, format, plan.policies)
+        assert figures.probability == checked(export.latent_chain(*arguments))
+        assert figures.value == checked(export.latent_chain(*arguments, discount=0.99))
+    with pytest.raises(InputError, match="several policies"):
+        export.latent_chain(survey, plan.graph, figures.leg, format)
+    with pytest.raises(InputError, match="no crossing"):
+        export.latent_chain(survey, plan.graph, replace(figures.leg, target="nowhere"), format)
+
+
+def test_a_goal_that_is_never_reached_keeps_its_label(format, checked):
+    plan, predicted, survey = synthesised(corridors(graph_of(">s", "s>goal"), {(">s", "s>goal"): 0}), ONE)
+    assert predicted.probability == 0 == checked(export.stitched(plan, survey, QUICK.planner, format))
+    assert predicted.weakest == "s"
+
+
+def test_names_stay_text(format, checked):
+    name = '\n\r\u2028"é */ endmodule label "goal" = true; state 0 goal\\'
+    world = corridors(graph_of(f">s:{name}", f"s>goal:{name}"), {(f">s:{name}", f"s>goal:{name}"): 0.5})
+    plan, predicted, survey = synthesised(world, Policies({name: TablePolicy()}, {name: "all"}), "F\ngoal")
+    assert 0.4 < predicted.probability < 0.6
+    assert predicted.probability == checked(export.stitched(plan, survey, QUICK.planner, format))
+    assert predicted.probability == checked(export.latent_chain(survey, plan.graph, 0, format))

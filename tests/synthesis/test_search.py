@@ -1,0 +1,136 @@
+"""Planning from samples, and the prediction for the plan that it settles on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+from latent.policies import Policies
+from rooms.errors import InputError
+from rooms.seeds import Purpose
+from synthesis.certificate import certify
+from synthesis.estimates import Belief, Estimates, Evidence
+from synthesis.goals import compile_goal
+from synthesis.legs import Legs
+from synthesis.planner import best_plan
+from synthesis.prediction import evaluate, predict
+from synthesis.search import find_plan
+from synthesis.settings import PlannerSettings
+from synthesis.verification import verify
+from tests.synthesis.tabular import (
+    ONE,
+    QUICK,
+    TWO,
+    TablePolicy,
+    TabularSimulator,
+    TabularWorld,
+    corridors,
+    exact_estimates,
+    graph_of,
+    random_world,
+    true_value,
+)
+
+FORK = graph_of(">s", "s>short", "short>goal", "s>a", "a>b", "b>goal")
+RING = graph_of(">s", "s>t", "t>s", "s>u", "t>u", "u>t", "t>t", "u>goal", delay=1, key=["t>t"])
+
+
+def route(plan):
+    return [plan.graph.exits[target].name for _, target, _ in plan.route()]
+
+
+@pytest.mark.parametrize(
+    ("seed", "spec", "deadline"), [(0, "F goal", None), (1, "F(key & F goal)", None), (2, "F goal", 8)]
+)
+def test_the_plan_is_nearly_the_best_and_does_as_predicted(seed, spec, deadline):
+    world, goal = random_world(RING, seed), compile_goal(spec, RING, deadline)
+    survey = verify(world, TWO, QUICK, seed=seed)[1]
+    search = find_plan(world, TWO, goal, QUICK, seed=seed, survey=survey)
+    predicted, _, _ = predict(world, TWO, search, QUICK, seed=seed, survey=survey)
+    best = evaluate(search.plan, *exact_estimates(world, TWO), QUICK.planner).optimum
+    truth = true_value(world, TWO, search.plan)
+    assert truth > best - 0.03
+    assert predicted.probability == pytest.approx(truth, abs=0.03)
+    assert predicted.value == pytest.approx(true_value(world, TWO, search.plan, 0.99), abs=0.03)
+
+
+def test_rooms_sampled_alone_do_not_decide_the_route():
+    alone = corridors(FORK, {("a>b", "b>goal"): 0.9})
+    followed = corridors(FORK, {("a>b", "b>goal"): 0.9, ("s>short", "short>goal"): 0.6})
+    survey, goal = verify(alone, ONE, QUICK, seed=0)[1], compile_goal("F goal", FORK)
+    unsampled = QUICK.model_copy(update={"planner": PlannerSettings(rounds=0)})
+    assert route(find_plan(followed, ONE, goal, unsampled, seed=0, survey=survey).plan)[0] == "s>short"
+    assert route(find_plan(followed, ONE, goal, QUICK, seed=0, survey=survey).plan)[0] == "s>a"
+
+
+def test_with_no_survey_it_finds_the_safe_way_and_settles():
+    world = corridors(FORK, {("s>short", "short>goal"): 0.8})
+    search = find_plan(world, ONE, compile_goal("F goal", FORK), QUICK, seed=0)
+    assert route(search.plan) == ["s>a", "a>b", "b>goal"]
+    assert search.rounds < QUICK.planner.rounds
+
+
+def test_it_does_not_keep_trying_an_exit_that_is_never_reached():
+    graph = graph_of(">s", "s>goal:shut", "s>goal:risky", "s>s:1", "s>s:2")
+    outcomes = {(way, "s>goal:shut"): {"s>s:1": 1} for way in (">s", "s>s:1", "s>s:2")}
+    world = corridors(graph, outcomes | {(way, "s>goal:risky"): 0.6 for way, _ in outcomes})
+    plan = find_plan(world, ONE, compile_goal("F goal", graph), QUICK, seed=0).plan
+    assert true_value(world, ONE, plan) == pytest.approx(0.6)
+
+
+def test_sampling_noise_causes_no_detour_among_alike_rooms():
+    size, random = 12, np.random.default_rng(0)
+    steps = [(0, 1), (1, 0), (0, -1), (-1, 0)]
+    cells = list(np.ndindex(size, size))
+    ways = [f"{(r, c)}>{(r + i, c + j)}" for r, c in cells for i, j in steps if (r + i, c + j) in cells]
+    graph = graph_of(">(0, 0)", *ways, f"{cells[-1]}>goal")
+    legs = Legs.of(graph, ONE)
+    seen = random.binomial(40, 0.97, len(legs)) / 40
+    estimates = Estimates(np.arange(len(legs)), legs.target, np.full(len(legs), 20), seen, seen)
+    believed = Belief(legs, Evidence(estimates, np.full(len(legs), 40)), 0.99).mean()
+    lengths = [
+        len(best_plan(legs, one, compile_goal("F goal", graph), QUICK.planner).route()) for one in (believed, estimates)
+    ]
+    assert lengths[0] == 2 * size - 1 < lengths[1]
+
+
+def test_policies_that_cannot_meet_the_goal_are_refused():
+    policies = Policies({"one": TablePolicy()}, {"one": "exit:s>a"})
+    with pytest.raises(InputError, match="do not serve enough exits"):
+        find_plan(corridors(FORK), policies, compile_goal("F goal", FORK), QUICK, seed=0)
+
+
+@dataclass(frozen=True)
+class Recorded(TabularWorld):
+    def simulator(self, size):
+        seeds = self.opened
+
+        class Recorder(TabularSimulator):
+            def reset_at(self, slots, given, entrances):
+                seeds.extend(given.tolist())
+                super().reset_at(slots, given, entrances)
+
+        return Recorder(self, size)
+
+
+def test_no_episode_is_used_twice():
+    world = Recorded(**vars(random_world(RING, 0)))
+    survey = verify(world, ONE, QUICK, seed=0)[1]
+    search = find_plan(world, ONE, compile_goal("F goal", RING), QUICK, seed=0, survey=survey)
+    predict(world, ONE, search, QUICK, seed=0)
+    for attempt in (1, 2):
+        certify(world, ONE, search.plan, QUICK, seed=0, attempt=attempt)
+    assert len(set(world.opened)) == len(world.opened)
+    assert {seed >> 56 for seed in world.opened} == {Purpose.VERIFY, Purpose.PLAN, Purpose.PREDICT, Purpose.CERTIFY}
+
+
+def test_long_routes_get_fewer_episodes():
+    world, options = (
+        corridors(FORK, steps=10),
+        QUICK.model_copy(update={"planner": PlannerSettings(steps=2000, rounds=2)}),
+    )
+    search = find_plan(
+        world, ONE, compile_goal("F goal", FORK), options, seed=0, survey=verify(world, ONE, QUICK, seed=0)[1]
+    )
+    assert search.steps <= 2 * 3000
+    assert predict(world, ONE, search, options, seed=0)[0].route[0].crossings == 100
