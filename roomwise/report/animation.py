@@ -1,7 +1,7 @@
 """An episode as a GIF."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import chain
 from pathlib import Path
@@ -36,7 +36,7 @@ def play(
     failed: bool = False,
     seed: int | None = None,
     force: bool = False,
-    code: list[str | Path] | None = None,
+    code: Iterable[str | Path] | None = None,
 ) -> Path:
     """Write a GIF of one of the certificate's successful or `failed` episodes, or of a new one from `seed`."""
     run = opened(folder, code)
@@ -74,10 +74,10 @@ def animate(scene: Scene, risks: Risks, replay: Replay) -> bytes:
     frames = _frames(scene, risks, moments)
     # One palette for all frames lets the GIF store only the pixels that change.
     first = next(frames)
-    palette = _palette(first, moments)
+    palette = _palette(first, scene, moments)
     first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in chain([first], frames))
     durations = [_STEP_MS] * len(rest) + [_LAST_MS]
-    return encode(first, "gif", save_all=True, append_images=rest, duration=durations, loop=0, optimize=False)
+    return encode(first, "gif", save_all=True, append_images=rest, duration=durations, loop=0)
 
 
 def _frames(scene: Scene, risks: Risks, moments: list[Moment]) -> Iterator[Image.Image]:
@@ -135,8 +135,8 @@ def _stamp(kind: str, size: int) -> Image.Image:
 def _framed(picture: Image.Image, moment: Moment) -> Image.Image:
     """The picture, with the camera's beside it and the caption below."""
     if moment.frame.camera:
-        camera = Image.open(io.BytesIO(moment.frame.camera), formats=["jpeg"])
-        camera = camera.resize((320, round(320 * camera.height / camera.width)))
+        photo = Image.open(io.BytesIO(moment.frame.camera), formats=["jpeg"])
+        camera = photo.resize((320, round(320 * photo.height / photo.width)))
         picture.thumbnail((camera.width, camera.height), Image.Resampling.LANCZOS)
         parts = [camera, picture]
     else:
@@ -153,14 +153,15 @@ def _framed(picture: Image.Image, moment: Moment) -> Image.Image:
     return sheet
 
 
-def _palette(first: Image.Image, moments: list[Moment]) -> Image.Image:
-    """The first frame's colours, with those that come later: every sprite's and band's, and the camera's."""
+def _palette(first: Image.Image, scene: Scene, moments: list[Moment]) -> Image.Image:
+    """The first frame's colours, and those that come later from sprites, the ground and the camera."""
     later = [_TRAIL, shapes.FAILURE, *sorted({look(sprite.kind).colour for one in moments for sprite in one.sprites})]
-    patches = [Image.new("RGB", (1, 1), colour) for colour in later]
+    ground = [colour for _, colour in (scene.ground and scene.ground.getcolors(64)) or ()]
+    patches = [Image.new("RGB", (1, 1), colour) for colour in (*later, *ground)]
     cameras = [moment.frame.camera for moment in moments[:: len(moments) // 8 + 1] if moment.frame.camera]
     patches += [Image.open(io.BytesIO(camera), formats=["jpeg"]) for camera in cameras]
     sheet = Image.new("RGB", (first.width + 64 * len(patches), first.height), shapes.PAPER)
     sheet.paste(first)
     for index, patch in enumerate(patches):
         sheet.paste(patch.resize((64, first.height)), (first.width + 64 * index, 0))
-    return sheet.quantize(255 if cameras else 128, Image.Quantize.MAXCOVERAGE if not cameras else None)
+    return sheet.quantize(255 if cameras else 127)

@@ -66,6 +66,8 @@ def footage_of(
         return Footage(missing="the run has changed since its certificate")
     try:
         world = world or run.world()
+        if world.fingerprint() != outcome.certified.world:
+            raise InputError("this is not the world that was certified: its rules or its code differ", run.path)
         if outcome.measured:
             policies = policies or run.trained().policies
         footage = shoot(world, policies, plan, outcome, risks)
@@ -102,7 +104,7 @@ def _about(outcome: Outcome) -> str:
 def _png(ground: Image.Image) -> bytes:
     """With a palette where the colours are few, which is several times smaller and quicker."""
     if colours := ground.getcolors(256):
-        keys = np.sort([red | green << 8 | blue << 16 for _, (red, green, blue) in colours])
+        keys = np.sort(np.array([colour for _, colour in colours]) @ (1, 1 << 8, 1 << 16))
         packed = np.asarray(ground.convert("RGBX")).view("<u4")[..., 0] & 0xFFFFFF
         ground = Image.fromarray(np.searchsorted(keys, packed).astype(np.uint8))
         ground.putpalette(keys.astype("<u4").view(np.uint8).reshape(-1, 4)[:, :3].tobytes())

@@ -11,6 +11,7 @@ from typing import Any
 import jinja2
 import numpy as np
 from markupsafe import Markup
+from pydantic import TypeAdapter
 
 import roomwise
 from rooms.protocol import World
@@ -21,6 +22,7 @@ from roomwise.report.scene import Scene
 from roomwise.report.sprites import AGENT, look
 from roomwise.result import Candidate, Outcome
 from roomwise.runs import PLAN, Run
+from roomwise.trips import TRIPS, TripResults
 from synthesis.crossings import Ending
 from synthesis.results import Verification
 
@@ -43,6 +45,7 @@ def write_report(run: Run, world: World | None = None, candidate: Candidate | No
         outcome=outcome,
         verdict=wording.verdict(outcome, stale),
         verification=verification,
+        trips=run.parse(TRIPS, TypeAdapter(TripResults).validate_json) if run.has(TRIPS) and not stale else None,
         learning=charts.learning_charts(run.curves),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

@@ -8,8 +8,8 @@ from roomwise.report.scene import Scene
 from roomwise.report.sprites import AGENT
 from roomwise.report.wording import ENDINGS
 
-_WHOLE_MAP = 70
-"""A map up to this wide, in sprites, is shown whole; on a larger one the view follows the agent."""
+_WHOLE_MAP, _SIGHT = 70, 52
+"""In sprites. A map up to the first wide is shown whole; on a larger one a view of the second follows the agent."""
 
 
 @dataclass(frozen=True)
@@ -22,16 +22,16 @@ class Moment:
 
 
 def sprite_size(scene: Scene) -> float:
-    return 1.0 if scene.ground else 0.1 * scene.span
+    return 1.0 if scene.ground else 0.08 * scene.span
 
 
 def sight(scene: Scene) -> float:
     """How wide a view is that follows the agent."""
-    return _WHOLE_MAP * sprite_size(scene)
+    return _SIGHT * sprite_size(scene)
 
 
 def follows(scene: Scene) -> bool:
-    return max(scene.view.width, scene.view.height) > sight(scene)
+    return max(scene.view.width, scene.view.height) > _WHOLE_MAP * sprite_size(scene)
 
 
 def moments(scene: Scene, replay: Replay) -> list[Moment]:

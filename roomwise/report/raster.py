@@ -42,19 +42,24 @@ def draw_shapes(image: Image.Image, shapes: Iterable[Shape], view: View, scale: 
     def pixels(points: np.ndarray) -> list[float]:
         return ((points[..., ::-1] - (view.left, view.top)) * (scale * fine)).ravel().tolist()
 
+    def near(point: np.ndarray) -> bool:
+        row, column = point.tolist()
+        return -view.height < row - view.top < 2 * view.height and -view.width < column - view.left < 2 * view.width
+
     for shape in shapes:
         match shape:
             case Lines():
                 width = max(shape.width * scale, shape.least) * fine
                 for stroke in shape.strokes:
-                    _stroke(draw, pixels(stroke), shape.colour, width)
+                    if near(stroke[0]) or near(stroke[-1]):
+                        _stroke(draw, pixels(stroke), shape.colour, width)
             case Areas():
                 for outline in shape.outlines:
                     draw.polygon(pixels(outline), shape.colour)
-            case Text() if (size := max(shape.size * scale, shape.least)) >= _SMALLEST_TEXT:
+            case Text() if (size := max(shape.size * scale, shape.least)) >= _SMALLEST_TEXT and near(shape.point):
                 x, y = pixels(shape.point)
-                letters = font(round(size * fine))
-                draw.text((x, y), shape.text, shape.colour, letters, "mm", stroke_width=fine, stroke_fill=PAPER)
+                letters, halo = font(round(size * fine)), round(size * fine / 9)
+                draw.text((x, y), shape.text, shape.colour, letters, "mm", stroke_width=halo, stroke_fill=PAPER)
 
 
 def _stroke(draw: ImageDraw.ImageDraw, points: list[float], colour: str, width: float) -> None:

@@ -74,7 +74,7 @@ class Risks:
         named = range(len(self.graph.rooms)) if few else list(self.rooms)[: 2 * _MOST_SIDE_ARROWS]
         if arrows:
             shapes += plan_arrows(scene, others[:_MOST_SIDE_ARROWS], main=False) + plan_arrows(scene, route, main=True)
-            if max(scene.view.width, scene.view.height) > _MOST_TINTED * scene.span:
+            if dotted(scene):
                 for found in BANDS[1:]:
                     rooms = [room for room, risk in self.rooms.items() if band(risk) is found]
                     shapes.append(discs(scene.rooms[rooms], found.dot, 0, 8))
@@ -84,6 +84,10 @@ class Risks:
             )
         shapes += room_labels(scene, {room: self.graph.rooms[room].name for room in named}, 0.13)
         return shapes + landmarks(scene)
+
+
+def dotted(scene: Scene) -> bool:
+    return max(scene.view.width, scene.view.height) > _MOST_TINTED * scene.span
 
 
 def band(risk: float) -> Band:

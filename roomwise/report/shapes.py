@@ -51,6 +51,8 @@ def discs(points: Iterable[np.ndarray], colour: str, width: float, least: float 
 
 
 def letter_size(scene: Scene) -> float:
+    if scene.ground is None:
+        return 0.07 * scene.span
     return min(0.11 * scene.span, max(scene.view.width, scene.view.height) / 45)
 
 
@@ -82,21 +84,25 @@ def room_labels(scene: Scene, texts: dict[int, str], lift: float = 0.0) -> list[
 def landmarks(scene: Scene) -> list[Shape]:
     """The starts and the labelled exits, such as the goal."""
     names: dict[tuple[float, ...], set[str]] = {}
+    centres: dict[tuple[float, ...], float] = {}
     for index, exit in enumerate(scene.graph.exits):
         if found := exit.labels | ({"start"} if exit.room == OUTSIDE else set()):
-            names.setdefault(tuple(scene.exits[index].tolist()), set()).update(found)
+            place = tuple(scene.exits[index].tolist())
+            names.setdefault(place, set()).update(found)
+            centres[place] = scene.rooms[exit.to if exit.room == OUTSIDE else exit.room, 0]
     shapes: list[Shape] = []
     top, left, height, width = scene.view
     size = letter_size(scene)
-    for (row, column), found in sorted(names.items(), key=lambda item: "goal" not in item[1])[:_MOST_LABELS]:
-        colour, text = PLAN if "start" in found else _PLACE, _short(", ".join(sorted(found)))
+    for (row, column), held in sorted(names.items(), key=lambda item: "goal" not in item[1])[:_MOST_LABELS]:
+        colour, text = PLAN if "start" in held else _PLACE, _short(", ".join(sorted(held)))
         here = [np.array([row, column])]
         shapes += [discs(here, PAPER, size, 13), discs(here, colour, 0.7 * size, 9)]
-        # The name keeps clear of the mark and of the picture's edge, however small the rooms are drawn.
+        # The name goes on the side away from the room's own name, unless the picture ends there.
         letter = max(size, max(width, height) / 60)
-        below = row + 1.1 * letter if row < top + height - 2.5 * letter else row - 1.1 * letter
+        aside = 1.1 * letter if row >= centres[row, column] else -1.1 * letter
+        aside *= 1 if top <= row + 1.5 * aside <= top + height else -1
         margin = min(0.35 * letter * (len(text) + 1), width / 2)
-        point = np.array([below, np.clip(column, left + margin, left + width - margin)])
+        point = np.array([row + aside, np.clip(column, left + margin, left + width - margin)])
         shapes.append(Text(point, text, size, colour, least=12 if len(names) <= 20 else 0))
     return shapes
 
@@ -105,9 +111,14 @@ def plan_arrows(scene: Scene, legs: Iterable[tuple[int, int]], main: bool) -> li
     """An arrow from entrance to target for each leg. It bends toward the room's centre and is no path."""
     colour, width = (PLAN, 0.028) if main else (SIDE_PLAN, 0.016)
     width *= min(scene.span, max(scene.view.width, scene.view.height) / 4)
+    ways = {(*scene.exits[entrance], *scene.exits[target]): target for entrance, target in legs}
     strokes, heads = [], []
-    for entrance, target in dict.fromkeys(legs):
-        curve = _curve(scene.exits[entrance], scene.rooms[scene.graph.exits[target].room], scene.exits[target])
+    for way, target in ways.items():
+        start, end = np.reshape(way, (2, 2))
+        curve = _curve(start, scene.rooms[scene.graph.exits[target].room], end)
+        if (*end, *start) in ways and (reach := np.linalg.norm(end - start)):
+            # The way there and the way back each keep to their right.
+            curve += 2.2 * width * (end - start)[::-1] * (1, -1) / reach
         left = np.linalg.norm(curve - curve[-1], axis=1)
         clear = np.flatnonzero(left > 4 * width)
         if not len(clear):
@@ -116,7 +127,8 @@ def plan_arrows(scene: Scene, legs: Iterable[tuple[int, int]], main: bool) -> li
         base, aside = curve[-1] - 4 * width * forward, 1.9 * width * np.array([forward[1], -forward[0]])
         strokes.append(np.vstack([curve[: clear[-1] + 1], base]))
         heads.append(np.array([curve[-1], base + aside, base - aside]))
-    return [Lines(strokes, colour, width, 2.5 if main else 0), Areas(heads, colour)]
+    casing = [Lines(strokes, PAPER, 1.7 * width, 4.5)] if main else []
+    return [*casing, Lines(strokes, colour, width, 2.5 if main else 0), Areas(heads, colour)]
 
 
 def _curve(start: np.ndarray, centre: np.ndarray, end: np.ndarray) -> np.ndarray:

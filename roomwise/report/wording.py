@@ -67,7 +67,8 @@ def verdict(outcome: Outcome | None, stale: Sequence[str]) -> Verdict:
         return Verdict("stale", "Stale certificate", claim, alert=alert)
     more, alert = _side_claims(outcome), ""
     if not outcome.met and outcome.goal.target is not None:
-        alert = f"The target of {exactly(outcome.goal.target)} is not certified."
+        ruled = "" if certified.compliant is None else ", with no rule of conduct broken,"
+        alert = f"The target of {exactly(outcome.goal.target)}{ruled} is not certified."
     if certified.probability <= 0:
         claim = ("The lower bound on success is 0, which is ", "vacuous", ": no success is guaranteed.")
         return Verdict("vacuous", "Vacuous certificate", claim, more, alert)
@@ -78,7 +79,7 @@ def verdict(outcome: Outcome | None, stale: Sequence[str]) -> Verdict:
     if alert:
         return Verdict("short", "Certified, below the target", claim, more, alert)
     if outcome.goal.target is not None:
-        return Verdict("met", "Certified", claim, (f"That meets the target of {exactly(outcome.goal.target)}.", *more))
+        return Verdict("met", "Certified", claim, (*more, f"That meets the target of {exactly(outcome.goal.target)}."))
     return Verdict("certified", "Certified", claim, more)
 
 

@@ -134,6 +134,21 @@ def test_a_camera_is_played_within_the_world_s_slots(visit, synthesized):
     assert abs(brightness - 240) < 4
 
 
+def test_a_sweep_is_shown(visit, cli, tiny_run, tmp_path):
+    (tmp_path / "map.txt").write_text("#######\n#I X G#\n#######\n")
+    folder = tmp_path / "run"
+    roomwise.synthesize(tmp_path / "map.txt", tiny_run, folder, room_steps=10, **QUIET)
+    ended = cli("certify", folder, "--sweep", "room_steps=10,1", "--target", 0.5, "--workers", 1, "--json")
+    assert len(ended.json["cases"]) == 2
+    last = rows(visit(folder), "trips")[1]
+    assert (last[1:4], last[-1]) == (["1", "0%", "vacuous"], "not certified")
+
+
+def test_a_policy_that_is_not_on_bits_shows_no_pac_bound(visit, tiny, tmp_path):
+    roomwise.run(Corridor(), tmp_path, config=tiny, steps=2000, policies={"mine": lambda observation: 0}, **QUIET)
+    assert [row[-1] for row in rows(visit(tmp_path), "bounds")] == ["none: it does not act on bits"]
+
+
 def test_a_run_that_is_only_trained_certifies_nothing(visit, corridor_copy):
     roomwise.Run(corridor_copy).remove("result.json", "prediction.json", "plan.json", "verification.json")
     page = visit(roomwise.report(corridor_copy).parent)

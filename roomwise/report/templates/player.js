@@ -16,7 +16,9 @@ function setUpPlayer({ replays, looks, sight, size }) {
     const index = slider.valueAsNumber;
     const frame = replay.frames[index];
     const [row, column] = frame.agent;
-    lookAt(stage, follow.checked ? viewAround(row, column, sight * 0.75, sight) : scene.view);
+    const view = follow.checked ? viewAround(row, column, sight * 0.75, sight) : scene.view;
+    stage.style.aspectRatio = `${view.width} / ${view.height}`;
+    lookAt(stage, view);
     const scale = Math.max(size, 8 * stage.pixel);
     const sprites = frame.sprites.map(([kind, y, x]) => {
       const grown = looks[kind].agent ? scale : size;
