@@ -73,6 +73,10 @@ def map(map: str | Path | None = None, *, config: str | Path | None = None, **op
 
 
 def _text(value: object) -> str:
+    if isinstance(value, dict):
+        return ", ".join(
+            f"{key} ({_text(part)})" if isinstance(part, dict) else f"{key} {part}" for key, part in value.items()
+        )
     return (", ".join(str(part) for part in value) or "none") if isinstance(value, list) else str(value)
 
 
