@@ -23,7 +23,7 @@ from rooms.errors import InputError
 from rooms.protocol import ALLOWED, Practising, Sharing, World, slots_for
 from rooms.seeds import Purpose, episode_seeds
 
-_POINTS = 50
+_POINTS, _QUIET_SECONDS = 50, 30
 _RECENT_ROUNDS = 200
 
 
@@ -76,11 +76,18 @@ class Loop:
         practises = self.settings.practice and job.sharing != "exit" and isinstance(job.world, Practising)
         worlds = job.world.practice(int(self.random.integers(2**32))) if practises else [job.world]  # type: ignore[attr-defined]
         size = max(slots_for(job.world, self.settings.slots) // len(worlds), 1)
-        for world in worlds:
+        for world in {id(world): world for world in worlds}.values():
             focus = job.focus if world.graph == job.world.graph else {}
             curriculum = Curriculum(world.graph, lambda exit: group_of(exit, job.sharing) == job.group, focus)
             if not curriculum.empty:
-                episodes = Episodes(world, size, curriculum, self.settings, self._seeds(), self.random)
+                episodes = Episodes(
+                    world,
+                    size * sum(one is world for one in worlds),
+                    curriculum,
+                    self.settings,
+                    self._seeds(),
+                    self.random,
+                )
                 stack.callback(episodes.simulator.close)
                 if job.sharing != "all" and not episodes.enterable:
                     raise InputError(f'sharing = "{job.sharing}" needs a world that can reset at an entrance')
@@ -102,7 +109,8 @@ class Loop:
     def run(self) -> Iterator[Point]:
         """Train to the end of the budget, yielding the points of the learning curve."""
         job, began = self.job, time.monotonic()
-        progress, logged, owed = job.done / job.steps, job.done / job.steps, 0.0
+        progress = logged = job.done / job.steps
+        logged_at = owed = 0.0
         endings, errors, losses = np.zeros(len(Label) + 1), [], []
         while not self.finished:
             endings += np.bincount(self.act(progress)["label"] + 1, minlength=len(endings))
@@ -118,13 +126,13 @@ class Loop:
             timed = seconds / job.seconds if job.seconds else 0
             progress = max(self.steps / job.steps, job.done / job.steps + timed * (1 - job.done / job.steps))
             self.finished = progress >= 1
-            if self.finished or progress >= logged + 1 / _POINTS:
+            if self.finished or progress >= logged + 1 / _POINTS or seconds >= logged_at + _QUIET_SECONDS:
                 success = endings[1 + Label.GOAL] / max(endings[1:].sum(), 1)
                 point: Point = {"policy": job.group, "steps": self.steps, "seconds": seconds, "success": float(success)}
                 point |= {"error": float(np.mean(errors))} if errors else {}
                 losses = [loss for loss in losses if loss]
                 yield point | {name: float(np.mean([loss[name] for loss in losses])) for name in (losses or [{}])[0]}
-                logged, endings, errors, losses = progress, np.zeros_like(endings), [], []
+                logged, logged_at, endings, errors, losses = progress, seconds, np.zeros_like(endings), [], []
 
     def act(self, progress: float) -> np.ndarray:
         """Take one step in every slot, and store it."""
@@ -134,7 +142,9 @@ class Loop:
         inputs = self._inputs(packed)
         actions = mask(self.learner.explore(inputs, progress), inputs).max(1).indices.cpu().numpy()
         follow = 1 - progress / self.settings.follow if self.settings.follow else 0
-        turns = zip(self.episodes, seen, np.split(actions, len(seen)), strict=True)
+        turns = zip(
+            self.episodes, seen, np.split(actions, np.cumsum([e.size for e in self.episodes])[:-1]), strict=True
+        )
         records = np.empty(self.slots, self.replay.records.dtype)
         np.concatenate([episodes.step(observation, some, follow) for episodes, observation, some in turns], out=records)
         self.replay.add(packed, records)

@@ -9,6 +9,10 @@ from torch.nn import functional
 from latent.networks import QNetwork, mask
 from latent.protocol import Batch, Inputs, Task
 
+_HEATS = 16
+_WIDEST_GAP = 0.1
+"""Actions that are this much worse than the best need no more help to stand apart (Bellemare et al., 2016)."""
+
 
 def project(chances: Tensor, returns: Tensor, discounts: Tensor, support: Tensor) -> Tensor:
     """The distribution of `returns + discounts * Z`, with each atom's mass split between its two nearest atoms.
@@ -44,6 +48,9 @@ class Rainbow:
     @torch.no_grad()
     def explore(self, inputs: Inputs, progress: float) -> Tensor:
         scores = self.actor(inputs)[1]
+        # Adding Gumbel noise and taking the largest draws from a softmax. Neighbouring slots differ in temperature.
+        heat = torch.arange(len(scores), device=scores.device) % _HEATS * (self.settings.temperature / (_HEATS - 1))
+        scores = scores + heat[:, None] * torch.rand_like(scores).log_().neg_().log_().neg_().clamp_(min=-10)
         epsilon = max(self.settings.epsilon, 0.5 * (1 - 10 * progress))
         random = torch.rand(len(scores), 1, device=scores.device) < epsilon
         return torch.where(random, torch.rand_like(scores), scores)
@@ -61,9 +68,15 @@ class Rainbow:
         return project(best.softmax(0), batch.returns, batch.discounts, self.actor.support)
 
     def learn(self, batch: Batch, progress: float) -> Tensor:
-        actor, goal = self.actor, self.goal(batch)
+        actor = self.actor
         hidden = actor.hidden(actor.features(batch.inputs))
-        taken = pick(actor.outputs(hidden), batch.actions)
+        outputs = actor.outputs(hidden)
+        taken = pick(outputs, batch.actions)
+        if self.settings.gap:
+            values = actor.values(outputs.detach())
+            regret = (values.amax(1) - values.gather(1, batch.actions[:, None])[:, 0]).clamp_(max=_WIDEST_GAP)
+            batch = batch._replace(returns=batch.returns - self.settings.gap * regret)
+        goal = self.goal(batch)
         if actor.atoms == 1:
             errors = (taken - goal)[0]
             losses = errors.square()

@@ -43,19 +43,23 @@ class RainbowSettings(Settings):
     """The learner: "rainbow" or `file.py:factory`."""
     width: int = Field(128, ge=4, le=4096)
     layers: int = Field(2, ge=1, le=16)
-    rate: float = Field(1e-2, gt=0, le=1)
+    rate: float = Field(5e-3, gt=0, le=1)
     """Adam's first learning rate. It falls linearly to nearly 0."""
-    target_rate: float = Field(0.05, gt=0, le=1)
+    target_rate: float = Field(0.1, gt=0, le=1)
     """How far the target network moves toward the learned one at each update."""
-    epsilon: float = Field(0.02, ge=0, le=1)
+    epsilon: float = Field(0.002, ge=0, le=1)
     """The chance of a random action once the first tenth of training is over."""
+    temperature: float = Field(0.04, ge=0)
+    """Slots explore by a softmax over values, at temperatures from 0 up to this. It tries detours, and not deaths."""
+    gap: float = Field(0.6, ge=0, lt=1)
+    """Advantage learning: an action's target is lowered by this share of its distance from the best action's value."""
     double: bool = True
     dueling: bool = True
     n_step: int = Field(1, ge=1, le=32)
     prioritised: bool = True
     distributional: bool = True
     atoms: int = Field(16, ge=2, le=256)
-    values: tuple[float, float] = (-1.1, 1.0)
+    values: tuple[float, float] = (-1.3, 1.4)
     """The lowest and highest return that the distribution covers."""
     noisy: bool = True
     trust: float = Field(0.1, ge=0)

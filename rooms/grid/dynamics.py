@@ -36,6 +36,8 @@ _CHOICES = np.array([([way for way in range(4) if free >> way & 1] + [STAY] * 5)
 _CHOICE_COUNTS = np.array([free.bit_count() + 1 for free in range(16)], np.int8)
 _ROWS, _COLUMNS = np.array([*ROW_STEP, 0], np.int8), np.array([*COLUMN_STEP, 0], np.int8)
 _CLEARANCE = 4
+_HURRY = 5
+"""With no more steps than these to spare, a move that gains nothing is charged `late_cost`."""
 
 
 class State(NamedTuple):
@@ -66,17 +68,14 @@ def gap(pose: Any, row: int, column: int) -> int:
 
 @kernel
 def _stock(world: Tables, state: State, slot: int) -> None:
-    """Put adversaries and cherries where the map has them: those of the agent's room alone if rooms are independent."""
+    """Put adversaries and cherries where the map has them."""
     agent = state.agents[slot]
     room = world.rooms[agent.room]
-    alone = world.rules[0].independent
-    agent.adversaries = room.homes if alone else len(world.homes)
-    agent.cherries = room.cherries if alone else len(world.cherries)
-    agent.power = 0
-    for index in range(agent.adversaries):
-        state.adversaries[slot, index] = world.homes[index + (room.first_home if alone else 0)]
-    for index in range(agent.cherries):
-        state.cherries[slot, index] = world.cherries[index + (room.first_cherry if alone else 0)]
+    agent.adversaries, agent.cherries, agent.power = room.homes, room.cherries, 0
+    for index in range(room.homes):
+        state.adversaries[slot, index] = world.homes[room.first_home + index]
+    for index in range(room.cherries):
+        state.cherries[slot, index] = world.cherries[room.first_cherry + index]
 
 
 @inlined
@@ -95,8 +94,8 @@ def _scatter(world: Tables, state: State, slot: int) -> None:
         spot = world.floors[room.first_floor + _below(agent, room.floors)]
         if abs(spot.row - agent.row) + abs(spot.column - agent.column) >= _CLEARANCE:
             adversary.row, adversary.column = spot.row, spot.column
-    if _uniform(agent) < 0.25:
-        agent.clock = _below(agent, world.rules[0].room_steps * 7 // 8)
+    if _uniform(agent) < 0.15:
+        agent.clock = max(world.rules[0].room_steps - 15 - _below(agent, 30), 0)
 
 
 @kernel
@@ -237,9 +236,9 @@ def _passage_at(world: Tables, room: int, row: int, column: int, target: int) ->
 
 
 @inlined
-def _walk(world: Tables, agent: Agent, way: int, target: int) -> int:
-    """Move the agent, and return how many cells it gained."""
-    room = world.rooms[agent.room]
+def _walk(world: Tables, agent: Agent, way: int, target: int) -> float:
+    """Move the agent, and return the move's shaping reward."""
+    room, rules = world.rooms[agent.room], world.rules[0]
     here = world.exits[target].field + (agent.row - room.top) * room.width + agent.column - room.left
     there = here + _ROWS[way] * room.width + _COLUMNS[way]
     row, column = agent.row + _ROWS[way], agent.column + _COLUMNS[way]
@@ -248,7 +247,8 @@ def _walk(world: Tables, agent: Agent, way: int, target: int) -> int:
         gained = 1 if world.fields[there] < world.fields[here] else -1
     if gained != 0 or world.cells[row, column].ground == LAVA:
         agent.row, agent.column = row, column
-    return gained
+    dawdles = gained < 1 and agent.clock + world.fields[here] + _HURRY >= rules.room_steps
+    return gained * rules.progress_reward - dawdles * rules.late_cost + room.reward
 
 
 @kernel
@@ -262,17 +262,18 @@ def step(world: Tables, state: State, actions: np.ndarray, targets: np.ndarray, 
         agent = state.agents[slot]
         stood_on = _passage_at(world, agent.room, agent.row, agent.column, target)
         way = _below(agent, 4) if rules.slip > 0 and _uniform(agent) < rules.slip else actions[slot]
-        gained = _walk(world, agent, way, target)
-        result.reward[slot] = gained * rules.progress_reward + world.rooms[agent.room].reward
+        result.reward[slot] = _walk(world, agent, way, target)
         agent.clock += 1
         agent.noise = mix(agent.noise + np.uint64(1))
 
         # A door adds a second, forced tick.
         for forced in range(2):
             hit = _tick(world, state, slot, result)
+            result.hit[slot] |= hit
+            if hit and agent.lives == 1:
+                break
             if hit:
                 agent.row, agent.column = agent.entry_row, agent.entry_column
-                result.hit[slot] = True
             if forced:
                 break
             passage = _passage_at(world, agent.room, agent.row, agent.column, target)

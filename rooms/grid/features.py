@@ -6,6 +6,8 @@ A *patch* is a rectangle of the map around one room, flattened row by row. `grou
 `field` the walking distance from each cell to the target. A *thing* is a row (kind, rows away, columns away).
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 OPEN, WALL, DOOR, LAVA, PLACE = range(5)
@@ -16,18 +18,18 @@ FAR = 2**30
 ROW_STEP = (0, 1, 0, -1)
 COLUMN_STEP = (1, 0, -1, 0)
 
-GROUND_RANGE = 3
-THING_RANGE = 5
+GROUND_RANGE, THING_RANGE, CLOSE_RANGE = 3, 5, 2
 MARGIN = THING_RANGE + 1
 """How far a patch reaches past every cell that the agent can stand on."""
 
-_GROUND_SIDE, _THING_SIDE, _COARSE_SIDE = 2 * GROUND_RANGE + 1, 2 * THING_RANGE + 1, 9
-_GROUND_AREA, _THING_AREA, _COARSE_AREA = _GROUND_SIDE**2, _THING_SIDE**2, _COARSE_SIDE**2
+_GROUND_AREA, _THING_AREA, _CLOSE_AREA = ((2 * reach + 1) ** 2 for reach in (GROUND_RANGE, THING_RANGE, CLOSE_RANGE))
+_COARSE_AREA = 81
 _LEVELS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
+_CHERRY_DISTANCES, _LEADS, _PER_ESCAPE = 24, 11, 16
 
-CLOSER, FARTHER, BLOCKED, DEADLY, FINISHES, OTHER_PLACE = range(6)
-THREAT = 6
-"""Then, for each kind of adversary, whether one is 0, 1 or 2 steps from where the move ends."""
+CLOSER, FARTHER, BLOCKED, DEADLY, FINISHES, OTHER_PLACE, TO_CHERRY = range(7)
+THREAT = 7
+"""From here, for each kind of adversary, whether one is 0, 1 or 2 steps from where the move ends."""
 PER_MOVE = THREAT + 4 * 3
 
 # Where each group of bits begins.
@@ -36,42 +38,48 @@ GROUND_BITS = MOVE_BITS + 4 * PER_MOVE
 THING_BITS = GROUND_BITS + 4 * _GROUND_AREA
 DISTANT_CHASER_BITS = THING_BITS + 5 * _THING_AREA
 CHERRY_BITS = DISTANT_CHASER_BITS + _COARSE_AREA
-TARGET_BITS = CHERRY_BITS + _COARSE_AREA
+CHERRY_DISTANCE_BITS = CHERRY_BITS + _COARSE_AREA
+TARGET_BITS = CHERRY_DISTANCE_BITS + _CHERRY_DISTANCES
 GUARD_BITS = TARGET_BITS + _COARSE_AREA
-DISTANCE_BITS = GUARD_BITS + 3 * 25
+DISTANCE_BITS = GUARD_BITS + 3 * _CLOSE_AREA
 POWER_BITS = DISTANCE_BITS + len(_LEVELS) + 1
 SLACK_BITS = POWER_BITS + len(_LEVELS) + 1
 FRAME_BITS = SLACK_BITS + len(_LEVELS) + 1
-SIZE = FRAME_BITS + 8
+CLOSE_CHASER_BITS = FRAME_BITS + 8
+RACE_BITS = CLOSE_CHASER_BITS + 8 * _CLOSE_AREA
+ESCAPE_BITS = RACE_BITS + 2 * _LEADS
+SIZE = ESCAPE_BITS + 2 * 4 * _PER_ESCAPE
+
+# A *board* is a set of the 61 cells within `_REACH` steps of the agent, as the bits of one integer. The cell at
+# (row, column) from the agent is bit _CENTRE + _ROW_SHIFT * row + _COLUMN_SHIFT * column, which no two cells share.
+_REACH = 5
+_ROW_SHIFT, _COLUMN_SHIFT, _CENTRE = _REACH + 1, _REACH, _REACH * (_REACH + 1)
+_BOARD = [(r, c) for r in range(-_REACH, _REACH + 1) for c in range(-_REACH, _REACH + 1) if abs(r) + abs(c) <= _REACH]
+# The cells that have a neighbour on the board in each direction.
+_RIGHT, _DOWN, _LEFT, _UP = (
+    sum(1 << _CENTRE + _ROW_SHIFT * r + _COLUMN_SHIFT * c for r, c in _BOARD if (r + down, c + right) in _BOARD)
+    for down, right in zip(ROW_STEP, COLUMN_STEP, strict=True)
+)
 
 
-def level(value: int) -> int:
-    """A roughly logarithmic scale from 0 to 12."""
-    result = 0
-    for threshold in _LEVELS:
-        result += value >= threshold
-    return result
+class Scene(NamedTuple):
+    """The agent is at index `here` of a patch `width` cells wide, and the target so many rows and columns away."""
+
+    ground: np.ndarray
+    field: np.ndarray
+    width: int
+    here: int
+    to_row: int
+    to_column: int
+    things: np.ndarray
+    power: int
 
 
-def coarse(ahead: int, aside: int) -> int:
-    """An offset's square on a 9 by 9 grid whose squares double in size away from the agent."""
-    row = (ahead > 0) + (ahead > 1) + (ahead > 3) + (ahead > 7) - (ahead < 0) - (ahead < -1) - (ahead < -3)
-    column = (aside > 0) + (aside > 1) + (aside > 3) + (aside > 7) - (aside < 0) - (aside < -1) - (aside < -3)
-    return (row - (ahead < -7) + 4) * _COARSE_SIDE + column - (aside < -7) + 4
+class Frame(NamedTuple):
+    """The world's directions that are ahead and aside."""
 
-
-def choose_frame(field: np.ndarray, here: int, width: int, to_row: int, to_column: int) -> tuple[int, int]:
-    """Forward, along a shortest way and as straight at the target as can be, and the side that the target is on."""
-    forward, best = 0, 2**62
-    for way in range(4):
-        along = ROW_STEP[way] * to_row + COLUMN_STEP[way] * to_column
-        rank = int(field[here + ROW_STEP[way] * width + COLUMN_STEP[way]]) * 2**20 - along
-        if rank < best:
-            forward, best = way, rank
-    side = (forward + 1) % 4
-    if ROW_STEP[side] * to_row + COLUMN_STEP[side] * to_column < 0:
-        side = (side + 2) % 4
-    return forward, side
+    forward: int
+    side: int
 
 
 def write_features(
@@ -89,75 +97,81 @@ def write_features(
 ) -> None:
     """Set the features in `bits`, which is `SIZE` zeros, and the world's action for each of the policy's in `moves`.
 
-    The agent is at index `here` of a patch `width` cells wide, and its target `to_row` rows and `to_column` columns
-    away. The policy's actions are forward, toward the target's side, back, and away from that side.
+    The policy's actions are forward, toward the target's side, back, and away from that side.
     """
-    forward, side = choose_frame(field, here, width, to_row, to_column)
-    mirrored = side != (forward + 1) % 4
-    moves[0], moves[1], moves[2], moves[3] = forward, side, (forward + 2) % 4, (side + 2) % 4
-    ahead_row, ahead_column = ROW_STEP[forward], COLUMN_STEP[forward]
-    aside_row, aside_column = ROW_STEP[side], COLUMN_STEP[side]
-    ahead_step, aside_step = ahead_row * width + ahead_column, aside_row * width + aside_column
-    distance = int(field[here])
-
-    square = GROUND_BITS - _GROUND_AREA
-    for ahead in range(-GROUND_RANGE, GROUND_RANGE + 1):
-        for aside in range(-GROUND_RANGE, GROUND_RANGE + 1):
-            kind = int(ground[here + ahead * ahead_step + aside * aside_step])
-            if kind != OPEN:
-                bits[square + kind * _GROUND_AREA] = 1
-            square += 1
-
-    for thing in range(len(things)):
-        kind, row, column = int(things[thing, 0]), int(things[thing, 1]), int(things[thing, 2])
-        ahead, aside = row * ahead_row + column * ahead_column, row * aside_row + column * aside_column
-        if kind == CHERRY:
-            bits[CHERRY_BITS + coarse(ahead, aside)] = 1
-            continue
-        if max(abs(row), abs(column)) <= THING_RANGE:
-            # Patrollers keep the wall on one hand, so their mirror image is a kind of its own.
-            channel = 4 if kind == PATROLLER and mirrored else kind
-            square = (ahead + THING_RANGE) * _THING_SIDE + aside + THING_RANGE
-            bits[THING_BITS + channel * _THING_AREA + square] = 1
-        elif kind == CHASER:
-            bits[DISTANT_CHASER_BITS + coarse(ahead, aside)] = 1
-        row, column = row - to_row, column - to_column
-        if kind != VEHICLE and max(abs(row), abs(column)) <= 2:
-            ahead, aside = row * ahead_row + column * ahead_column, row * aside_row + column * aside_column
-            bits[GUARD_BITS + kind * 25 + (ahead + 2) * 5 + aside + 2] = 1
-
+    scene = Scene(ground, field, int(width), int(here), int(to_row), int(to_column), things, int(power))
+    frame = choose_frame(scene)
+    moves[0], moves[1], moves[2], moves[3] = frame.forward, frame.side, (frame.forward + 2) % 4, (frame.side + 2) % 4
     for move in range(4):
-        write_move(bits, MOVE_BITS + move * PER_MOVE, int(moves[move]), ground, field, width, here, things, power)
-
-    ahead, aside = to_row * ahead_row + to_column * ahead_column, to_row * aside_row + to_column * aside_column
-    bits[TARGET_BITS + coarse(ahead, aside)] = 1
+        write_move(bits, MOVE_BITS + move * PER_MOVE, int(moves[move]), scene)
+    write_ground(bits, scene, frame)
+    write_adversaries(bits, scene, frame)
+    write_cherry(bits, scene, frame)
+    write_escapes(bits, moves, scene)
+    distance = int(field[here])
+    bits[TARGET_BITS + coarse(frame, scene.to_row, scene.to_column)] = 1
     bits[DISTANCE_BITS + level(distance)] = 1
     bits[POWER_BITS + level(power)] = 1
-    bits[SLACK_BITS + level((steps_left - distance) // 2)] = 1
-    bits[FRAME_BITS + 2 * forward + mirrored] = 1
+    bits[SLACK_BITS + level(steps_left - distance)] = 1
+    bits[FRAME_BITS + frame_number(frame)] = 1
 
 
-def write_move(
-    bits: np.ndarray,
-    first: int,
-    way: int,
-    ground: np.ndarray,
-    field: np.ndarray,
-    width: int,
-    here: int,
-    things: np.ndarray,
-    power: int,
-) -> None:
+def choose_frame(scene: Scene) -> Frame:
+    """Forward is along a shortest way, and as straight at the target as can be. The target is on the side."""
+    forward, best = 0, 2**62
+    for way in range(4):
+        distance = int(scene.field[scene.here + ROW_STEP[way] * scene.width + COLUMN_STEP[way]])
+        rank = distance * 2**20 - along(way, scene.to_row, scene.to_column)
+        if rank < best:
+            forward, best = way, rank
+    side = (forward + 1) % 4
+    return Frame(forward, side if along(side, scene.to_row, scene.to_column) >= 0 else (side + 2) % 4)
+
+
+def frame_number(frame: Frame) -> int:
+    """From 0 to 7, and odd for a mirrored frame."""
+    return 2 * frame.forward + (frame.side != (frame.forward + 1) % 4)
+
+
+def along(way: int, row: int, column: int) -> int:
+    return ROW_STEP[way] * row + COLUMN_STEP[way] * column
+
+
+def square(frame: Frame, row: int, column: int, reach: int) -> int:
+    """An offset's square in a turned window that reaches so many cells each way."""
+    return (along(frame.forward, row, column) + reach) * (2 * reach + 1) + along(frame.side, row, column) + reach
+
+
+def coarse(frame: Frame, row: int, column: int) -> int:
+    """An offset's square in a turned 9 by 9 window whose squares double in size away from the agent."""
+    return square(frame, shrink(row), shrink(column), 4)
+
+
+def shrink(offset: int) -> int:
+    size = (offset != 0) + (abs(offset) > 1) + (abs(offset) > 3) + (abs(offset) > 7)
+    return size if offset > 0 else -size
+
+
+def level(value: int) -> int:
+    """A roughly logarithmic scale from 0 to 12."""
+    result = 0
+    for threshold in _LEVELS:
+        result += int(value >= threshold)
+    return result
+
+
+def write_move(bits: np.ndarray, first: int, way: int, scene: Scene) -> None:
     """The `PER_MOVE` bits from `first` on, about the cell where a move in direction `way` ends."""
+    ground, field, things = scene.ground, scene.field, scene.things
     row, column = ROW_STEP[way], COLUMN_STEP[way]
-    there = here + row * width + column
+    there = scene.here + row * scene.width + column
     if ground[there] == LAVA:
         bits[first + DEADLY] = 1
     elif field[there] == FAR:
         bits[first + BLOCKED] = 1
-        there, row, column = here, 0, 0
+        there, row, column = scene.here, 0, 0
     else:
-        bits[first + (CLOSER if field[there] < field[here] else FARTHER)] = 1
+        bits[first + (CLOSER if field[there] < field[scene.here] else FARTHER)] = 1
         if field[there] == 0:
             bits[first + FINISHES] = 1
         elif ground[there] == PLACE:
@@ -165,11 +179,148 @@ def write_move(
     for thing in range(len(things)):
         kind, rows, columns = int(things[thing, 0]), int(things[thing, 1]) - row, int(things[thing, 2]) - column
         steps = abs(rows) + abs(columns)
-        if steps > 2 or kind == CHERRY or (power > 0 and kind != VEHICLE):
+        if steps > 2 or kind == CHERRY or (scene.power > 0 and kind != VEHICLE):
             continue
         if steps == 2:
             down, right = (rows > 0) - (rows < 0), (columns > 0) - (columns < 0)
-            by_row = down != 0 and ground[there + down * width] != WALL
+            by_row = down != 0 and ground[there + down * scene.width] != WALL
             if not (by_row or (right != 0 and ground[there + right] != WALL)):
                 continue
         bits[first + THREAT + 3 * kind + steps] = 1
+
+
+def write_ground(bits: np.ndarray, scene: Scene, frame: Frame) -> None:
+    ahead_step, aside_step = along(frame.forward, scene.width, 1), along(frame.side, scene.width, 1)
+    bit = GROUND_BITS - _GROUND_AREA
+    for ahead in range(-GROUND_RANGE, GROUND_RANGE + 1):
+        for aside in range(-GROUND_RANGE, GROUND_RANGE + 1):
+            kind = int(scene.ground[scene.here + ahead * ahead_step + aside * aside_step])
+            if kind != OPEN:
+                bits[bit + kind * _GROUND_AREA] = 1
+            bit += 1
+
+
+def write_adversaries(bits: np.ndarray, scene: Scene, frame: Frame) -> None:
+    """Where they are from the agent and from the target.
+
+    Adversaries are not symmetric: a patroller keeps the wall on one hand, and a chaser breaks ties by the world's
+    directions. So mirrored patrollers have a channel of their own, and close chasers one for each frame.
+    """
+    things, number = scene.things, frame_number(frame)
+    for thing in range(len(things)):
+        kind, row, column = int(things[thing, 0]), int(things[thing, 1]), int(things[thing, 2])
+        if kind == CHERRY:
+            continue
+        away, past_row, past_column = max(abs(row), abs(column)), row - scene.to_row, column - scene.to_column
+        if away <= THING_RANGE:
+            channel = 4 if kind == PATROLLER and number % 2 else kind
+            bits[THING_BITS + channel * _THING_AREA + square(frame, row, column, THING_RANGE)] = 1
+        if kind != VEHICLE and max(abs(past_row), abs(past_column)) <= CLOSE_RANGE:
+            bits[GUARD_BITS + kind * _CLOSE_AREA + square(frame, past_row, past_column, CLOSE_RANGE)] = 1
+        if kind != CHASER:
+            continue
+        if away > THING_RANGE:
+            bits[DISTANT_CHASER_BITS + coarse(frame, row, column)] = 1
+        elif away <= CLOSE_RANGE:
+            bits[CLOSE_CHASER_BITS + number * _CLOSE_AREA + square(frame, row, column, CLOSE_RANGE)] = 1
+        if abs(row) + abs(column) <= _REACH + 2:
+            # The agent's lead in a race to the target, and whether the chaser is outside the room.
+            lead = abs(past_row) + abs(past_column) - int(scene.field[scene.here])
+            outside = away <= THING_RANGE and scene.field[scene.here + row * scene.width + column] == FAR
+            bits[RACE_BITS + _LEADS * int(outside) + min(max(lead + _LEADS // 2, 0), _LEADS - 1)] = 1
+
+
+def write_cherry(bits: np.ndarray, scene: Scene, frame: Frame) -> None:
+    """Where the nearest is, and which moves lead toward it. Ties go by position, so the things' order is no matter."""
+    things, nearest = scene.things, (FAR, 0, 0)
+    for thing in range(len(things)):
+        row, column = int(things[thing, 1]), int(things[thing, 2])
+        if things[thing, 0] == CHERRY and (abs(row) + abs(column), row, column) < nearest:
+            nearest = (abs(row) + abs(column), row, column)
+    distance, row, column = nearest
+    if distance == FAR:
+        return
+    bits[CHERRY_BITS + coarse(frame, row, column)] = 1
+    bits[CHERRY_DISTANCE_BITS + min(distance, _CHERRY_DISTANCES - 1)] = 1
+    ahead, aside = along(frame.forward, row, column), along(frame.side, row, column)
+    for move, gain in enumerate((ahead, aside, -ahead, -aside)):
+        first = MOVE_BITS + move * PER_MOVE
+        bits[first + TO_CHERRY] = gain > 0 and not bits[first + BLOCKED]
+
+
+class Boards(NamedTuple):
+    passable: int
+    """For adversaries."""
+    usable: int
+    """For the agent."""
+    target: int
+    ones: int
+    twos: int
+    """The two lowest bits of each cell's distance. Neighbours differ by one, so they tell the way down."""
+
+
+def on_board(row: int, column: int) -> int:
+    return 1 << _CENTRE + _ROW_SHIFT * row + _COLUMN_SHIFT * column
+
+
+def around(board: int) -> int:
+    """The cells one step from those of `board`."""
+    sideways = (board & _RIGHT) << _COLUMN_SHIFT | (board & _LEFT) >> _COLUMN_SHIFT
+    return sideways | (board & _DOWN) << _ROW_SHIFT | (board & _UP) >> _ROW_SHIFT
+
+
+def read_boards(scene: Scene) -> Boards:
+    passable = usable = target = ones = twos = 0
+    for row in range(-_REACH, _REACH + 1):
+        for column in range(abs(row) - _REACH, _REACH - abs(row) + 1):
+            index = scene.here + row * scene.width + column
+            cell, distance = on_board(row, column), int(scene.field[index])
+            passable |= cell * int(scene.ground[index] != WALL)
+            usable |= cell * (distance != FAR)
+            target |= cell * (distance == 0)
+            ones |= cell * (distance & 1)
+            twos |= cell * (distance >> 1 & 1)
+    return Boards(passable, usable, target, ones, twos)
+
+
+def write_escapes(bits: np.ndarray, moves: np.ndarray, scene: Scene) -> None:
+    """For each move, the agent's prospects against everything, and against chasers alone."""
+    things, chasers, everything = scene.things, 0, 0
+    for thing in range(len(things)):
+        kind, row, column = int(things[thing, 0]), int(things[thing, 1]), int(things[thing, 2])
+        if abs(row) + abs(column) <= _REACH and kind != CHERRY and (scene.power < _REACH or kind == VEHICLE):
+            everything |= on_board(row, column)
+            chasers |= on_board(row, column) * (kind == CHASER)
+    if everything == 0:
+        return
+    boards = read_boards(scene)
+    for move in range(4):
+        row, column = ROW_STEP[moves[move]], COLUMN_STEP[moves[move]]
+        if scene.field[scene.here + row * scene.width + column] == FAR:
+            row = column = 0
+        start, distance = on_board(row, column), int(scene.field[scene.here + row * scene.width + column])
+        write_escape(bits, ESCAPE_BITS + move * _PER_ESCAPE, boards, everything, start, distance)
+        if chasers:
+            write_escape(bits, ESCAPE_BITS + (4 + move) * _PER_ESCAPE, boards, chasers, start, distance)
+
+
+def write_escape(bits: np.ndarray, first: int, boards: Boards, danger: int, start: int, distance: int) -> None:
+    """How long the agent could keep ahead of things that may go anywhere at one cell a step.
+
+    One bit tells it for fleeing anywhere, with the cells left to choose from, and one for running at the target.
+    """
+    fleeing = running = start
+    fled = ran = left = 0
+    arrived = False
+    for _ in range(_REACH - 1):
+        danger |= around(danger) & boards.passable
+        left, running = fleeing & ~danger, running & ~danger
+        fled, ran, arrived = fled + (left != 0), ran + (running != 0), arrived or running & boards.target != 0
+        distance -= 1
+        lower = (boards.ones if distance & 1 else ~boards.ones) & (boards.twos if distance & 2 else ~boards.twos)
+        fleeing, running = around(left) & boards.usable, around(running) & boards.usable & lower
+    spare = 0
+    while left & left - 1 and spare < 4:
+        left, spare = left & left - 1, spare + 1
+    bits[first + fled + spare] = 1
+    bits[first + 9 + (_REACH if arrived else ran)] = 1

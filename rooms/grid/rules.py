@@ -32,8 +32,13 @@ class GridRules(Settings):
     """The turned features, or a plain 32 by 32 bitmap with no distance field."""
     progress_reward: float = Field(0.015, ge=0, le=1)
     """For training: the reward for each cell gained toward the target, where a lost life costs 1."""
-    cherry_reward: float = Field(0.0, ge=0, le=1)
+    cherry_reward: float = Field(0.25, ge=0, le=1)
     """For training: the reward for taking a cherry."""
+    late_cost: float = Field(0.25, ge=0, le=1)
+    """For training: the cost of a move that gains nothing when the step limit is about to pass out of reach.
+
+    It makes a policy try a risky way rather than run out of steps. With 0, waiting is as good as being caught.
+    """
     room_rewards: dict[str, Annotated[float, Field(ge=-1, le=1)]] = {}
     """For training: a reward for each step in a room, by the room's name."""
 

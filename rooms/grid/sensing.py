@@ -1,5 +1,7 @@
 """What the agent sees, compiled."""
 
+import inspect
+
 import numpy as np
 from numba.extending import register_jitable
 
@@ -10,8 +12,9 @@ from rooms.grid.features import CHERRY, VEHICLE, WALL, write_features
 from rooms.grid.tables import Tables
 from rooms.protocol import NONE
 
-for _function in (features.level, features.coarse, features.choose_frame, features.write_move, write_features):
-    register_jitable(_nrt=False, error_model="numpy", forceinline=True)(_function)
+for _, _function in inspect.getmembers(features, inspect.isfunction):
+    if _function.__module__ == features.__name__:
+        register_jitable(_nrt=False, error_model="numpy", forceinline=True)(_function)
 
 BITMAP_SIDE = 32
 _AREA = BITMAP_SIDE**2

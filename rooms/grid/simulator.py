@@ -13,13 +13,10 @@ _KINDS = ("patroller", "chaser", "wanderer")
 class GridSimulator:
     def __init__(self, tables: Tables, size: int, bitmap: bool) -> None:
         self.tables, self.size, self.bitmap = tables, size, bitmap
-        alone = tables.rules["independent"][0]
-        adversaries = tables.rooms["homes"].max() if alone else len(tables.homes)
-        cherries = tables.rooms["cherries"].max() if alone else len(tables.cherries)
         self.state = dynamics.State(
             np.zeros(size, dynamics.AGENT),
-            np.zeros((size, adversaries), ADVERSARY),
-            np.zeros((size, cherries), SPOT),
+            np.zeros((size, tables.rooms["homes"].max()), ADVERSARY),
+            np.zeros((size, tables.rooms["cherries"].max()), SPOT),
             np.zeros((size, len(tables.vehicles)), np.int32),
         )
         self._rooms, self._cherry_counts = self.state.agents["room"], self.state.agents["cherries"]

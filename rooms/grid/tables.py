@@ -3,13 +3,16 @@
 Rows and columns here are the map's plus `PAD`, because the arrays have a border of wall.
 """
 
+import zlib
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 from scipy import ndimage
 
+from rooms import chance
 from rooms.errors import InputError
 from rooms.graph import OUTSIDE
 from rooms.grid import features, layout
@@ -37,16 +40,23 @@ EXIT = _record("room to door row column first_passage passages", field=np.int64)
 ROOM = _record(
     "top left height width first_floor floors first_home homes first_cherry cherries", patch=np.int64, reward=np.float32
 )
+"""The homes and cherries are all those that are in play when an episode begins in the room."""
 ADVERSARY = np.dtype(
     [("row", np.int16), ("column", np.int16), ("kind", np.int8), ("heading", np.int8), ("former", np.int8)], align=True
 )
 SPOT = _record("row column")
 VEHICLE = _record("first_pose poses", speed=np.float64)
 POSE = _record("first_cell cells top bottom left right")
+# numba's cache notices changes to a kernel's own file and to its argument types, but not to code that it inlines.
+# A field named after that code makes such a change a change of type.
+_INLINED = "code_" + "_".join(
+    f"{zlib.crc32(Path(str(module.__file__)).read_bytes()):x}" for module in (chance, features)
+)
 RULES = _record(
-    "lives room_steps open_doors independent cherry_power sensor_range scatter",
+    f"lives room_steps open_doors independent cherry_power sensor_range scatter {_INLINED}",
     **dict.fromkeys(
-        ("cherry_chance", "adversary_speed", "slip", "miss_chance", "progress_reward", "cherry_reward"), np.float64
+        ("cherry_chance", "adversary_speed", "slip", "miss_chance", "progress_reward", "cherry_reward", "late_cost"),
+        np.float64,
     ),
 )
 
@@ -70,7 +80,9 @@ class Tables(NamedTuple):
     footprints: np.ndarray
 
 
-def build_tables(plan: Layout, found: Survey, rules: GridRules, vehicles: Sequence[Vehicle], scatter: bool) -> Tables:
+def build_tables(
+    plan: Layout, found: Survey, rules: GridRules, vehicles: Sequence[Vehicle], scatter: bool, sheets: Sequence[int]
+) -> Tables:
     symbols = np.pad(plan.cells, PAD, constant_values=layout.WALL)
     cells = _cells(symbols, found, rules.independent)
     exits, passages = _exits(found, cells)
@@ -81,6 +93,9 @@ def build_tables(plan: Layout, found: Survey, rules: GridRules, vehicles: Sequen
     homes = np.zeros(len(spots), ADVERSARY)
     homes["row"], homes["column"], homes["former"] = spots["row"], spots["column"], 3
     homes["kind"] = symbols[spots["row"], spots["column"]] - layout.PATROLLER
+    if not rules.independent:
+        tops = floors["row"][rooms["first_floor"]] - PAD
+        _pool(rooms, np.searchsorted(sheets, tops, "right"))
     names = {room.name: index for index, room in enumerate(found.graph.rooms)}
     for name, reward in rules.room_rewards.items():
         if name not in names:
@@ -95,7 +110,7 @@ def build_tables(plan: Layout, found: Survey, rules: GridRules, vehicles: Sequen
     _fill_patches(cells, rooms, exits, passages, rules.independent, patches)
     _fill_fields(cells, rooms, exits, passages, rules.open_doors, fields)
 
-    numbers = {"scatter": scatter, **rules.model_dump()}
+    numbers = {_INLINED: 0, "scatter": scatter, **rules.model_dump()}
     packed = np.array([tuple(numbers[name] for name in RULES.names or ())], RULES)
     chase = np.exp(-rules.chase_decay * np.arange(sum(symbols.shape)))
     starts = np.array(found.graph.starts, np.int32)
@@ -155,6 +170,13 @@ def _by_room(mask: np.ndarray, cells: np.ndarray, rooms: np.ndarray, first: str,
     spots = np.zeros(len(order), SPOT)
     spots["row"], spots["column"] = rows[order], columns[order]
     return spots
+
+
+def _pool(rooms: np.ndarray, sheet_of: np.ndarray) -> None:
+    """Give each room the adversaries and cherries of its whole sheet. Rooms are numbered from the top down."""
+    first_room = np.searchsorted(sheet_of, sheet_of)
+    for first, count in (("first_home", "homes"), ("first_cherry", "cherries")):
+        rooms[first], rooms[count] = rooms[first][first_room], np.bincount(sheet_of, rooms[count])[sheet_of]
 
 
 def _place_patches(cells: np.ndarray, rooms: np.ndarray, exits: np.ndarray, passages: np.ndarray) -> tuple[int, int]:

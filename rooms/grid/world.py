@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from rooms.grid.simulator import GridSimulator
     from rooms.grid.tables import Tables
 
-_TRAINING_ONLY = {"progress_reward", "cherry_reward", "room_rewards"}
+_TRAINING_ONLY = {"progress_reward", "cherry_reward", "late_cost", "room_rewards"}
 _COLOURS = {
     symbols.WALL: (58, 63, 74),
     symbols.DOOR: (226, 186, 120),
@@ -31,14 +31,25 @@ _FLOOR_COLOUR, _GOAL_COLOUR, _PLACE_COLOUR = (246, 246, 242), (92, 184, 120), (1
 
 
 class GridWorld:
-    """With `scatter`, a world for practice: episodes begin with adversaries anywhere in their rooms."""
+    """`scatter` and `sheets` are for practice.
+
+    With `scatter`, episodes begin with adversaries anywhere in their rooms, and some with few steps left. `sheets`
+    are the first rows of separate maps stacked in `layout`, of which only the agent's own is simulated.
+    """
 
     actions = DIRECTIONS
 
     def __init__(
-        self, layout: Layout, rules: GridRules | None = None, vehicles: Sequence[Vehicle] = (), *, scatter: bool = False
+        self,
+        layout: Layout,
+        rules: GridRules | None = None,
+        vehicles: Sequence[Vehicle] = (),
+        *,
+        scatter: bool = False,
+        sheets: Sequence[int] = (),
     ) -> None:
-        self.layout, self.rules, self.vehicles, self.scatter = layout, rules or GridRules(), tuple(vehicles), scatter
+        self.layout, self.rules, self.vehicles = layout, rules or GridRules(), tuple(vehicles)
+        self.scatter, self.sheets = scatter, tuple(sheets)
         self.survey = survey(layout)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -64,7 +75,7 @@ class GridWorld:
     def tables(self) -> "Tables":
         from rooms.grid.tables import build_tables
 
-        return build_tables(self.layout, self.survey, self.rules, self.vehicles, self.scatter)
+        return build_tables(self.layout, self.survey, self.rules, self.vehicles, self.scatter, self.sheets)
 
     def simulator(self, size: int) -> "GridSimulator":
         from rooms.grid.simulator import GridSimulator
@@ -77,14 +88,15 @@ class GridWorld:
         return self._digest(self.layout.cells, places, fleet)
 
     def _digest(self, cells: np.ndarray, *more: object) -> str:
-        about = ("grid", cells.shape, self.rules.model_dump_json(exclude=_TRAINING_ONLY), self.scatter, more)
-        return hashlib.sha256(cells.tobytes() + repr(about).encode()).hexdigest()
+        about = ("grid", cells.shape, self.rules.model_dump_json(exclude=_TRAINING_ONLY), self.scatter, self.sheets)
+        return hashlib.sha256(cells.tobytes() + repr((about, more)).encode()).hexdigest()
 
     def practice(self, seed: int) -> Sequence[World]:
-        from rooms.grid.practice import practice_layouts
+        from rooms.grid.practice import practice_stack
 
         rules = self.rules.model_copy(update={"room_rewards": {}})
-        return [self, *(GridWorld(plan, rules, scatter=True) for plan in practice_layouts(self.layout, seed))]
+        stack, sheets = practice_stack(seed)
+        return [self, *[GridWorld(stack, rules, scatter=True, sheets=sheets)] * 3]
 
     def baselines(self) -> Mapping[str, Script]:
         from rooms.grid.baselines import dodger, shortest
