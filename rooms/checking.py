@@ -138,7 +138,9 @@ def check_world(world: World, *, episodes: int = 32, steps: int = 300, seed: int
     for subject, entrances in [*parts.items(), ("", None)]:
         if entrances is None and not check.ok:
             break
-        trial = Trial(world, seeds, None if entrances is None else np.resize(np.array(entrances, np.int32), len(seeds)), steps)
+        trial = Trial(
+            world, seeds, None if entrances is None else np.resize(np.array(entrances, np.int32), len(seeds)), steps
+        )
         with check.recording(subject):
             _try_repeating(trial)
             check.notes += _remarks(trial, subject) if remarks else []

@@ -11,7 +11,7 @@ THINGS = [OBJECT_TO_IDX[name] for name in ("unseen", "wall", "lava", "ball", "go
 
 class Doors(gymnasium.Wrapper):
     def __init__(self, level):
-        super().__init__(gymnasium.make(level, disable_env_checker=True))
+        super().__init__(gymnasium.make(level, render_mode="rgb_array", disable_env_checker=True))
         self.action_space = gymnasium.spaces.Discrete(3)  # turn left, turn right, forward
         self.observation_space = gymnasium.spaces.Dict(
             view=gymnasium.spaces.MultiBinary((7, 7, len(THINGS))),

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import gymnasium
 import numpy as np
 
-from rooms.breach import Breach
+from rooms.breach import Breach, raised
 from rooms.graph import OUTSIDE
 from rooms.gym.banks import Options, Outcome
 from rooms.gym.pool import Lane, Pool
@@ -219,7 +220,7 @@ def _numbers(values: Sequence[Any], name: str) -> np.ndarray:
 
 
 class FilmingSimulator(GymSimulator):
-    """For plain environments that were made with render_mode="rgb_array"."""
+    """For plain environments that were made with render_mode="rgb_array". A room without it is dark."""
 
     def frame(self, slot: int) -> np.ndarray:
         episode = self.episodes[slot]
@@ -227,4 +228,10 @@ class FilmingSimulator(GymSimulator):
             targets = [NONE] * (max(self.episodes) + 1)
             targets[slot] = self.world.graph.targets(episode.entrance)[0]
             self._begin(targets)
-        return np.asarray(self.lanes[slot][1].bank.env.render(), np.uint8)
+        env = self.lanes[slot][1].bank.env
+        if not isinstance(env, gymnasium.Env) or env.render_mode != "rgb_array":
+            return np.zeros((1, 1, 3), np.uint8)
+        try:
+            return np.asarray(env.render(), np.uint8)
+        except Exception as error:
+            raise raised(error, "render", "Mend that line, or leave out render_mode") from error

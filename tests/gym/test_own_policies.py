@@ -152,3 +152,15 @@ def test_a_random_policy_follows_its_seed_and_a_shield_overrules_it(envs, ledges
     assert actions(1) == actions(1) != actions(2)
     shielded = actions(1, **{ALLOWED: np.tile([True, True, False], (30, 1))})
     assert shielded == [NONE if action == 2 else action for action in actions(1)]
+
+
+def test_declared_independence_certifies_another_map_of_the_same_rooms(run, ledge_map, envs):
+    text, shorter = "independent = true\n" + ledge_map.read_text(), ledge_map.with_name("shorter.toml")
+    more = '[rooms.third]\n[[doors]]\nfrom = "third"\nexit = "east"\nname = "out"\n'
+    ledge_map.write_text(text.replace('name = "out"', 'to = "third"\nentrance = "west"') + more)
+    first = run(policies={"leaper": envs.leap})
+    assert first.certified.method == "compositional" and 0.1 < first.certified.probability <= 0.75**6
+
+    shorter.write_text(text)
+    second = roomwise.synthesize(shorter, first, workers=1, progress=False)
+    assert second.certified.steps == 0 and 0.2 < second.certified.probability <= 0.75**4
