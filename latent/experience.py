@@ -10,6 +10,7 @@ from latent.replay import CUT, RECORD
 from latent.settings import TrainingSettings
 from rooms.graph import OUTSIDE, Exit, RoomGraph
 from rooms.protocol import MOVES, NONE, Advising, Enterable, Observation, World, world_actions
+from rooms.seeds import Purpose, draw_seeds
 
 Focus = Mapping[tuple[int, int], float]
 """Weights on pairs of entrance and target that deserve more training."""
@@ -67,11 +68,10 @@ class Episodes:
         size: int,
         curriculum: Curriculum,
         settings: TrainingSettings,
-        seeds: Callable[[int], np.ndarray],
         random: np.random.Generator,
     ) -> None:
         self.simulator, self.size, self.curriculum = world.simulator(size), size, curriculum
-        self.settings, self.seeds, self.random = settings, seeds, random
+        self.settings, self.random = settings, random
         self.advised = isinstance(self.simulator, Advising) and settings.advice > 0
         self.enterable = isinstance(self.simulator, Enterable)
         self._is_door = np.array([bool(exit.door) and settings.through_doors for exit in world.graph.exits])
@@ -88,10 +88,10 @@ class Episodes:
         anywhere = self.enterable & (self.random.random(len(slots)) >= _FROM_START)
         if (chosen := slots[anywhere]).size:
             entrances = self.curriculum.entrances(len(chosen), self.random)
-            self.simulator.reset_at(chosen, self.seeds(len(chosen)), entrances)  # type: ignore[attr-defined]
+            self.simulator.reset_at(chosen, draw_seeds(self.random, Purpose.TRAIN, len(chosen)), entrances)  # type: ignore[attr-defined]
             self._targets[chosen] = self.curriculum.targets(entrances, self.random)
         if (chosen := slots[~anywhere]).size:
-            starts = self.simulator.reset(chosen, self.seeds(len(chosen)))
+            starts = self.simulator.reset(chosen, draw_seeds(self.random, Purpose.TRAIN, len(chosen)))
             self._targets[chosen] = self.curriculum.targets(starts, self.random)
 
     def step(self, observation: Observation, actions: np.ndarray, follow: float) -> np.ndarray:
@@ -118,6 +118,12 @@ class Episodes:
             records["label"][passed[unhurt]] = np.where(reached, Label.GOAL, Label.RESET)[unhurt]
         self._targets = np.where(step.failed, NONE, targets)
         return records
+
+    def cut_now(self) -> np.ndarray:
+        """End the episodes that the next step would cut, for a learner with no use for `CUT` records. Returns which."""
+        due = self._crossings >= self.settings.crossings
+        self._targets[due] = NONE
+        return due
 
     def _advice(self, observation: Observation, targets: np.ndarray) -> np.ndarray:
         advice = self.simulator.advise(targets)  # type: ignore[attr-defined]

@@ -2,26 +2,24 @@
 
 import copy
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 
-from latent.experience import Curriculum, Episodes, Focus
-from latent.inputs import flatten, pack, to_inputs
+from latent.experience import Focus
+from latent.inputs import flatten, to_inputs
 from latent.networks import QNetwork, mask
-from latent.policies import group_of
 from latent.policy import LatentPolicy
+from latent.practice import Practice
 from latent.protocol import Batch, Inputs, Label, LatentBatch, LearnerFactory, ModelFactory, Task
 from latent.replay import CUT, Replay
 from latent.settings import LearningSettings
 from latent.trained import Point
 from latent.wae import WaeMdp, to_bits
-from rooms.errors import InputError
-from rooms.protocol import ALLOWED, Practising, Sharing, World, slots_for
-from rooms.seeds import Purpose, episode_seeds
+from rooms.protocol import ALLOWED, Sharing, World
 
 _POINTS, _QUIET_SECONDS = 50, 30
 _RECENT_ROUNDS = 200
@@ -53,16 +51,17 @@ class Loop:
         self.job, self.settings = job, job.settings.training
         self.random = np.random.default_rng([job.seed, job.done])
         torch.manual_seed(int(self.random.integers(2**63)))
-        self.episodes = list(self._open_worlds(stack))
-        self.slots = sum(episodes.size for episodes in self.episodes)
+        self.practice = Practice(job.world, self.settings, self.random, job.sharing, job.group, job.focus)
+        stack.callback(self.practice.close)
+        self.slots = self.practice.slots
         world, rainbow = job.world, job.settings.rainbow
-        advised = job.start.task.advised if job.start else any(episodes.advised for episodes in self.episodes)
+        advised = job.start.task.advised if job.start else self.practice.advised
         self.task = Task(world.observation_space, len(world.actions), job.settings, advised)
         capacity = min(self.settings.buffer, job.steps - job.done + self.slots)
         self.replay = Replay(capacity, self.slots, rainbow.n_step, self.settings.discount, rainbow.prioritised)
 
         self.learner = job.learner(self.task)
-        first = self._inputs(pack(self.episodes[0].observe(), self.task.space))
+        first = self._inputs(self.practice.observe())
         self.width, self.shielded = self.learner.actor(first)[0].shape[1], ALLOWED in first
         self.model = job.model(self.task, self.width)
         self.model.to(self.settings.device)  # type: ignore[attr-defined]
@@ -70,41 +69,6 @@ class Loop:
             self.learner.actor.load_state_dict(job.start.actor.state_dict())
             self.model.load_state_dict(job.start.model.state_dict())
         self.steps, self.updates, self.finished = job.done, 0, False
-
-    def _open_worlds(self, stack: ExitStack) -> Iterator[Episodes]:
-        job = self.job
-        practises = self.settings.practice and job.sharing != "exit" and isinstance(job.world, Practising)
-        worlds = job.world.practice(int(self.random.integers(2**32))) if practises else [job.world]  # type: ignore[attr-defined]
-        size = max(slots_for(job.world, self.settings.slots) // len(worlds), 1)
-        for world in {id(world): world for world in worlds}.values():
-            focus = job.focus if world.graph == job.world.graph else {}
-            curriculum = Curriculum(world.graph, lambda exit: group_of(exit, job.sharing) == job.group, focus)
-            if not curriculum.empty:
-                episodes = Episodes(
-                    world,
-                    size * sum(one is world for one in worlds),
-                    curriculum,
-                    self.settings,
-                    self._seeds(),
-                    self.random,
-                )
-                stack.callback(episodes.simulator.close)
-                if job.sharing != "all" and not episodes.enterable:
-                    raise InputError(f'sharing = "{job.sharing}" needs a world that can reset at an entrance')
-                yield episodes
-
-    def _seeds(self) -> Callable[[int], np.ndarray]:
-        stream, pool = self.job.seed + int(self.random.integers(2**32)), np.empty(0, np.int64)
-
-        def take(count: int) -> np.ndarray:
-            nonlocal stream, pool
-            if len(pool) < count:
-                stream += 1
-                pool = episode_seeds(self.job.seed, Purpose.TRAIN, count + 4096, stream=stream)
-            taken, pool = pool[:count], pool[count:]
-            return taken
-
-        return take
 
     def run(self) -> Iterator[Point]:
         """Train to the end of the budget, yielding the points of the learning curve."""
@@ -136,17 +100,11 @@ class Loop:
 
     def act(self, progress: float) -> np.ndarray:
         """Take one step in every slot, and store it."""
-        seen = [episodes.observe() for episodes in self.episodes]
-        parts = [pack(observation, self.task.space) for observation in seen]
-        packed = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+        packed = self.practice.observe()
         inputs = self._inputs(packed)
         actions = mask(self.learner.explore(inputs, progress), inputs).max(1).indices.cpu().numpy()
         follow = 1 - progress / self.settings.follow if self.settings.follow else 0
-        turns = zip(
-            self.episodes, seen, np.split(actions, np.cumsum([e.size for e in self.episodes])[:-1]), strict=True
-        )
-        records = np.empty(self.slots, self.replay.records.dtype)
-        np.concatenate([episodes.step(observation, some, follow) for episodes, observation, some in turns], out=records)
+        records = self.practice.step(actions, follow)
         self.replay.add(packed, records)
         self.steps += int((records["action"] != CUT).sum())
         return records

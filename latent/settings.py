@@ -15,7 +15,7 @@ class TrainingSettings(Settings):
     """A cap on training time. A run that it cuts short does not repeat from its seed."""
     sharing: Sharing | None = None
     """Which exits share a policy; by default as many as the world allows."""
-    slots: int = Field(512, ge=1, le=65_536)
+    slots: int = Field(1024, ge=1, le=65_536)
     """Episodes that run side by side."""
     batch: int = Field(1024, ge=2, le=65_536)
     reuse: float = Field(2.0, gt=0, le=1024)
@@ -49,9 +49,9 @@ class RainbowSettings(Settings):
     """How far the target network moves toward the learned one at each update."""
     epsilon: float = Field(0.002, ge=0, le=1)
     """The chance of a random action once the first tenth of training is over."""
-    temperature: float = Field(0.04, ge=0)
+    temperature: float = Field(0.035, ge=0)
     """Slots explore by a softmax over values, at temperatures from 0 up to this. It tries detours, and not deaths."""
-    gap: float = Field(0.6, ge=0, lt=1)
+    gap: float = Field(0.7, ge=0, lt=1)
     """Advantage learning: an action's target is lowered by this share of its distance from the best action's value."""
     double: bool = True
     dueling: bool = True

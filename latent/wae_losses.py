@@ -10,6 +10,8 @@ from latent.wae import WaeMdp, to_bits, to_codes
 
 _GOES_ON = len(Label)
 _PENALTY = 10.0
+_DETAIL = 4.0
+"""A few bits explain little of an observation, so its loss needs more weight to compete for them."""
 _TEMPERATURE = 0.01
 """In units of value: how sharply the student's target follows the teacher's scores."""
 
@@ -49,10 +51,10 @@ class _Reverse(torch.autograd.Function):
         return -context.weight * gradients[0], None  # type: ignore[attr-defined]
 
 
-def explained(predicted: Tensor, actual: Tensor) -> Tensor:
-    """The squared error as a share of the variance: 1 for predicting the mean, 0 for a perfect prediction."""
-    variance = functional.mse_loss(actual.mean(0, keepdim=True).expand_as(actual), actual)
-    return functional.mse_loss(predicted, actual) / (variance + 1e-4)
+def unexplained(predicted: Tensor, actual: Tensor) -> Tensor:
+    """The share of the variance of `actual` that is left by a prediction in standard units: 1 for predicting 0."""
+    centred = actual - actual.mean(0)
+    return functional.mse_loss(predicted, centred.mul_((centred.square().mean() + 1e-8).rsqrt()))
 
 
 class WaeTrainer:
@@ -89,14 +91,14 @@ class WaeTrainer:
         decoded = model.decoder(2 * state - 1)
         value = batch.scores.detach().amax(1).clamp(-2, 2)
         figures = {
-            "observation": explained(decoded[:, 1:], batch.observations),
-            "value": explained(decoded[:, 0], value),
-            "reward": explained(model.reward(pair)[:, 0], batch.rewards),
+            "observation": unexplained(decoded[:, 1:], batch.observations),
+            "value": unexplained(decoded[:, 0], value),
+            "reward": functional.mse_loss(model.reward(pair)[:, 0], batch.rewards),
             "label": functional.cross_entropy(model.ending(context), ending),
             "successor": -(model.successor.log_chance(context, later.detach()) * (ending == _GOES_ON)).mean(),
             "prior": -model.prior.log_chance(context.new_zeros(context.shape[1]), state.detach()).mean(),
         }
-        loss = settings.reconstruction * (figures["observation"] + figures["value"] + 0.1 * figures["reward"])
+        loss = settings.reconstruction * (_DETAIL * figures["observation"] + figures["value"] + figures["reward"])
         loss = loss + figures["label"] + (figures["successor"] + figures["prior"]) / model.bits
         if settings.policy == "distilled":
             teacher = (batch.scores / _TEMPERATURE).softmax(1)

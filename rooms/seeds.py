@@ -24,3 +24,8 @@ def episode_seeds(seed: int, purpose: Purpose, count: int, *, stream: int = 0, f
     base = np.random.SeedSequence([seed, purpose, stream]).generate_state(1, np.uint64)[0]
     low = (base + np.arange(first, first + count, dtype=np.uint64)) & np.uint64(2**_LOW_BITS - 1)
     return low.astype(np.int64) | (int(purpose) << _LOW_BITS)
+
+
+def draw_seeds(random: np.random.Generator, purpose: Purpose, count: int) -> np.ndarray:
+    """Seeds for episodes that need no fixed numbering."""
+    return random.integers(2**_LOW_BITS, size=count) | (int(purpose) << _LOW_BITS)

@@ -1,5 +1,6 @@
 from latent.networks import Trunk as Trunk
 from latent.policies import Policies as Policies
+from latent.practice import Practice as Practice
 from latent.protocol import Batch as Batch
 from latent.protocol import Decision as Decision
 from latent.protocol import Label as Label

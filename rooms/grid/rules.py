@@ -30,9 +30,9 @@ class GridRules(Settings):
     """The chance that an adversary or vehicle in range goes unseen for a step."""
     view: Literal["features", "bitmap"] = "features"
     """The turned features, or a plain 32 by 32 bitmap with no distance field."""
-    progress_reward: float = Field(0.015, ge=0, le=1)
+    progress_reward: float = Field(0.012, ge=0, le=1)
     """For training: the reward for each cell gained toward the target, where a lost life costs 1."""
-    cherry_reward: float = Field(0.25, ge=0, le=1)
+    cherry_reward: float = Field(0.2, ge=0, le=1)
     """For training: the reward for taking a cherry."""
     late_cost: float = Field(0.25, ge=0, le=1)
     """For training: the cost of a move that gains nothing when the step limit is about to pass out of reach.

@@ -1,0 +1,117 @@
+"""The grid world as Gymnasium environments: follow the shortest route from the start to the goal.
+
+Observations and actions are a policy's, turned so that action 0 goes the shortest way. `info["target"]` is the exit
+to reach next. Reaching it pays `exit_reward`, and losing a life costs 1, on top of the world's shaping.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import networkx as nx
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from rooms.errors import InputError
+from rooms.graph import RoomGraph
+from rooms.grid.layout import SHIPPED, read_layout
+from rooms.grid.rules import GridRules
+from rooms.grid.simulator import VIEW
+from rooms.grid.world import GridWorld
+from rooms.protocol import NONE, world_actions
+
+GRID = "roomwise/Grid-v0"
+
+
+def shortest_route(graph: RoomGraph) -> np.ndarray:
+    """For each entrance, the next exit on the way to the goal by straight-line lengths, or `NONE`."""
+    backward = nx.DiGraph()
+    for entrance, passed in enumerate(graph.exits):
+        for target in graph.targets(entrance):
+            length = np.abs(np.subtract(passed.position or 0, graph.exits[target].position or 0)).sum()
+            backward.add_edge(target, entrance, weight=1 + length)
+    goals = {index for index, exit in enumerate(graph.exits) if "goal" in exit.labels and index in backward}
+    route = np.full(len(graph.exits), NONE, np.int32)
+    for entrance, path in (nx.multi_source_dijkstra_path(backward, goals) if goals else {}).items():
+        route[entrance] = path[-2] if len(path) > 1 else NONE
+    return route
+
+
+class GridVectorEnv(VectorEnv):
+    """`map` is a file or the name of a shipped map, and other keywords are `GridRules`."""
+
+    metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP, "render_modes": []}
+
+    def __init__(
+        self,
+        num_envs: int,
+        map: str | Path = "rooms-9",
+        exit_reward: float = 0.3,
+        max_episode_steps: int | None = None,
+        **rules: Any,
+    ) -> None:
+        shipped = SHIPPED / f"{map}.txt"
+        self.world = GridWorld(read_layout(shipped if shipped.exists() else map), GridRules(**rules))
+        self._route = shortest_route(self.world.graph)
+        if (self._route[list(self.world.graph.starts)] == NONE).any():
+            raise InputError("the map needs a goal, G, that can be reached from every start", map)
+        self.num_envs, self._exit_reward, self._limit = num_envs, exit_reward, max_episode_steps or np.inf
+        self.single_observation_space = self.world.observation_space[VIEW]
+        self.single_action_space = spaces.Discrete(len(self.world.actions))
+        self.observation_space = batch_space(self.single_observation_space, num_envs)
+        self.action_space = batch_space(self.single_action_space, num_envs)
+        self._simulator = self.world.simulator(num_envs)
+        self._targets, self._steps = np.zeros((2, num_envs), np.int32)
+        self._over = np.zeros(num_envs, np.bool_)
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
+        super().reset(seed=seed)
+        self._over[:] = True
+        return self._restart_and_observe()
+
+    def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict]:
+        aimed = np.where(self._over, NONE, self._targets)
+        step = self._simulator.step(world_actions(self._seen, np.asarray(actions)), aimed)
+        passed = step.exit != NONE
+        following = self._route[step.exit]
+        rewards = step.reward + self._exit_reward * (passed & (step.exit == aimed)) - (step.hit | step.timeout)
+        terminated = step.failed | (passed & (following == NONE))
+        self._targets = np.where(passed & ~terminated, following, self._targets)
+        self._steps += ~self._over
+        truncated = ~self._over & ~terminated & (self._steps >= self._limit)
+        # An agent that has left its room has no target there to turn toward.
+        blind = terminated & (self.world.tables.exits["room"][self._targets] != self._simulator.state.agents["room"])
+        observations, infos = self._restart_and_observe(blind)
+        self._over = terminated | truncated
+        return observations, rewards.astype(np.float64), terminated, truncated, infos
+
+    def _restart_and_observe(self, blind: np.ndarray | bool = False) -> tuple[np.ndarray, dict]:
+        slots = np.flatnonzero(self._over)
+        starts = self._simulator.reset(slots, self.np_random.integers(2**56, size=len(slots)))
+        self._targets[slots], self._steps[slots], self._over[slots] = self._route[starts], 0, False
+        self._seen = self._simulator.observe(np.where(blind, NONE, self._targets))
+        infos = {"target": self._targets.copy(), "_target": np.ones(self.num_envs, np.bool_)}
+        return self._seen[VIEW].view(np.int8), infos
+
+
+class GridEnv(gymnasium.Env):
+    """One episode of `GridVectorEnv`, with the same keywords."""
+
+    def __init__(self, **keywords: Any) -> None:
+        self._batch = GridVectorEnv(1, **keywords)
+        self.observation_space, self.action_space = self._batch.single_observation_space, spaces.Discrete(4)
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
+        super().reset(seed=seed)
+        observations, infos = self._batch.reset(seed=int(self.np_random.integers(2**56)))
+        return observations[0], {"target": int(infos["target"][0])}
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict]:
+        observations, rewards, terminated, truncated, infos = self._batch.step(np.array([action]))
+        info = {"target": int(infos["target"][0])}
+        return observations[0], float(rewards[0]), bool(terminated[0]), bool(truncated[0]), info
+
+
+gymnasium.register(GRID, f"{__name__}:GridEnv", vector_entry_point=f"{__name__}:GridVectorEnv")

@@ -1,0 +1,6 @@
+"""Importing this registers the shipped Gymnasium environments, as `gymnasium.make("roomwise.envs:ID")` does."""
+
+from rooms.grid.envs import GRID
+from rooms.tasks import AURORA, WATER_TANK
+
+__all__ = ["AURORA", "GRID", "WATER_TANK"]
