@@ -20,7 +20,7 @@ _TURNING_BACK, _TOWARD_GOAL, _FOCUSED = 0.2, 3.0, 30.0
 
 
 class Curriculum:
-    """Draws entrances and targets. Every crossing that the policy serves can come up, those toward a goal more often."""
+    """Draws entrances and targets. Any crossing that the policy serves can come up, those toward a goal more often."""
 
     def __init__(self, graph: RoomGraph, serves: Callable[[Exit], bool], focus: Focus) -> None:
         hops = _hops_to_goal(graph)

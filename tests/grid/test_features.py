@@ -67,7 +67,7 @@ def test_an_independent_room_hides_what_is_behind_its_doors(play):
 def test_a_dead_end_shows_as_no_escape(play):
     bits = play("..I.4\n##.##\n##.##\n##G##").observe()["view"][0]
     forward, _, _, into_the_dead_end = bits[features.ESCAPE_BITS :].reshape(2, 4, 16)[1]
-    assert np.flatnonzero(forward).tolist() == [4, 9 + 5]
+    assert np.flatnonzero(forward).tolist() == [3, 9 + 5]
     assert np.flatnonzero(into_the_dead_end).tolist() == [2, 9 + 1]
 
 

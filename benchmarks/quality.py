@@ -1,0 +1,133 @@
+"""Success on the grid maps: roomwise against scripted policies, Stable-Baselines3 DQN and a flat DQN.
+
+For each seed, roomwise trains with its defaults on rooms-9 and on each crowded map. Stable-Baselines3 gets as much
+processor time, in the same worlds with the same features and rewards. Every policy but the flat one is planned over.
+"""
+
+from collections import defaultdict
+from pathlib import Path
+from statistics import fmean
+
+import roomwise
+from benchmarks import Clock, _grid
+from benchmarks._grid import ALONE
+
+ROWS = {
+    "rooms-9": [
+        ("rooms-9", 1, 200),
+        ("rooms-9", 3, 200),
+        ("rooms-25", 3, 400),
+        ("rooms-25", 5, 400),
+        ("rooms-49", 7, 1000),
+        ("rooms-49", 1, 1000),
+    ],
+    "crowded-9": [("crowded-9", 1, 200), ("unseen-9", 1, 200)],
+    "crowded-16": [("crowded-16", 1, 200), ("unseen-16", 1, 200)],
+    "crowded-36": [("crowded-36", 1, 200), ("unseen-36", 1, 200)],
+}
+"""For each map that is trained on, the maps, lives and room steps that its policies are measured on."""
+UNSEEN = {"unseen-9": (3, 0.028), "unseen-16": (4, 0.015), "unseen-36": (6, 0.022)}
+"""Rooms a side and adversaries per cell, as in the crowded map of that size."""
+PEERS = ("shortest", "dodger", "sb3", "flat")
+PEER_EPISODES = 7000
+
+
+def arguments(parser):
+    _grid.arguments(parser)
+    parser.add_argument("--picture", type=Path, help="draw the learning curves in this file")
+
+
+def world_of(name, lives, room_steps, options):
+    if name not in UNSEEN:
+        return roomwise.world(_grid.map_of(name, options), lives=lives, room_steps=room_steps)
+    side, crowding = UNSEEN[name]
+    layout = roomwise.generate(side, side, seed=2027, room_size=(9, 17), crowding=crowding)
+    return roomwise.GridWorld(layout, roomwise.GridRules(lives=lives, room_steps=room_steps))
+
+
+def job(seed, home, options):
+    from benchmarks import _peers
+
+    ours = _grid.settings(options.quick)
+    theirs = _grid.settings(options.quick, {"certificate": {"episodes": PEER_EPISODES}})
+    world = world_of(home, 1, 200, options)
+    world.simulator(1)
+    with Clock() as clock:
+        trained = _grid.trained_policies(_grid.map_of(home, options), seed=seed, **ours)
+    sb3, sb3_steps = _peers.train_sb3(world, seed, cpu_seconds=clock.cpu)
+    alone = _grid.settings(options.quick, {"training": {"practice": False}, "latent": {"every": 10**9}})
+    flat = _grid.trained_policies(_peers.flattened(world), seed=seed, **alone).policies
+
+    rows = []
+    for row in ROWS[home][: 1 if options.quick else None]:
+        world = world_of(*row, options)
+        result = roomwise.synthesize(world, trained.policies, seed=seed, **ALONE, **ours)
+        measured = {leg.leg: leg.value for leg in result.measured.legs}
+        figures = {
+            "ours": result.measured.probability,
+            "predicted": result.predicted.probability,
+            "certified": result.certified.probability,
+            "timeouts": result.measured.timeouts / result.measured.episodes,
+            "crossing_gap": max(abs(leg.value - measured.get(leg.leg, 0)) for leg in result.predicted.route),
+        }
+        rivals = {name: (world, roomwise.baseline(world, name)) for name in ("shortest", "dodger")}
+        for name, rival in (rivals | {"sb3": (world, sb3), "flat": (_peers.flattened(world), flat)}).items():
+            figures[name] = roomwise.synthesize(*rival, seed=seed, **ALONE, **theirs).measured.probability
+        rows.append({"row": row, **figures})
+    curve = [[point["steps"], round(point["success"], 4)] for point in trained.curves]
+    training = {"map": home, "seed": seed, "cpu_seconds": clock.cpu, "steps": trained.steps, "sb3_steps": sb3_steps}
+    return {"training": training | {"curve": curve}, "rows": rows}
+
+
+def measure(options):
+    jobs = [(0, "crowded-9")] if options.quick else [(seed, home) for seed in range(options.seeds) for home in ROWS]
+    results = _grid.run_jobs(job, jobs, options)
+    by_row = defaultdict(list)
+    for result in results:
+        for row in result["rows"]:
+            by_row[tuple(row["row"])].append(row)
+    rows = []
+    for (name, lives, room_steps), seeds in by_row.items():
+        means = {key: fmean(seed[key] for seed in seeds) for key in (*PEERS, "ours", "predicted", "certified")}
+        rival = 1 - max(means["dodger"], means["sb3"])
+        worst = {
+            "failure_ratio": (1 - means["ours"]) / rival if rival > 0.01 else None,
+            "lowest": min(seed["ours"] for seed in seeds),
+            "lowest_certified": min(seed["certified"] for seed in seeds),
+            "most_timeouts": max(seed["timeouts"] for seed in seeds),
+            "prediction_gap": max(abs(seed["predicted"] - seed["ours"]) for seed in seeds),
+            "crossing_gap": max(seed["crossing_gap"] for seed in seeds),
+        }
+        rows.append({"map": name, "lives": lives, "room_steps": room_steps, **means, **worst})
+    training = [result["training"] for result in results]
+    if options.picture:
+        draw(training, options.picture)
+    return {"rows": rows, "training": [{key: run[key] for key in run if key != "curve"} for run in training]}
+
+
+def draw(training, path):
+    from matplotlib.figure import Figure
+
+    figure = Figure((7, 3.2), layout="constrained")
+    axes = figure.subplots()
+    for run in training:
+        steps, success = zip(*run["curve"], strict=True)
+        colour, label = f"C{list(ROWS).index(run['map'])}", run["map"] if run["seed"] == 0 else None
+        axes.plot([step / 1e6 for step in steps], success, color=colour, label=label, linewidth=1)
+    axes.set(xlabel="million steps", ylabel="training crossings that succeed", ylim=(0.5, 1))
+    axes.legend(title="trained on (a line per seed)", frameon=False)
+    axes.grid(alpha=0.3)
+    figure.savefig(path, dpi=110)
+
+
+def show(figures):
+    names = ("map", "lives", "room_steps")
+    means = [{key: row[key] for key in (*names, *PEERS, "ours", "failure_ratio")} for row in figures["rows"]]
+    worst = ("lowest", "lowest_certified", "most_timeouts", "prediction_gap", "crossing_gap")
+    return "\n\n".join(
+        [
+            roomwise.table(means, "Success, as means over seeds"),
+            roomwise.table([{key: row[key] for key in names + worst} for row in figures["rows"]], "Our worst seed"),
+            roomwise.table(figures["training"], "Training"),
+        ]
+    )
