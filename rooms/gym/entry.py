@@ -19,7 +19,15 @@ WORLD = WorldType(
     GymRules,
     # Environments written in Python take some 10,000 steps a second, a hundredth of what the grid world does.
     defaults={
-        "training": {"steps": 300_000, "slots": 64, "batch": 256, "reuse": 8.0, "buffer": 100_000},
+        # A value that ran on through doors would pay for any exit, since the next room's shaping starts afresh.
+        "training": {
+            "steps": 300_000,
+            "slots": 64,
+            "batch": 256,
+            "reuse": 8.0,
+            "buffer": 100_000,
+            "through_doors": False,
+        },
         "verify": {"per_leg": 100, "crossings": 4000},
         "planner": {"episodes": 300, "predict_episodes": 1000, "steps": 100_000},
     },
