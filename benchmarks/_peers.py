@@ -4,8 +4,10 @@ import hashlib
 import time
 from dataclasses import dataclass
 
+import networkx as nx
 import numpy as np
 import torch
+from gymnasium import spaces
 from stable_baselines3 import DQN
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv
@@ -22,8 +24,6 @@ class PracticeEnv(VecEnv):
     render_mode = None
 
     def __init__(self, world, seed):
-        from gymnasium import spaces
-
         settings = roomwise.LearningSettings(training={"slots": ENVIRONMENTS}).training
         self.practice = roomwise.Practice(world, settings, np.random.default_rng(seed))
         super().__init__(self.practice.slots, world.observation_space["view"], spaces.Discrete(len(world.actions)))
@@ -75,13 +75,20 @@ class _Until(BaseCallback):
 class GreedyPolicy:
     """A Q-network as a room policy. Its only latent state is its action."""
 
-    network: torch.nn.Module
+    network: torch.nn.Sequential
+    columns: torch.Tensor
+    """The first layer's weights, a row for each bit."""
     bits = 2
     on_bits = False
 
     @torch.inference_mode()
     def decide(self, observation):
-        actions = self.network(torch.from_numpy(observation["view"]).float()).max(1).indices.numpy()
+        # The first layer as a sum over the set bits gives the same values, and shortens the measuring.
+        first, view = self.network[0], observation["view"]
+        rows, bits = np.divmod(np.flatnonzero(view.view(np.bool_)), view.shape[1])
+        starts = torch.from_numpy(np.searchsorted(rows, np.arange(len(view))))
+        sums = torch.nn.functional.embedding_bag(torch.from_numpy(bits), self.columns, starts, mode="sum")
+        actions = self.network[1:](sums + first.bias).max(1).indices.numpy()
         return roomwise.Decision(actions, actions)
 
     def predict(self, codes):
@@ -91,11 +98,9 @@ class GreedyPolicy:
         return hashlib.sha256(b"".join(w.detach().numpy().tobytes() for w in self.network.parameters())).hexdigest()
 
 
-def train_sb3(world, seed, *, steps=None, cpu_seconds=None, threads=1):
-    """Tuned Stable-Baselines3 DQN, for a number of steps or of processor seconds. Returns its policies and steps."""
-    torch.set_num_threads(threads)
-    began = time.process_time()
-    model = DQN(
+def sb3_model(world, seed, buffer):
+    """Stable-Baselines3's DQN, tuned for this simulator."""
+    return DQN(
         "MlpPolicy",
         PracticeEnv(world, seed),
         policy_kwargs={"net_arch": [128, 128]},
@@ -105,24 +110,32 @@ def train_sb3(world, seed, *, steps=None, cpu_seconds=None, threads=1):
         gamma=0.95,
         n_steps=2,
         target_update_interval=20_000,
-        buffer_size=min(500_000, steps or 500_000),
+        buffer_size=buffer,
         learning_starts=4 * ENVIRONMENTS,
         seed=seed,
         device="cpu",
     )
+
+
+def train_sb3(world, seed, *, steps=None, cpu_seconds=None, threads=1):
+    """Train for a number of steps or of processor seconds. Returns the policies and the steps taken."""
+    torch.set_num_threads(threads)
+    began = time.process_time()
+    model = sb3_model(world, seed, min(500_000, steps or 500_000))
 
     def share():
         return model.num_timesteps / steps if steps else (time.process_time() - began) / cpu_seconds
 
     model.exploration_schedule = lambda _: max(FINAL_EPSILON, 1 - (1 - FINAL_EPSILON) * share() / EXPLORING)
     model.learn(10**12, _Until(share))
-    return roomwise.Policies.single(GreedyPolicy(model.q_net.q_net)), model.num_timesteps
+    network = model.q_net.q_net
+    return roomwise.Policies.single(
+        GreedyPolicy(network, network[0].weight.detach().T.contiguous())
+    ), model.num_timesteps
 
 
 def flattened(world):
     """The world as one room, so that there is nothing to plan. It has the step limits of a shortest route's rooms."""
-    import networkx as nx
-
     graph, cells = world.graph, world.layout.cells.copy()
     cells[cells == ord("X")] = ord(" ")
     goal = next(exit.room for exit in graph.exits if "goal" in exit.labels)

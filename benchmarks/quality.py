@@ -30,6 +30,12 @@ UNSEEN = {"unseen-9": (3, 0.028), "unseen-16": (4, 0.015), "unseen-36": (6, 0.02
 """Rooms a side and adversaries per cell, as in the crowded map of that size."""
 PEERS = ("shortest", "dodger", "sb3", "flat")
 PEER_EPISODES = 7000
+PEER_SAMPLES = {
+    "verify": {"crossings": 8000},
+    "planner": {"predict_episodes": 100},
+    "certificate": {"episodes": PEER_EPISODES},
+}
+"""Peers get the same search for a plan. Their latent models are of no interest, so they are sampled less."""
 
 
 def arguments(parser):
@@ -45,23 +51,23 @@ def world_of(name, lives, room_steps, options):
     return roomwise.GridWorld(layout, roomwise.GridRules(lives=lives, room_steps=room_steps))
 
 
-def job(seed, home, options):
+def rival(world, policies, seed, options):
+    tables = _grid.settings(options.quick, PEER_SAMPLES)
+    return roomwise.synthesize(world, policies, seed=seed, **ALONE, **tables).measured.probability
+
+
+def planned_job(seed, home, options):
     from benchmarks import _peers
 
-    ours = _grid.settings(options.quick)
-    theirs = _grid.settings(options.quick, {"certificate": {"episodes": PEER_EPISODES}})
-    world = world_of(home, 1, 200, options)
-    world.simulator(1)
+    tables, world = _grid.settings(options.quick), world_of(home, 1, 200, options)
     with Clock() as clock:
-        trained = _grid.trained_policies(_grid.map_of(home, options), seed=seed, **ours)
+        trained = _grid.trained_policies(_grid.map_of(home, options), seed=seed, **tables)
     sb3, sb3_steps = _peers.train_sb3(world, seed, cpu_seconds=clock.cpu)
-    alone = _grid.settings(options.quick, {"training": {"practice": False}, "latent": {"every": 10**9}})
-    flat = _grid.trained_policies(_peers.flattened(world), seed=seed, **alone).policies
 
     rows = []
-    for row in ROWS[home][: 1 if options.quick else None]:
+    for row in ROWS[home]:
         world = world_of(*row, options)
-        result = roomwise.synthesize(world, trained.policies, seed=seed, **ALONE, **ours)
+        result = roomwise.synthesize(world, trained.policies, seed=seed, **ALONE, **tables)
         measured = {leg.leg: leg.value for leg in result.measured.legs}
         figures = {
             "ours": result.measured.probability,
@@ -70,28 +76,47 @@ def job(seed, home, options):
             "timeouts": result.measured.timeouts / result.measured.episodes,
             "crossing_gap": max(abs(leg.value - measured.get(leg.leg, 0)) for leg in result.predicted.route),
         }
-        rivals = {name: (world, roomwise.baseline(world, name)) for name in ("shortest", "dodger")}
-        for name, rival in (rivals | {"sb3": (world, sb3), "flat": (_peers.flattened(world), flat)}).items():
-            figures[name] = roomwise.synthesize(*rival, seed=seed, **ALONE, **theirs).measured.probability
-        rows.append({"row": row, **figures})
+        rivals = {name: roomwise.baseline(world, name) for name in ("shortest", "dodger")} | {"sb3": sb3}
+        rows.append({"row": row} | figures | {name: rival(world, one, seed, options) for name, one in rivals.items()})
     curve = [[point["steps"], round(point["success"], 4)] for point in trained.curves]
     training = {"map": home, "seed": seed, "cpu_seconds": clock.cpu, "steps": trained.steps, "sb3_steps": sb3_steps}
     return {"training": training | {"curve": curve}, "rows": rows}
 
 
+def flat_job(seed, options):
+    """Our Rainbow with our budget, on a map whose doors are floor. It trains where it is dangerous."""
+    from benchmarks._peers import flattened
+
+    tables = _grid.settings(options.quick, {"training": {"practice": False}, "latent": {"every": 10**9}})
+    policies = _grid.trained_policies(flattened(world_of("crowded-16", 1, 200, options)), seed=seed, **tables).policies
+    rows = [row for home in homes(options) for row in ROWS[home]]
+    return {
+        "rows": [{"row": r, "flat": rival(flattened(world_of(*r, options)), policies, seed, options)} for r in rows]
+    }
+
+
+def job(seed, home, options):
+    return flat_job(seed, options) if home == "flat" else planned_job(seed, home, options)
+
+
+def homes(options):
+    return ["crowded-9"] if options.quick else list(ROWS)
+
+
 def measure(options):
-    jobs = [(0, "crowded-9")] if options.quick else [(seed, home) for seed in range(options.seeds) for home in ROWS]
+    jobs = [(seed, home) for seed in range(1 if options.quick else options.seeds) for home in [*homes(options), "flat"]]
     results = _grid.run_jobs(job, jobs, options)
-    by_row = defaultdict(list)
-    for result in results:
+    by_row = defaultdict(lambda: defaultdict(dict))
+    for (seed, _), result in zip(jobs, results, strict=True):
         for row in result["rows"]:
-            by_row[tuple(row["row"])].append(row)
+            by_row[tuple(row["row"])][seed] |= row
     rows = []
-    for (name, lives, room_steps), seeds in by_row.items():
+    for (name, lives, room_steps), by_seed in by_row.items():
+        seeds = list(by_seed.values())
         means = {key: fmean(seed[key] for seed in seeds) for key in (*PEERS, "ours", "predicted", "certified")}
-        rival = 1 - max(means["dodger"], means["sb3"])
+        failures = 1 - max(means["dodger"], means["sb3"])
         worst = {
-            "failure_ratio": (1 - means["ours"]) / rival if rival > 0.01 else None,
+            "failure_ratio": (1 - means["ours"]) / failures if failures > 0.01 else None,
             "lowest": min(seed["ours"] for seed in seeds),
             "lowest_certified": min(seed["certified"] for seed in seeds),
             "most_timeouts": max(seed["timeouts"] for seed in seeds),
@@ -99,7 +124,7 @@ def measure(options):
             "crossing_gap": max(seed["crossing_gap"] for seed in seeds),
         }
         rows.append({"map": name, "lives": lives, "room_steps": room_steps, **means, **worst})
-    training = [result["training"] for result in results]
+    training = [result["training"] for result in results if "training" in result]
     if options.picture:
         draw(training, options.picture)
     return {"rows": rows, "training": [{key: run[key] for key in run if key != "curve"} for run in training]}

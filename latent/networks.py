@@ -19,8 +19,11 @@ FORBIDDEN = -1e9
 
 def binarise(logits: Tensor) -> Tensor:
     """Exactly 0 or 1, with the gradient of a sigmoid."""
+    hard = (logits > 0).float()
+    if not logits.requires_grad:
+        return hard
     soft = torch.sigmoid(logits)
-    return (logits > 0).float() + (soft - soft.detach())
+    return hard + (soft - soft.detach())
 
 
 def mask(scores: Tensor, inputs: Inputs) -> Tensor:

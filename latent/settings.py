@@ -53,7 +53,7 @@ class RainbowSettings(Settings):
     """Slots explore by a softmax over values, at temperatures from 0 up to this. It tries detours, and not deaths."""
     gap: float = Field(0.7, ge=0, lt=1)
     """Advantage learning: an action's target is lowered by this share of its distance from the best action's value."""
-    double: bool = True
+    double: bool = False
     dueling: bool = True
     n_step: int = Field(1, ge=1, le=32)
     prioritised: bool = True
@@ -61,7 +61,7 @@ class RainbowSettings(Settings):
     atoms: int = Field(16, ge=2, le=256)
     values: tuple[float, float] = (-1.3, 1.4)
     """The lowest and highest return that the distribution covers."""
-    noisy: bool = True
+    noisy: bool = False
     trust: float = Field(0.1, ge=0)
     """Where the world has a teacher, the value that an action gains per unit of log-odds that the teacher takes it."""
 

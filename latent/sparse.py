@@ -58,13 +58,17 @@ def _spread_rows(packed: np.ndarray, gradient: np.ndarray, out: np.ndarray) -> N
                 out[bit, column] += gradient[row, column]
 
 
+def _product(packed: Tensor, weight: Tensor) -> Tensor:
+    out = torch.zeros(packed.shape[0], weight.shape[1])
+    _sum_rows(packed.numpy(), weight.detach().numpy(), out.numpy())
+    return out
+
+
 class _SumRows(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, packed: Tensor, weight: Tensor) -> Tensor:
         context.packed, context.shape = packed, weight.shape
-        out = torch.zeros(len(packed), weight.shape[1])
-        _sum_rows(packed.numpy(), weight.detach().numpy(), out.numpy())
-        return out
+        return _product(packed, weight)
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[None, Tensor]:
@@ -82,8 +86,9 @@ class BitLinear(nn.Module):
         self.weight = nn.Parameter(0.05 * torch.randn(-(-size // 8) * 8, width))
 
     def forward(self, packed: Tensor) -> Tensor:
-        if packed.device.type != "cpu" or torch.jit.is_tracing():
-            return unpack(packed, len(self.weight)) @ self.weight
-        if 8 * packed.shape[1] != len(self.weight):
-            raise ValueError(f"expected {len(self.weight) // 8} bytes of bits, and got {packed.shape[1]}")
-        return _SumRows.apply(packed.contiguous(), self.weight)
+        weight = self.weight
+        if not packed.is_cpu or torch.jit.is_tracing():
+            return unpack(packed, weight.shape[0]) @ weight
+        if 8 * packed.shape[1] != weight.shape[0]:
+            raise ValueError(f"expected {weight.shape[0] // 8} bytes of bits, and got {packed.shape[1]}")
+        return (_SumRows.apply if torch.is_grad_enabled() else _product)(packed.contiguous(), weight)

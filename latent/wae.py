@@ -24,10 +24,6 @@ def to_bits(codes: Tensor, count: int) -> Tensor:
     return (codes[:, None] // 2 ** torch.arange(count, device=codes.device) % 2).float()
 
 
-def to_codes(bits: Tensor) -> Tensor:
-    return (bits.long() * 2 ** torch.arange(bits.shape[1], device=bits.device)).sum(1)
-
-
 class Autoregressive(nn.Module):
     """A distribution over bits in which each depends on a context and on the bits before it (NADE)."""
 
@@ -61,6 +57,8 @@ class WaeMdp(nn.Module):
     """A latent state is a label or, while the crossing goes on, a code of `bits` bits."""
 
     actions_by_code: Tensor
+    bits_by_action: Tensor
+    place_values: Tensor
 
     def __init__(self, task: Task, features: int) -> None:
         super().__init__()
@@ -81,18 +79,23 @@ class WaeMdp(nn.Module):
         self.student = mlp(self.bits, width, task.actions)
         codes = torch.arange(2**self.bits)
         self.register_buffer("actions_by_code", (codes % 2**self.action_bits).clamp(max=task.actions - 1))
+        self.register_buffer("bits_by_action", to_bits(torch.arange(task.actions), self.action_bits), persistent=False)
+        self.register_buffer("place_values", 2.0 ** torch.arange(self.bits), persistent=False)
         self.trainer: WaeTrainer | None = None
 
     def state(self, features: Tensor, scores: Tensor) -> Tensor:
         """[n, bits] of 0 and 1, differentiable in the learned bits."""
         if self.settings.policy == "direct":
             return binarise(features)
-        value, action = scores.max(1)
-        learned = binarise(self.encoder(torch.cat([features, 4 * value[:, None].clamp(-2, 2)], 1)))
-        return torch.cat([to_bits(action, self.action_bits), learned], 1)
+        value, action = scores.max(1, keepdim=True)
+        learned = binarise(self.encoder(torch.cat([features, value.clamp(-2, 2).mul_(4)], 1)))
+        return torch.cat([self.bits_by_action[action[:, 0]], learned], 1)
 
     def encode(self, features: Tensor, scores: Tensor) -> Tensor:
-        return to_codes(self.state(features, scores))
+        return self.codes(self.state(features, scores))
+
+    def codes(self, states: Tensor) -> Tensor:
+        return (states @ self.place_values).long()
 
     def table(self) -> Tensor:
         return self.actions_by_code

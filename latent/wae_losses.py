@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from latent.protocol import Label, LatentBatch
 from latent.rainbow import anneal
-from latent.wae import WaeMdp, to_bits, to_codes
+from latent.wae import WaeMdp, to_bits
 
 _GOES_ON = len(Label)
 _PENALTY = 10.0
@@ -119,7 +119,7 @@ class WaeTrainer:
         """
         model = self.model
         imagined = model.prior.sample(torch.zeros_like(context))
-        imagined_pair = model.joined(imagined, model.table()[to_codes(imagined)])
+        imagined_pair = model.joined(imagined, model.table()[model.codes(imagined)])
         contexts = torch.cat([context, model.context(imagined_pair)])
         ending = functional.gumbel_softmax(model.ending(contexts), hard=True)
         modelled, imagined_next = self._with_labels(model.successor.sample(contexts), ending).chunk(2)

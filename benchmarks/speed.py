@@ -1,0 +1,160 @@
+"""Time to a good controller, simulator steps, time per action, and each command's start-up. Run it on a quiet machine.
+
+Both learners have schedules that span the budget, so each trains afresh on a ladder of budgets. The time is that
+of the first rung whose controller measures 0.95 on rooms-9 under our planner. Imports and compiling are not counted.
+"""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+import roomwise
+from benchmarks import Clock, _grid
+from benchmarks._grid import ALONE
+
+AIM = 0.95
+LADDER = [1000 * round(50 * 2 ** (rung / 2)) for rung in range(13)]
+JUDGE = {
+    "verify": {"crossings": 2000},
+    "planner": {"rounds": 3, "episodes": 400, "predict_episodes": 100},
+    "certificate": {"episodes": 2000},
+}
+PARTS = ("learning", "simulator", "acting", "commands")
+
+
+def arguments(parser):
+    _grid.arguments(parser, jobs=False)
+    parser.add_argument("--only", choices=PARTS, action="append", help="measure just this part")
+
+
+def learning(options):
+    from benchmarks import _peers
+
+    map = _grid.map_of("rooms-9", options)
+    world = roomwise.world(map)
+
+    def ours(seed, steps):
+        tables = _grid.settings(options.quick, {"training": {"steps": steps}})
+        return _grid.trained_policies(map, seed=seed, **tables).policies
+
+    def sb3(seed, steps):
+        return _peers.train_sb3(world, seed, steps=steps, threads=len(os.sched_getaffinity(0)))[0]
+
+    rows = []
+    for name, train in (("roomwise", ours), ("SB3 DQN", sb3)):
+        train(0, 4000)
+        for seed in range(1 if options.quick else options.seeds):
+            for steps in [4000] if options.quick else LADDER:
+                with Clock() as clock:
+                    policies = train(seed, steps)
+                result = roomwise.synthesize(world, policies, **ALONE, **_grid.settings(options.quick, JUDGE))
+                if result.measured.probability >= AIM:
+                    break
+            row = {"learner": name, "seed": seed, "steps": steps, "seconds": clock.wall}
+            rows.append(row | {"measured": result.measured.probability})
+    return rows
+
+
+def rate(function, seconds):
+    """Calls per second."""
+    function()
+    calls, began = 0, time.perf_counter()
+    while (passed := time.perf_counter() - began) < seconds:
+        function()
+        calls += 1
+    return calls / passed
+
+
+def simulator(options):
+    """Random actions, with observations and resets, each through its Gymnasium environment."""
+    import gymnasium
+
+    random, seconds = np.random.default_rng(0), 0.05 if options.quick else 2
+    minigrid = gymnasium.make("minigrid:MiniGrid-FourRooms-v0")
+    minigrid.reset(seed=0)
+
+    def step_minigrid():
+        _, _, terminated, truncated, _ = minigrid.step(int(random.integers(3)))
+        if terminated or truncated:
+            minigrid.reset()
+
+    peer = rate(step_minigrid, seconds)
+    rows = [{"simulator": "Minigrid FourRooms", "steps_per_second": round(peer), "ratio": 1.0}]
+    for name in ("rooms-9", "rooms-49", "crowded-36"):
+        envs = gymnasium.make_vec("roomwise.envs:roomwise/Grid-v0", 1024, map=_grid.map_of(name, options))
+        envs.reset(seed=0)
+        ours = 1024 * rate(lambda envs=envs: envs.step(random.integers(4, size=1024)), seconds)
+        rows.append({"simulator": f"roomwise {name}", "steps_per_second": round(ours), "ratio": ours / peer})
+    return rows
+
+
+def acting(options, folder):
+    import torch
+
+    from benchmarks import _peers
+
+    torch.set_num_threads(1)
+    world, controller = roomwise.Run(folder).world(), roomwise.load(folder)
+    peer, rows = _peers.sb3_model(world, 0, 1000), []
+    for size in (1, 1024):
+        simulator, seconds = world.simulator(size), 0.05 if options.quick else 1
+        controller.reset(simulator.reset(np.arange(size), np.arange(size)))
+        seen = simulator.observe(controller.targets)
+        calls = {"roomwise": lambda seen=seen: controller.act(seen)}
+        calls["SB3 DQN"] = lambda seen=seen: peer.predict(seen["view"], deterministic=True)
+        rows.append({"batch": size} | {f"{name} µs": 1e6 / size / rate(call, seconds) for name, call in calls.items()})
+    return rows
+
+
+def commands(options, folder):
+    """Each command with almost no work to do, so that what is timed is its start-up."""
+    small, scratch = folder.with_name("small.toml"), folder.with_name("scratch")
+    lines = {
+        "--help": ["--help"],
+        "map": ["map", "rooms-9"],
+        "show": ["show", folder],
+        "export": ["export", folder, "--format", "drn", "--out", folder.with_name("model.drn"), "--force"],
+        "report": ["report", folder],
+        "verify": ["verify", folder],
+        "certify": ["certify", folder],
+        "synthesize": ["synthesize", "rooms-9", "--policies", folder, "--out", scratch, "--force"],
+        "train": ["train", "rooms-9", "--config", small, "--out", scratch, "--force"],
+        "run": ["run", "--config", small, "--out", scratch, "--force"],
+    }
+    small.write_text(
+        "".join(f"{t}.{k} = {str(v).lower()}\n" for t, keys in _grid.QUICK.items() for k, v in keys.items())
+    )
+    rows = []
+    for name, words in list(lines.items())[: 1 if options.quick else None]:
+        with Clock() as clock:
+            subprocess.run([sys.executable, "-m", "roomwise", *map(str, words)], check=True, capture_output=True)
+        rows.append({"command": name, "seconds": clock.wall})
+    return rows
+
+
+def measure(options):
+    parts = options.only or PARTS
+    figures = {part.__name__: part(options) for part in (learning, simulator) if part.__name__ in parts}
+    if "learning" in figures:
+        ours, theirs = (
+            median(row["seconds"] for row in figures["learning"] if row["learner"] == name)
+            for name in ("roomwise", "SB3 DQN")
+        )
+        figures["time_ratio"] = ours / theirs
+    with TemporaryDirectory() as scratch:
+        folder = Path(scratch, "run")
+        roomwise.run(out=folder, **ALONE, **_grid.QUICK)
+        return figures | {part.__name__: part(options, folder) for part in (acting, commands) if part.__name__ in parts}
+
+
+def show(figures):
+    tables = [roomwise.table(figures[part], part.capitalize()) for part in PARTS if part in figures]
+    if "time_ratio" in figures:
+        tables.insert(1, f"Our median time is {figures['time_ratio']:.2f} of theirs.")
+    return "\n\n".join(tables)
