@@ -1,5 +1,6 @@
 """Finding the rooms, doors and exits of a layout."""
 
+import string
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -14,6 +15,8 @@ from rooms.grid.layout import DOOR, GOAL, LAVA, START, WALL, Cell, Layout
 
 STEPS = ((0, 1), (1, 0), (0, -1), (-1, 0))
 DIRECTIONS = ("right", "down", "left", "up")
+MAX_ROOMS = 250_000
+MAX_MARKS = 2_000_000
 
 
 class Passage(NamedTuple):
@@ -37,11 +40,15 @@ class Survey:
 def survey(layout: Layout) -> Survey:
     """A room is a connected piece of floor once doors are taken out."""
     cells = layout.cells
+    if np.isin(cells, (DOOR, START, GOAL, *string.ascii_lowercase.encode())).sum() > MAX_MARKS:
+        raise InputError(f"doors, starts and places cover more than the limit of {MAX_MARKS:,} cells", layout.source)
     floor = ~np.isin(cells, (WALL, DOOR, LAVA))
     gaps = [cell for cell in layout.find(GOAL) if layout.in_wall(*cell)]
     for cell in gaps:
         floor[cell] = False
     room_of, room_count = ndimage.label(floor)
+    if room_count > MAX_ROOMS:
+        raise InputError(f"the map has {room_count:,} rooms; the limit is {MAX_ROOMS:,}", layout.source)
     room_of -= 1
     door_of = find_doors(cells == DOOR, room_of)
 

@@ -24,6 +24,8 @@ from rooms.grid.survey import Survey
 PAD = 17
 """Enough for the bitmap view and for a patch's margin."""
 MAX_FIELD_CELLS = 400_000_000
+MAX_IN_PLAY = 100_000
+"""Adversaries and cherries, of which every slot has its own copy."""
 DETOUR = 64
 """The steps that a distance field will spend to avoid a cell of a place other than the target."""
 
@@ -96,6 +98,8 @@ def build_tables(
     if not rules.independent:
         tops = floors["row"][rooms["first_floor"]] - PAD
         _pool(rooms, np.searchsorted(sheets, tops, "right"))
+    if (most := (rooms["homes"] + rooms["cherries"]).max()) > MAX_IN_PLAY:
+        raise InputError(f"{most:,} adversaries and cherries are in play; the limit is {MAX_IN_PLAY:,}", plan.source)
     names = {room.name: index for index, room in enumerate(found.graph.rooms)}
     for name, reward in rules.room_rewards.items():
         if name not in names:
