@@ -46,7 +46,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--steps", type=int, help="training steps for each run")
     parser.add_argument("--episodes", type=int, help="episodes for each certificate")
     parser.add_argument("--workers", type=int, default=1)
-    parser.add_argument("--runs", type=Path, help="keep the run folders here, and resume those that it holds")
+    parser.add_argument("--runs", type=Path, help="keep the runs here, and reuse those that it holds")
 
 
 def write_plan(folder: Path, width: int, height: int, ending: str) -> Path:
@@ -128,55 +128,58 @@ def _follow(simulator: Any, controller: Any, pilot: Any, frame: Any, counts: dic
 
 
 def measure(options: argparse.Namespace) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory() as scratch:
-        sizes = [(95, 41, ".map")] if options.quick else SIZES
+    budget = _QUICK if options.quick else {"steps": options.steps, "episodes": options.episodes}
+    common = {"workers": options.workers, "progress": False, **budget}
+    cases = _cases(options.maps)
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        runs, rows = options.runs or scratch, []
+        for name, given in cases.items():
+            kept, donor = runs / f"{name}.json", runs / next(iter(cases)) if rows else None
+            if not kept.exists():
+                kept.write_text(json.dumps({"map": name} | _row(runs / name, donor, given, common)))
+            rows.append(json.loads(kept.read_text()))
+        export = export_agreement(roomwise.Run(runs / name), scratch / "robot", 2 if options.quick else 100)
         read = [
-            {"map": f"{size[0]} x {size[1]} {size[2]}"}
-            | reading(write_plan(Path(scratch), *size), 1 if options.quick or size[0] > 2000 else 5)
-            for size in sizes
+            {"map": f"{width} x {height} {ending}"}
+            | reading(write_plan(scratch, width, height, ending), 1 if options.quick or width > 2000 else 3)
+            for width, height, ending in ([(95, 41, ".map")] if options.quick else SIZES)
         ]
-        runs = options.runs or Path(scratch)
-        budget = _QUICK if options.quick else {"steps": options.steps, "episodes": options.episodes}
-        common = {"workers": options.workers, "progress": False, **budget}
-        rows = _samples(options.maps, runs, common) if options.maps else []
-        depot = next(options.maps.rglob("depot.yaml"), None) if options.maps else None
-        if depot:
-            graph = str(depot.with_name("depot_graph.geojson").absolute())
-            rows.append(_row("depot, forklifts", depot, runs, common, world=DEPOT | {"route_graph": graph}))
-        else:
-            rows.append(_row("delivery example", None, runs, common, config=EXAMPLE))
-        last = roomwise.Run(runs / rows[-1]["map"])
-        export = export_agreement(last, Path(scratch) / "robot", 2 if options.quick else 100)
-    return {"reading": read, "certificates": rows, "export": {"map": rows[-1]["map"], **export}}
+    return {"reading": read, "certificates": rows, "export": {"map": name, **export}}
 
 
-def _samples(maps: Path, runs: Path, common: dict[str, Any]) -> list[dict[str, Any]]:
-    paths = sorted([*maps.rglob("*.map"), *maps.rglob("*.yaml")], key=lambda path: (path.stem != DONOR, path))
-    rows = []
-    for path in paths:
+def _cases(maps: Path | None) -> dict[str, dict[str, Any]]:
+    """The options of each run. The first lends its policies to the others, and the last is exported."""
+    if maps is None:
+        return {"delivery example": {"map": None, "config": EXAMPLE}}
+    cases: dict[str, dict[str, Any]] = {}
+    for path in sorted([*maps.rglob("*.map"), *maps.rglob("*.yaml")], key=lambda path: (path.stem != DONOR, path)):
         wanderers = round(roomwise.map(path).facts["free_cells"] / CELLS_PER_WANDERER)
-        rows.append(_row(path.stem, path, runs, common, adversaries=wanderers))
-        if path != paths[0]:
-            taken = roomwise.synthesize(path, runs / paths[0].stem, adversaries=wanderers, **common)
-            rows[-1]["transferred"] = taken.certified.probability
-    return rows
+        cases[path.stem] = {"map": path, "adversaries": wanderers}
+    if not cases:
+        raise roomwise.InputError("the folder holds no .map or .yaml file", maps)
+    for graph in maps.rglob("depot_graph.geojson"):
+        world = DEPOT | {"route_graph": str(graph.absolute())}
+        cases["depot, forklifts"] = {"map": graph.with_name("depot.yaml"), "world": world}
+    return cases
 
 
-def _row(name: str, path: Path | None, runs: Path, common: dict[str, Any], **options: Any) -> dict[str, Any]:
-    result = roomwise.run(path, runs / name, resume=True, **common, **options)
-    world = roomwise.Run(runs / name).world()
+def _row(folder: Path, donor: Path | None, given: dict[str, Any], common: dict[str, Any]) -> dict[str, Any]:
+    result = roomwise.run(out=folder, resume=True, **given, **common)
+    world, episodes = roomwise.Run(folder).world(), result.measured.episodes
     dodger = roomwise.synthesize(
-        world, roomwise.baseline(world, "dodger"), **common | {"episodes": min(result.measured.episodes, 2000)}
+        world, roomwise.baseline(world, "dodger"), **common | {"episodes": min(episodes, 2000)}
     )
+    taken = donor and roomwise.synthesize(policies=donor, **given, **common)
     return {
-        "map": name,
         "rooms": len(world.graph.rooms),
-        "wanderers": roomwise.Run(runs / name).config.world["adversaries"],
+        "wanderers": given.get("adversaries"),
         "training_steps": result.training.steps,
-        "episodes": result.measured.episodes,
+        "episodes": episodes,
         "dodger": dodger.measured.probability,
         "measured": result.measured.probability,
         "certified": result.certified.probability,
+        "transferred": taken and taken.certified.probability,
     }
 
 

@@ -91,6 +91,8 @@ def certify_trips(
     """
     from synthesis.certificate import certify
 
+    if options.get("method") == "compositional":
+        raise InputError("trips and sweeps are certified by rollouts; leave out --method compositional")
     policies, settings, own = run.trained().policies, itinerary.settings(), run.config.world
 
     def job_for(trip: Trip, setting: Mapping[str, Any]) -> Job:

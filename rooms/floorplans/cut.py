@@ -40,7 +40,7 @@ class _Sides(NamedTuple):
     columns: np.ndarray
     near: np.ndarray
     """[door cells, 4]: the neighbours' rooms in rising order, with 0 for none."""
-    count: np.ndarray
+    distinct: np.ndarray
     """How many different rooms those are."""
     low: np.ndarray
     high: np.ndarray
@@ -56,9 +56,9 @@ def _sides(free: np.ndarray, doors: np.ndarray) -> _Sides:
     room_of, rooms = ndimage.label(free & ~doors)
     rows, columns = np.nonzero(doors)
     near = np.sort(_around(room_of, rows, columns), 1)
-    count = (np.diff(near, axis=1, prepend=0) > 0).sum(1)
+    distinct = (np.diff(near, axis=1, prepend=0) > 0).sum(1)
     low = np.where(near > 0, near, near[:, -1:]).min(1)
-    return _Sides(room_of, rooms, rows, columns, near, count, low, near[:, -1])
+    return _Sides(room_of, rooms, rows, columns, near, distinct, low, near[:, -1])
 
 
 def _tidy(free: np.ndarray, doors: np.ndarray, smallest_room: int) -> None:
@@ -77,7 +77,7 @@ def _tidy(free: np.ndarray, doors: np.ndarray, smallest_room: int) -> None:
 
 def _useless(doors: np.ndarray, sides: _Sides) -> np.ndarray:
     """Cells that touch one room alone, except where two lines meet."""
-    useless = (sides.count == 1) & (_around(doors, sides.rows, sides.columns).sum(1) <= 2)
+    useless = (sides.distinct == 1) & (_around(doors, sides.rows, sides.columns).sum(1) <= 2)
     # Two such cells side by side may touch different rooms, and one of them must stay between those.
     touched = np.zeros_like(sides.room_of)
     touched[sides.rows, sides.columns] = sides.high * useless
@@ -90,7 +90,7 @@ def _beside_tiny_rooms(sides: _Sides, smallest_room: int) -> np.ndarray:
     areas = np.bincount(sides.room_of.ravel())
     tiny = areas < smallest_room
     tiny[0] = False
-    between = sides.count == 2
+    between = sides.distinct == 2
     room, other = np.concatenate(
         [(sides.low[between], sides.high[between]), (sides.high[between], sides.low[between])], 1
     )
@@ -104,7 +104,7 @@ def _beside_tiny_rooms(sides: _Sides, smallest_room: int) -> np.ndarray:
 
 def _severing(free: np.ndarray, sides: _Sides) -> np.ndarray:
     """The cells that part two groups of rooms which no door joins."""
-    between = sides.count == 2
+    between = sides.distinct == 2
     links = sparse.coo_array(
         (np.ones(between.sum()), (sides.low[between], sides.high[between])), (sides.rooms + 1,) * 2
     )

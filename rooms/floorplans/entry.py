@@ -18,7 +18,7 @@ from rooms.floorplans.spots import Locator
 from rooms.floorplans.vehicles import build_vehicles
 from rooms.floorplans.world import FloorWorld
 from rooms.grid import entry as grid
-from rooms.grid.layout import DOOR, START, WALL, Cell
+from rooms.grid.layout import CHASER, DOOR, PATROLLER, START, WALL, WANDERER, Cell
 from rooms.registry import Source, WorldType
 
 DOOR_CELLS, ROOM_CELLS = 2, 3
@@ -35,6 +35,8 @@ def build(source: Source, settings: FloorPlanSettings) -> FloorWorld:
         plan = _with_doors(plan, settings, [*ends.values(), *places.values()])
     layout, notes = furnish(plan, ends, places, settings)
     vehicles = build_vehicles(settings.vehicles, locator, settings.obstacle_seed)
+    if not (vehicles or np.isin(layout.cells, (PATROLLER, CHASER, WANDERER)).any()):
+        notes += ("Nothing moves here but the robot; adversaries and vehicles add obstacles.",)
     return FloorWorld(replace(plan, notes=plan.notes + notes), layout, settings.rules(), vehicles)
 
 

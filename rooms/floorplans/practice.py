@@ -20,8 +20,12 @@ def practice_worlds(rules: GridRules, speed: float, seed: int) -> list[GridWorld
     """Aisles, offices, and a hall in which vehicles drive at `speed`."""
     random = np.random.default_rng(seed)
     rules = rules.model_copy(update={"room_rewards": {}})
-    floors = (_aisles(random), 0.025, []), (_offices(random), 0.04, []), (_hall(random), 0.02, _fleet(speed, random))
-    return [GridWorld(_busy(free, crowd, random), rules, fleet, scatter=True) for free, crowd, fleet in floors]
+    aisles, offices, hall, fleet = _aisles(random), _offices(random), _hall(random), _fleet(speed, random)
+    return [
+        GridWorld(_busy(aisles, 0.025, random), rules, scatter=True),
+        GridWorld(_busy(offices, 0.04, random), rules, scatter=True),
+        GridWorld(_busy(hall, 0.02, random), rules, fleet, scatter=True),
+    ]
 
 
 def _lines(random: np.random.Generator, gaps: tuple[int, int], widths: list[int]) -> np.ndarray:

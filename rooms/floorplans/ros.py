@@ -107,9 +107,9 @@ def _read_metadata(path: Path) -> Metadata:
 
 def _read_image(path: Path, named_in: Path) -> tuple[np.ndarray, np.ndarray | bool]:
     """Each pixel's grey from 0 to 255, and whether it is opaque."""
-    if not path.is_file():
-        raise InputError(f"its image {path} does not exist", named_in)
     try:
+        if not path.is_file():
+            raise InputError(f"its image {path} does not exist", named_in)
         # Our own limit is lower than the one that Pillow warns of.
         with (
             warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),

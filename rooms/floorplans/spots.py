@@ -39,10 +39,8 @@ class Locator:
 
     def position(self, role: str, spot: Spot) -> np.ndarray:
         """The fractional row and column of a point on the map."""
-        if spot.cell is not None:
-            position = np.array(spot.cell, float)
-        else:
-            position = self._frame(role).to_grid(spot.xy if spot.node is None else self.routes(role).xy(spot.node))
+        xy = spot.xy if spot.node is None else self.routes(role).xy(spot.node)
+        position = np.array(spot.cell, float) if xy is None else self._frame(role).to_grid(xy)
         height, width = self.plan.cells.shape
         if not (-0.5 <= position[0] < height - 0.5 and -0.5 <= position[1] < width - 0.5):
             extent = f"has {height} rows and {width} columns"

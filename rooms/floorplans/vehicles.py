@@ -17,6 +17,9 @@ MAX_SIDE = 200
 MAX_COVERED = 20_000_000
 """Cells over all poses of all vehicles."""
 
+POSE_CELLS = 40
+"""The least that a pose counts as, since even a small one takes time to draw."""
+
 
 def build_vehicles(fleets: Mapping[str, Fleet], locator: Locator, seed: int) -> list[Vehicle]:
     plan = locator.plan
@@ -25,16 +28,20 @@ def build_vehicles(fleets: Mapping[str, Fleet], locator: Locator, seed: int) -> 
     vehicles, covered = [], 0.0
     for group, (name, fleet) in enumerate(sorted(fleets.items())):
         length, width = fleet.length / scale, fleet.width / scale
-        if max(length, width) > MAX_SIDE:
-            raise InputError(f"the vehicles {name!r} are over {MAX_SIDE} cells long or wide", plan.source)
+        if max(length, width) + 2 * radius > MAX_SIDE:
+            raise InputError(
+                f"the vehicles {name!r} are over {MAX_SIDE} cells long or wide, with the robot", plan.source
+            )
         for number in range(fleet.count):
             stops = _stops(f"the route of {name!r}", fleet, locator, np.random.default_rng([seed, group, number]))
-            poses = drive(stops, math.hypot(length, width) / 2 + radius)
-            covered += len(poses) * (length + 2 * radius) * (width + 2 * radius)
+            reach = math.hypot(length, width) / 2 + radius
+            stages = np.linalg.norm(stops - np.roll(stops, 1, 0), axis=1).sum() + len(stops) * (reach + 1)
+            covered += stages * max(POSE_CELLS, (length + 2 * radius) * (width + 2 * radius))
             if covered > MAX_COVERED:
                 cause = f"the vehicles' footprints along their routes come to over {MAX_COVERED:,} cells"
                 raise InputError(f"{cause}; use fewer vehicles, shorter routes or larger cells", plan.source)
-            vehicles.append(Vehicle([footprint(*pose, length, width, radius) for pose in poses], fleet.speed))
+            poses = [footprint(*pose, length, width, radius) for pose in drive(stops, reach)]
+            vehicles.append(Vehicle(poses, fleet.speed))
     return vehicles
 
 

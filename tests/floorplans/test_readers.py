@@ -167,6 +167,8 @@ def test_bad_images_name_the_cause(ros, tmp_path):
         read(ros(None, "short.pgm"))
     with pytest.raises(InputError, match="no 0.25 m cell is free for a robot of radius 2 m"):
         read(ros(GREYS), robot_radius=2)
+    with pytest.raises(InputError, match="no 0.25 m cell is free"):
+        read(ros(0 * GREYS))
     with pytest.raises(InputError, match="finer than"):
         read(ros(GREYS), cell_size=0.1)
 
@@ -177,3 +179,13 @@ def test_a_large_image_is_refused_before_it_is_decoded(ros, tmp_path, monkeypatc
     (tmp_path / "huge.pgm").write_text(f"P5\n{side} {side}\n255\n.")
     with pytest.raises(InputError, match="limit .* 4,096 x 4,096"):
         read(ros(None, "huge.pgm"))
+
+
+def test_the_command_line_reads_any_ending_and_saves_a_cut(movingai, tmp_path, cli):
+    path = movingai(*["...@..."] * 2, ".......", *["...@..."] * 2).rename(tmp_path / "PLAN.MAP")
+    facts = cli("map", path, "--json", "--save-cut", tmp_path / "plan.CUT").json
+    assert [facts[key] for key in ("rooms", "doors", "width", "height", "free_cells")] == [2, 1, 7, 5, 31]
+    assert cli("map", tmp_path / "plan.CUT", "--json").json == facts
+    ended = cli("run", path, "--start", "0,3", "--out", tmp_path / "run")
+    assert (ended.status, (tmp_path / "run").exists()) == (2, False)
+    assert "PLAN.MAP: the start 0,3 (row,column from 0) is inside a wall" in ended.err

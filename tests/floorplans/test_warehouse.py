@@ -30,6 +30,7 @@ MAP, ROUTES = EXAMPLE / "warehouse.yaml", str(EXAMPLE / "routes.geojson")
         ({"places": {"dock": {"node": 40}}, "route_graph": ROUTES}, "no node 40"),
         ({"vehicles": {"carts": {"length": 1, "width": 1}}}, "route of 'carts' is not given"),
         ({"vehicles": {"carts": {"length": 2000, "width": 1}}}, "over 200 cells"),
+        ({"vehicles": {"carts": {"length": 40, "width": 40}}, "route_graph": ROUTES}, "over 20,000,000 cells"),
         ({"adversaries": 9000}, "not for 9,000"),
     ],
 )
@@ -54,7 +55,7 @@ def test_metres_need_a_scale(movingai, floor):
 def test_missing_ends_lie_far_apart_in_the_largest_region(movingai, floor):
     world = floor(movingai(*["...@........"] * 5))
     assert (world.layout.find(START), world.layout.all_places()["goal"]) == ([(1, 5)], [(3, 10)])
-    assert len(world.plan.notes) == 2
+    assert [note[:8] for note in world.plan.notes] == ["No start", "No goal ", "Nothing "]
 
 
 def test_wanderers_are_seeded_nested_and_clear_of_the_start(floor):
