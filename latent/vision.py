@@ -21,8 +21,10 @@ class FrameEncoder(nn.Module):
         rows, columns, depth = shape
         patch = max(1, min(rows, columns, round((rows * columns / _PATCHES) ** 0.5)))
         channels = 16
-        layers: list[nn.Module] = [nn.Conv2d(depth, channels, patch, patch), nn.ReLU(inplace=True)]
-        rows, columns = rows // patch, columns // patch
+        # Padding keeps the last rows and columns in view where the patch does not divide the frame.
+        padding = (-rows % patch + 1) // 2, (-columns % patch + 1) // 2
+        layers: list[nn.Module] = [nn.Conv2d(depth, channels, patch, patch, padding), nn.ReLU(inplace=True)]
+        rows, columns = (rows + 2 * padding[0]) // patch, (columns + 2 * padding[1]) // patch
         while rows * columns > _CELLS:
             layers += [nn.Conv2d(channels, 32, 3, 2, 1), nn.ReLU(inplace=True)]
             rows, columns, channels = (rows + 1) // 2, (columns + 1) // 2, 32

@@ -77,6 +77,7 @@ class Engine:
         game.set_screen_format(vizdoom.RGB24)
         game.set_render_hud(False)
         game.set_render_decals(False)
+        game.set_render_particles(False)
         game.set_objects_info_enabled(True)
         game.set_available_buttons([getattr(vizdoom, name) for name in _BUTTONS])
         game.set_available_game_variables([getattr(vizdoom, name) for name in _VARIABLES])
@@ -99,8 +100,11 @@ class Engine:
             game.new_episode()
             game.send_game_command("special Thing_ChangeTID 0 1")
             game.send_game_command(f"warp {cell[1] * CELL} {-cell[0] * CELL}")
-            game.make_action([0.0, (180 - angle) % 360 - 180, 0.0], 1)
-            game.make_action([0.0, 0.0, 0.0], _RAISING_TICS)
+            # The gun's sway outlasts an episode and fades only in frames that are drawn, so these are drawn.
+            for _ in range(_RAISING_TICS):
+                game.make_action([0.0, 0.0, 0.0], 1)
+            # The engine ignores turning in an episode's first tics, so it comes last.
+            game.make_action([0.0, ((180 - angle) % 360 - 180) / 2, 0.0], 2)
             for monster in monsters:
                 self.summon(monster)
             game.make_action([0.0, 0.0, 0.0], 2)

@@ -39,8 +39,8 @@ class Episode:
     engine: Engine
     agent: Agent
 
-    def __init__(self, level: Level, rules: DoomRules) -> None:
-        self.level, self.rules = level, rules
+    def __init__(self, level: Level, rules: DoomRules, extra: int) -> None:
+        self.level, self.rules, self.extra = level, rules, extra
         self.running = False
         """Whether it has a live engine."""
 
@@ -53,7 +53,7 @@ class Episode:
         cell = landings[random.integers(len(landings))]
         angle = HEADINGS.get(direction, random.uniform(0, 360))
         monsters = [Summons(spot, kind, int(random.integers(8))) for spot, kind in self.level.monsters]
-        monsters += self._draw_monsters(self.rules.monsters, cell)
+        monsters += self._draw_monsters(self.rules.monsters + int(random.integers(self.extra + 1)), cell)
         self._launch(int(random.integers(2**32)), cell, angle, monsters)
 
     def _launch(self, seed: int, cell: Cell, angle: float, monsters: list[Summons]) -> None:
@@ -70,7 +70,8 @@ class Episode:
                     raise RuntimeError(f"ViZDoom failed to start {_STARTS} times in a row: {error}") from error
 
     def _draw_monsters(self, count: int, agent: Cell) -> list[Summons]:
-        spots = self.level.spots[np.hypot(*(self.level.spots - agent).T) >= _SAFE_DISTANCE]
+        spots = self.level.spots(agent)
+        spots = spots[np.hypot(*(spots - agent).T) >= _SAFE_DISTANCE]
         chosen = self.random.choice(spots, min(count, len(spots)), replace=False).tolist()
         first = int(self.random.integers(len(MONSTERS)))
         return [

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from scipy import ndimage
 from skimage.graph import MCP
 
 from rooms.doom.wad import build_wad
@@ -33,8 +34,8 @@ class Level:
         self._check_exits()
         self.walls = cells == WALL
         self.obstacles = self.walls | (cells == LAVA)
-        self.spots = np.argwhere((self.survey.room_of >= 0) & (cells != LAVA))
-        """The cells where a monster may appear."""
+        self._part_of = ndimage.label(~self.walls)[0]
+        self._spots = np.argwhere((self.survey.room_of >= 0) & (cells != LAVA))
         kinds = enumerate((PATROLLER, CHASER, WANDERER))
         self.monsters = [(cell, kind) for kind, symbol in kinds for cell in layout.find(symbol)]
         """Those that the map shows, with their kinds."""
@@ -43,6 +44,10 @@ class Level:
     @cached_property
     def wad(self) -> bytes:
         return build_wad(self.layout.cells)
+
+    def spots(self, agent: Cell) -> np.ndarray:
+        """The cells where a monster may appear: the floor of the rooms that the agent could walk to."""
+        return self._spots[self._part_of[tuple(self._spots.T)] == self._part_of[agent]]
 
     def landings(self, exit: int) -> list[Cell]:
         """The cells on which a crossing begins after `exit`."""

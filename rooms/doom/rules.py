@@ -20,12 +20,13 @@ class Action(NamedTuple):
 
 ACTIONS = (
     Action("forward", True, 0.0, False),
-    Action("turn left", False, 18.0, False),
-    Action("turn right", False, -18.0, False),
+    Action("turn left", False, 19.0, False),
+    Action("turn right", False, -16.0, False),
     Action("shoot", True, 0.0, True),
     Action("shoot left", True, 5.0, True),
     Action("shoot right", True, -5.0, True),
 )
+"""The two turns differ, so that a policy which alternates between them does not see the same two frames for ever."""
 FORWARD, LEFT, RIGHT, SHOOT, SHOOT_LEFT, SHOOT_RIGHT = range(len(ACTIONS))
 
 MONSTERS = ("sentry", "chaser", "wanderer")

@@ -16,20 +16,23 @@ from rooms.protocol import NONE, Observation, Sprite, Step
 class DoomSimulator:
     """A slot's engine starts with its first episode."""
 
-    def __init__(self, level: Level, rules: DoomRules, size: int) -> None:
+    def __init__(self, level: Level, rules: DoomRules, size: int, extra: int = 0) -> None:
         self.level = level
-        self.episodes = [Episode(level, rules) for _ in range(size)]
-        self._threads = min(size, os.cpu_count() or 1)
-        self._pool = ThreadPoolExecutor(max(self._threads, 1), "doom")
+        self.episodes = [Episode(level, rules, extra) for _ in range(size)]
+        self._lanes = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        self._pool = ThreadPoolExecutor(self._lanes, "doom")
 
     def _for_each(self, slots: list[int], work: Callable[[int], None]) -> None:
-        """ViZDoom lets go of Python's lock while an engine works, so threads run the engines in parallel."""
+        """ViZDoom lets go of Python's lock while an engine works, so a thread for each core runs them in parallel."""
 
-        def share(first: int) -> None:
-            for slot in slots[first :: self._threads]:
+        def lane(first: int) -> None:
+            for slot in slots[first :: self._lanes]:
                 work(slot)
 
-        list(self._pool.map(share, range(min(self._threads, len(slots)))))
+        others = [self._pool.submit(lane, first) for first in range(1, min(self._lanes, len(slots)))]
+        lane(0)
+        for other in others:
+            other.result()
 
     def reset(self, slots: np.ndarray, seeds: np.ndarray) -> np.ndarray:
         self._begin(slots, seeds, [None] * len(slots))

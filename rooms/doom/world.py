@@ -17,16 +17,18 @@ from rooms.grid.layout import Layout
 from rooms.grid.world import GridWorld
 from rooms.protocol import Sharing, World
 
-_PRACTICE_MONSTERS = (8, 14, 20, 20, 26, 26, 32)
+_PRACTICE_EXTRA = 20
 _PRACTICE_STEPS = 200
 """A crossing that lasts longer is stuck, and has no more to teach."""
 
 
 class DoomWorld:
+    """For practice, each episode may begin with a random number of monsters more, up to `extra`."""
+
     actions = tuple(action.name for action in ACTIONS)
 
-    def __init__(self, layout: Layout, rules: DoomRules | None = None) -> None:
-        self.level, self.rules = Level(layout), rules or DoomRules()
+    def __init__(self, layout: Layout, rules: DoomRules | None = None, extra: int = 0) -> None:
+        self.level, self.rules, self.extra = Level(layout), rules or DoomRules(), extra
 
     @property
     def graph(self) -> RoomGraph:
@@ -47,20 +49,15 @@ class DoomWorld:
 
     def fingerprint(self) -> str:
         rules = self.rules.model_dump_json(exclude={"engines"})
-        facts = repr((self.level.layout.text(), rules, TICS, ACTIONS, load_vizdoom().__version__))
+        facts = repr((self.level.layout.text(), rules, self.extra, TICS, ACTIONS, load_vizdoom().__version__))
         return hashlib.sha256(facts.encode() + self.level.wad).hexdigest()
 
     def simulator(self, size: int) -> DoomSimulator:
-        return DoomSimulator(self.level, self.rules, size)
+        return DoomSimulator(self.level, self.rules, size, self.extra)
 
     def practice(self, seed: int) -> Sequence[World]:
-        seeds = np.random.SeedSequence(seed).generate_state(len(_PRACTICE_MONSTERS)).tolist()
         brief = self.rules.model_copy(update={"room_steps": min(self.rules.room_steps, _PRACTICE_STEPS)})
-        others = [
-            DoomWorld(practice_layout(one), brief.model_copy(update={"monsters": monsters}))
-            for one, monsters in zip(seeds, _PRACTICE_MONSTERS, strict=True)
-        ]
-        return [DoomWorld(self.level.layout, brief), *others]
+        return [DoomWorld(layout, brief, _PRACTICE_EXTRA) for layout in (self.level.layout, practice_layout(seed))]
 
     def backdrop(self) -> np.ndarray:
         return GridWorld(self.level.layout).backdrop()

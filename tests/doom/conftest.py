@@ -1,0 +1,3 @@
+import pytest
+
+pytest.importorskip("vizdoom", reason="needs the doom extra")
