@@ -7,7 +7,7 @@ from itertools import chain
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 
 from rooms.errors import InputError
 from rooms.seeds import Purpose, episode_seeds
@@ -24,6 +24,7 @@ from roomwise.runs import Run, opened
 from synthesis.crossings import Ending
 
 _WIDTH, _CAPTION_HEIGHT = 520, 28
+_PANEL = (360, 270)
 _STEP_MS, _LAST_MS = 80, 1500
 _TRAIL = "#7fa6e0"
 _MOST_FRAMES = 600
@@ -91,7 +92,7 @@ def _frames(scene: Scene, risks: Risks, moments: list[Moment]) -> Iterator[Image
         )
         trail.append(np.array(step))
         if (wanted := _view(scene, view, moment)) != view:
-            view, scale = wanted, _scale(scene, wanted)
+            view, scale = wanted, _scale(scene, wanted, moment)
             ground, fresh = paint(scene, drawing, view, scale), trail
         else:
             fresh = trail[-1:]
@@ -118,7 +119,9 @@ def _view(scene: Scene, view: View | None, moment: Moment) -> View:
     return View(top, left, height, width)
 
 
-def _scale(scene: Scene, view: View) -> float:
+def _scale(scene: Scene, view: View, moment: Moment) -> float:
+    if moment.frame.camera:
+        return min(_PANEL[0] / view.width, _PANEL[1] / view.height)
     scale = _WIDTH / max(view.width, view.height)
     return round(scale) if scene.ground else scale
 
@@ -136,9 +139,8 @@ def _framed(picture: Image.Image, moment: Moment) -> Image.Image:
     """The picture, with the camera's beside it and the caption below."""
     if moment.frame.camera:
         photo = Image.open(io.BytesIO(moment.frame.camera), formats=["jpeg"])
-        camera = photo.resize((320, round(320 * photo.height / photo.width)))
-        picture.thumbnail((camera.width, camera.height), Image.Resampling.LANCZOS)
-        parts = [camera, picture]
+        # Each room may have a camera of its own size.
+        parts = [ImageOps.pad(part, _PANEL, color=shapes.PAPER) for part in (photo, picture)]
     else:
         parts = [picture]
     width, height = max(sum(part.width for part in parts), 320), max(part.height for part in parts)

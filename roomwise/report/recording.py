@@ -16,7 +16,7 @@ from synthesis.crossings import Ending
 from synthesis.plan import Plan
 from synthesis.rollouts import replay
 
-_MOST_FRAMES, _FEWEST_FRAMES, _MOST_FILMED = 1500, 60, 200
+_MOST_FRAMES, _FEWEST_FRAMES, _MOST_FILMED = 1500, 60, 300
 _SPRITE_BUDGET = 60_000
 """Sprites in one episode. With more, frames are left out."""
 _MOST_SPRITES = 250

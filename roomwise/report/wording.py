@@ -63,14 +63,14 @@ def verdict(outcome: Outcome | None, stale: Sequence[str]) -> Verdict:
     certified = outcome.certified
     if stale:
         claim = ("This certificate is ", "stale", ". It says nothing about what is now in the run folder.")
-        alert = f"Since it was issued: {'; '.join(stale)}. All below is about the run as it was. Do not rely on it."
+        alert = f"Since it was issued: {'; '.join(stale)}. The figures below are from before. Do not rely on them."
         return Verdict("stale", "Stale certificate", claim, alert=alert)
     more, alert = _side_claims(outcome), ""
     if not outcome.met and outcome.goal.target is not None:
         ruled = "" if certified.compliant is None else ", with no rule of conduct broken,"
         alert = f"The target of {exactly(outcome.goal.target)}{ruled} is not certified."
     if certified.probability <= 0:
-        claim = ("The lower bound on success is 0, which is ", "vacuous", ": no success is guaranteed.")
+        claim = ("The lower bound on success is 0, which is ", "vacuous", ": it guarantees nothing.")
         return Verdict("vacuous", "Vacuous certificate", claim, more, alert)
     lead = (
         f"With {exactly(certified.confidence)} confidence, the controller {_deed(outcome.goal)} with a probability of "

@@ -101,7 +101,7 @@ class SketchedWalker(Walker):
 
 class FilmedWalker(Walker):
     def frame(self, slot):
-        return np.full((45, 60, 3), 10 * self.column[slot], np.uint8)
+        return np.full((45, 60 + 20 * (self.column[slot] // LENGTH), 3), 10 * self.column[slot], np.uint8)
 
 
 @dataclass(frozen=True)

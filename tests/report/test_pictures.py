@@ -46,7 +46,7 @@ def test_a_seed_plays_a_new_episode_and_repeats(run_copy, tmp_path):
 
 def test_a_gif_shows_the_camera(synthesized):
     with Image.open(roomwise.play(synthesized(FilmedCorridor()).path)) as gif:
-        greys = [frame.convert("L").getpixel((5, 5)) for frame in ImageSequence.Iterator(gif)]
+        greys = [frame.convert("L").getpixel((350, 135)) for frame in ImageSequence.Iterator(gif)]
     assert greys == pytest.approx(range(0, 250, 10), abs=16)
 
 

@@ -65,5 +65,6 @@ function setUpChains() {
   choice.onchange();
 }
 
+window.onbeforeprint = () => document.querySelectorAll("details").forEach((details) => (details.open = true));
 setUpMap();
 if (byId("chain-room")) setUpChains();
