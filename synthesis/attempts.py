@@ -6,7 +6,8 @@ import numpy as np
 
 from latent.protocol import Label
 from rooms.protocol import NONE
-from synthesis.crossings import Sample, offsets, spread
+from synthesis.crossings import Sample, distinct, grouped, offsets, spread
+from synthesis.legs import Legs
 
 
 class Steps(NamedTuple):
@@ -39,6 +40,29 @@ class Steps(NamedTuple):
     def values(self, discount: float) -> np.ndarray:
         """What each step's attempt came to from there on."""
         return np.where(self.outcome == Label.GOAL, discount**self.left, 0)
+
+
+class Traced(NamedTuple):
+    """A sample with traces, ready for models to be fitted to it or judged on it."""
+
+    sample: Sample
+    steps: Steps
+    leg: np.ndarray
+    """For each crossing, as is `first`."""
+    first: np.ndarray
+    """Where its steps begin."""
+
+    @classmethod
+    def of(cls, legs: Legs, sample: Sample) -> "Traced":
+        return cls(sample, Steps.of(sample), legs.taken(sample.crossings), offsets(sample.crossings.steps)[:-1])
+
+    def independent(self, groups: np.ndarray) -> np.ndarray:
+        """Each episode's first crossing in each group. Later ones depend on it."""
+        episode = self.sample.crossings.episode
+        return np.unique(distinct(episode, groups)[1], return_index=True)[1]
+
+    def steps_by_policy(self, legs: Legs) -> list[np.ndarray]:
+        return grouped(self.sample.crossings.policy[self.steps.crossing], len(legs.policies))
 
 
 def commonest_loop(codes: np.ndarray, following: np.ndarray) -> tuple[int, ...]:

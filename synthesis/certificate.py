@@ -4,6 +4,8 @@ import hashlib
 import math
 from concurrent.futures import Executor
 
+import numpy as np
+
 from latent.policies import Policies
 from rooms.errors import InputError
 from rooms.protocol import Ruled, World
@@ -44,7 +46,7 @@ def certify(
     delta = attempt_delta(settings.certificate.confidence, attempt) / trips
     each = delta / (3 if isinstance(world, Ruled) else 2)
     episodes = episodes_needed(settings.certificate, each)
-    seeds = episode_seeds(seed, Purpose.CERTIFY, episodes, stream=attempt)
+    seeds = fresh_seeds(world, policies, plan, episodes, seed=seed, attempt=attempt)
     measured = measure(world, policies, plan, seeds, settings, executor=executor, watch=watch)
     certificate = Certificate(
         probability=float(lower_bound(measured.successes, episodes, each)),
@@ -60,6 +62,15 @@ def certify(
         steps=measured.steps,
     )
     return certificate, measured
+
+
+def fresh_seeds(world: World, policies: Policies, plan: Plan, count: int, *, seed: int, attempt: int) -> np.ndarray:
+    """Another controller or world gets other episodes, even in a new run with the same seed.
+
+    Otherwise policies refined after a failed attempt could be certified on the episodes that led to them.
+    """
+    question = f"{attempt}:{fingerprint(plan, policies)}:{world.fingerprint()}"
+    return episode_seeds(seed, Purpose.CERTIFY, count, stream=int(hashlib.sha256(question.encode()).hexdigest(), 16))
 
 
 def episodes_needed(settings: CertificateSettings, delta: float) -> int:

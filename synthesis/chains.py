@@ -8,8 +8,8 @@ from scipy import sparse
 
 from rooms.protocol import NONE
 from synthesis import storm
-from synthesis.crossings import Crossings, Traces, locate, offsets, select, spread, stack
-from synthesis.estimates import Estimates, Evidence, distinct
+from synthesis.crossings import Crossings, Traces, distinct, locate, offsets, select, spread, stack
+from synthesis.estimates import Estimates, Evidence
 from synthesis.legs import Legs
 from synthesis.models import Model
 

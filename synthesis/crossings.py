@@ -110,3 +110,29 @@ def locate(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         return np.full(len(wanted), -1)
     index = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
     return np.where(keys[index] == wanted, index, -1)
+
+
+def distinct(*columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A row for each distinct combination of the columns' integers, in order, and each row's combination."""
+    key = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        low = column.min(initial=0)
+        width = int(column.max(initial=0)) - int(low) + 1
+        if (int(key.max(initial=0)) + 1) * width >= 2**63:
+            key = np.unique(key, return_inverse=True)[1]
+        key = key * width + (column - low)
+    values, group = np.unique(key, return_inverse=True)
+    rows = np.empty(len(values), np.int64)
+    rows[group] = np.arange(len(key))
+    return rows, group
+
+
+def grouped(groups: np.ndarray, count: int) -> list[np.ndarray]:
+    """The rows of each group, in order."""
+    return np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups, minlength=count)))[:count]
+
+
+def means(groups: np.ndarray, count: int, *columns: np.ndarray) -> np.ndarray:
+    """[column, group], with NaN for an empty group."""
+    sizes = np.bincount(groups, minlength=count)
+    return np.array([np.bincount(groups, column, count) / np.where(sizes > 0, sizes, np.nan) for column in columns])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rooms.protocol import NONE
-from synthesis.crossings import Crossings, select, stack
+from synthesis.crossings import Crossings, distinct, select, stack
 from synthesis.legs import Legs
 
 _PRIOR_STRENGTH = (2.0, 200.0)
@@ -42,21 +42,6 @@ class Estimates(NamedTuple):
         """For each leg, the mean steps of the crossings that pass an exit; 0 if none does."""
         chances = np.bincount(self.leg, self.chance, len(legs))
         return np.bincount(self.leg, self.chance * self.steps, len(legs)) / np.where(chances > 0, chances, 1)
-
-
-def distinct(*columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A row for each distinct combination of the columns' integers, in order, and each row's combination."""
-    key = np.zeros(len(columns[0]), np.int64)
-    for column in columns:
-        low = column.min(initial=0)
-        width = int(column.max(initial=0)) - int(low) + 1
-        if (int(key.max(initial=0)) + 1) * width >= 2**63:
-            key = np.unique(key, return_inverse=True)[1]
-        key = key * width + (column - low)
-    values, group = np.unique(key, return_inverse=True)
-    rows = np.empty(len(values), np.int64)
-    rows[group] = np.arange(len(key))
-    return rows, group
 
 
 @dataclass(frozen=True, eq=False)

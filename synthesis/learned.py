@@ -1,21 +1,21 @@
-"""A policy's own latent chain, which knows no room and ends at the first label, and how much its bits foretell."""
+"""Each policy's own latent chain, which knows no room and ends at the first label."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
+from latent.policies import Policies
 from latent.protocol import Label, RoomPolicy
 from rooms.protocol import NONE
 from synthesis import storm
-from synthesis.attempts import Steps
-from synthesis.crossings import locate
+from synthesis.attempts import Steps, Traced
+from synthesis.crossings import grouped, locate, means, select
+from synthesis.estimates import Estimates
+from synthesis.legs import Legs
 from synthesis.models import Model
-from synthesis.results import Foresight
 
 _NEGLIGIBLE = 1e-6
-_SHRINKAGES = (1, 4, 16, 64, 256, 1024, 4096)
-"""How many steps the overall mean is worth in a code's mean. The best is found on the fitting half."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,9 +45,11 @@ class PolicyChain:
         return Model(sparse.csr_array(self.chances[:, :size]), self.chances[:, size + Label.GOAL])
 
     def figures(self, codes: np.ndarray, discount: float) -> np.ndarray:
-        """[2, code]: the chance of the target and its discounted value, by Storm; 0 for a code that is not listed."""
+        """[2, code]: the chance of the target and its discounted value, by Storm; NaN for a code that is not listed."""
         model, rows = self.model(), locate(self.codes, codes)
-        return np.array([np.append(storm.reach(version), 0)[rows] for version in (model, model.discounted(discount))])
+        return np.array(
+            [np.append(storm.reach(version), np.nan)[rows] for version in (model, model.discounted(discount))]
+        )
 
     def losses(self, steps: Steps) -> np.ndarray:
         """For each step, 1 less the chance that the chain gave to what followed."""
@@ -60,30 +62,43 @@ def _cells(codes: np.ndarray, steps: Steps) -> tuple[np.ndarray, np.ndarray]:
     return rows, np.where(steps.label == NONE, np.roll(rows, -1), len(codes) + steps.label.astype(np.int64))
 
 
-def foresight(fitting: Steps, held_out: Steps, discount: float, random: np.random.Generator) -> Foresight:
-    """How well a table of means, by code or by action, predicts the discounted outcome of held-out steps.
+@dataclass(frozen=True, eq=False)
+class PolicyChains:
+    """The chains of the policies that ran in a sample, by their index."""
 
-    The random code has the real codes' frequencies, dealt out by chance.
-    """
-    known, truth = fitting.values(discount), held_out.values(discount)
-    return Foresight(
-        bits=_error(fitting.code, known, held_out.code, truth),
-        action=_error(fitting.action, known, held_out.action, truth),
-        random_code=_error(random.permutation(fitting.code), known, random.permutation(held_out.code), truth),
-        constant=float(np.mean((truth - known.mean()) ** 2)),
-    )
+    legs: Legs
+    fitted: Traced
+    chains: dict[int, PolicyChain]
 
+    @classmethod
+    def of(cls, legs: Legs, policies: Policies, fitted: Traced, most_codes: int) -> "PolicyChains":
+        chains = {
+            index: PolicyChain.of(policies.members[legs.policies[index]], select(fitted.steps, rows), most_codes)
+            for index, rows in enumerate(fitted.steps_by_policy(legs))
+            if len(rows)
+        }
+        return cls(legs, fitted, chains)
 
-def _error(keys: np.ndarray, known: np.ndarray, asked: np.ndarray, truth: np.ndarray) -> float:
-    names = np.unique(keys)
-    rows, size = np.searchsorted(names, keys), len(names) + 1
+    def figures(self, discount: float) -> np.ndarray:
+        """[2, leg]: the chance of the target and its value, from the leg's entrance distribution; NaN with none."""
+        fitted = self.fitted
+        entered = np.full((2, len(fitted.leg)), np.nan)
+        crossings = grouped(fitted.sample.crossings.policy, len(self.legs.policies))
+        for index, chain in self.chains.items():
+            entered[:, crossings[index]] = chain.figures(fitted.steps.code[fitted.first[crossings[index]]], discount)
+        known = ~np.isnan(entered[0])
+        return means(fitted.leg[known], len(self.legs), *entered[:, known])
 
-    def tables(rows: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """[shrinkage, key], where the last key stands for those never seen."""
-        shrinkage = np.array(_SHRINKAGES)[:, None]
-        sums = np.bincount(rows, values, size) + shrinkage * values.mean()
-        return sums / (np.bincount(rows, minlength=size) + shrinkage)
+    def estimates(self, discount: float) -> Estimates:
+        """A lost life or another exit fails. A crossing takes the sample's mean number of steps."""
+        chance, value = np.nan_to_num(self.figures(discount))
+        leg = np.unique(self.fitted.leg)
+        steps = means(self.fitted.leg, len(self.legs), self.fitted.sample.crossings.steps)[0, leg]
+        return Estimates(leg, self.legs.target[leg], steps.round().astype(np.int64), chance[leg], value[leg])
 
-    half = (len(rows) + 1) // 2
-    errors = [np.sum((table[rows[half:]] - known[half:]) ** 2) for table in tables(rows[:half], known[:half])]
-    return float(np.mean((tables(rows, known)[np.argmin(errors)][locate(names, asked)] - truth) ** 2))
+    def losses(self, other: Traced) -> np.ndarray:
+        """For each step of another sample."""
+        losses, rows = np.ones(len(other.steps.code)), other.steps_by_policy(self.legs)
+        for index, chain in self.chains.items():
+            losses[rows[index]] = chain.losses(select(other.steps, rows[index]))
+        return losses

@@ -4,9 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from latent.protocol import Label
+from synthesis.attempts import Traced
 from synthesis.chains import Chains
 from synthesis.crossings import Ending, Sample, spread
 from synthesis.intervals import lower_bound, mean_upper_bound
+from synthesis.learned import PolicyChains
 from synthesis.legs import Legs
 from synthesis.results import Pac
 
@@ -59,11 +62,22 @@ def room_bounds(steps: Stationary, groups: int, discount: float, delta: float) -
     return RoomBounds(samples, loss, discount * loss / (1 - discount), start_gap)
 
 
-def lifted_bound(legs: Legs, chains: Chains, held_out: Sample, discount: float, confidence: float) -> Pac:
-    """From episodes of the deployed controller that the chains were not fitted to."""
+def lifted_bound(
+    legs: Legs, chains: Chains, held_out: Sample, discount: float, confidence: float, own: PolicyChains | None = None
+) -> Pac:
+    """From episodes of the deployed controller that the chains were not fitted to.
+
+    With `own`, the steps are those of the policies' own chains, and `chains` gives only the entrance distributions.
+    """
     crossings, episodes = held_out.crossings, len(held_out.episodes.start)
     assert held_out.traces is not None
     entering, stepping = (1 - chance for chance in chains.likelihoods(legs, crossings, held_out.traces))
+    if own:
+        traced = Traced.of(legs, held_out)
+        # Those chains end the episode at a lost life or another exit, so what follows one is all loss.
+        last = np.diff(crossings.episode[traced.steps.crossing], append=-1) != 0
+        stepping = np.where(np.isin(traced.steps.label, (Label.BAD, Label.RESET)) & ~last, 1, own.losses(traced))
+        entering = np.where(stepping[traced.first] == 1, 1, entering)
     crossing, step = spread(crossings.steps)
     weighted = stepping * discount ** (crossings.began[crossing] + step + 1)
     totals = np.bincount(crossing, weighted, len(entering)) + entering * discount**crossings.began

@@ -14,8 +14,10 @@ from rooms.graph import RoomGraph
 from rooms.protocol import World
 from rooms.seeds import Purpose, episode_seeds
 from synthesis import storm
+from synthesis.attempts import Traced
 from synthesis.crossings import Sample, select, stack
 from synthesis.estimates import Estimates
+from synthesis.learned import PolicyChains
 from synthesis.legs import Legs
 from synthesis.pac import lifted_bound
 from synthesis.plan import Plan
@@ -58,12 +60,14 @@ def predict(
         )
 
     fitted = sample(episodes, 0, watch)
-    assert fitted.traces is not None
-    fresh = Survey.fit(legs, fitted.crossings, fitted.traces, planner.discount)
+    fresh, own = Survey.fit(legs, fitted, planner.discount), None
+    if not planner.refit:
+        own = PolicyChains.of(legs, policies, Traced.of(legs, fitted), settings.verify.codes)
+        fresh = replace(fresh, estimates=own.estimates(planner.discount))
     pac, steps = None, fitted.steps
     if all(policies.members[plan.policies[policy]].on_bits for policy in np.unique(fitted.crossings.policy)):
         held_out = sample(math.ceil(episodes / HELD_OUT), 1, None)
-        pac = lifted_bound(legs, fresh.chains, held_out, planner.discount, settings.certificate.confidence)
+        pac = lifted_bound(legs, fresh.chains, held_out, planner.discount, settings.certificate.confidence, own)
         steps += held_out.steps
     others = select(search.estimates, fresh.crossings[search.estimates.leg] == 0)
     estimates = stack([fresh.estimates, others]).merged()

@@ -30,6 +30,7 @@ DRAWS = 4
 """Plans tried in a round."""
 ROAMING_WORTH = 40
 """The most crossings that a leg's roaming sample counts as, since no plan led up to them."""
+CERTAIN = 1e6
 DRAFT_TICKS = 32
 SETTLED = 0.05
 """A plan has settled when the draws expect to gain less than this share of its failures, or of its successes."""
@@ -60,12 +61,15 @@ def find_plan(
     legs, planner, sampling = Legs.of(world.graph, policies), settings.planner, settings.sampling
     draft = planner.model_copy(update={"ticks": min(planner.ticks, DRAFT_TICKS)})
     evidence = Evidence(survey.estimates, survey.crossings).capped(ROAMING_WORTH) if survey else Evidence.none(legs)
+    if survey and not planner.refit:
+        # The learned network's figures are taken as they are, and no episode's outcome corrects them.
+        evidence = Evidence(survey.estimates, survey.crossings * CERTAIN)
     belief = Belief(legs, evidence, planner.discount)
     plan = best_plan(legs, belief.mean(), goal, draft)
     _require_way(plan)
     random = np.random.default_rng([seed, Purpose.PLAN])
     rounds = steps = calm = 0
-    while rounds < planner.rounds:
+    while planner.refit and rounds < planner.rounds:
         draws = [belief.draw(random) for _ in range(DRAWS)]
         rivals = [best_plan(legs, draw, goal, draft) for draw in draws]
         calm = calm + 1 if rounds and _settled(legs, plan, rivals, draws, draft) else 0

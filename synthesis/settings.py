@@ -38,6 +38,8 @@ class PlannerSettings(Settings):
     """The discount of every reported value."""
     haste: float = Field(1e-5, ge=1e-8, le=0.01)
     """The share of its probability that a plan gives up to arrive one step sooner."""
+    refit: bool = True
+    """Refit each leg's chain from counts. Otherwise plan and predict by the learned network alone, for one life."""
     rounds: int = Field(10, ge=0, le=1000)
     """The most rounds of sampling and planning again."""
     episodes: int = Field(2000, ge=1, le=10**6)

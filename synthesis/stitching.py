@@ -10,8 +10,8 @@ from scipy.sparse.csgraph import breadth_first_order
 
 from rooms.errors import InputError
 from rooms.graph import OUTSIDE
-from synthesis.crossings import locate, offsets, select, spread, stack
-from synthesis.estimates import Estimates, distinct
+from synthesis.crossings import distinct, locate, offsets, select, spread, stack
+from synthesis.estimates import Estimates
 from synthesis.goals import ACCEPTED, VIOLATED, Goal
 from synthesis.legs import Legs
 from synthesis.models import Model

@@ -7,7 +7,7 @@ import numpy as np
 import safetensors.numpy
 
 from synthesis.chains import Chains, Links, States
-from synthesis.crossings import Crossings, Traces
+from synthesis.crossings import Sample
 from synthesis.estimates import Estimates, Evidence
 from synthesis.legs import Legs
 from synthesis.plan import Plan
@@ -23,8 +23,12 @@ class Survey:
     chains: Chains
 
     @classmethod
-    def fit(cls, legs: Legs, crossings: Crossings, traces: Traces, discount: float) -> "Survey":
-        chains, counted = Chains.fit(legs, crossings, traces), Evidence.of(legs, crossings, discount)
+    def fit(cls, legs: Legs, sample: Sample, discount: float) -> "Survey":
+        assert sample.traces is not None
+        chains, counted = (
+            Chains.fit(legs, sample.crossings, sample.traces),
+            Evidence.of(legs, sample.crossings, discount),
+        )
         return cls(_choices(legs), chains.estimates(counted, discount), counted.crossings, chains)
 
     @classmethod

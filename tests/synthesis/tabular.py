@@ -1,5 +1,6 @@
 """Small worlds given by tables, and exact answers about them from dense linear algebra."""
 
+import hashlib
 import itertools
 from dataclasses import dataclass, field
 
@@ -64,7 +65,7 @@ class TabularWorld:
         return tuple(map(str, range(self.chances.shape[2])))
 
     def fingerprint(self):
-        return str(hash(self.chances.tobytes()))
+        return hashlib.sha256(self.chances.tobytes() + bytes([self.lives])).hexdigest()
 
     def simulator(self, size):
         self.opened.append(TabularSimulator(self, size))

@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import binom
 
 from rooms.errors import InputError
-from synthesis.certificate import certify, episodes_needed, fingerprint
+from synthesis.certificate import certify, episodes_needed, fingerprint, fresh_seeds
 from synthesis.goals import compile_goal
 from synthesis.intervals import attempt_delta, lower_bound, upper_bound
 from synthesis.planner import best_plan
@@ -72,6 +72,17 @@ def test_it_says_how_and_where_episodes_failed():
         "hit": 200,
         "timeout": min(second.timeout, 200),
     }
+
+
+def test_only_the_same_question_gets_the_same_episodes():
+    asked = {"world": RISKY, "policies": ONE, "plan": PLAN, "count": 1000, "seed": 0, "attempt": 1}
+    late = replace(PLAN, goal=replace(PLAN.goal, deadline=9))
+    changes = {"world": corridors(LINE), "policies": ONE.single(TablePolicy(1)), "plan": late, "seed": 1, "attempt": 2}
+    seeds = fresh_seeds(**asked)
+    assert np.array_equal(seeds, fresh_seeds(**asked))
+    for name, other in changes.items():
+        assert not np.isin(fresh_seeds(**asked | {name: other}), seeds).any()
+    assert set(certify(RISKY, ONE, PLAN, QUICK, seed=0, attempt=1)[1].examples["success"]) < set(seeds)
 
 
 def test_a_hit_that_was_survived_is_a_collision():

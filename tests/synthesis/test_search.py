@@ -63,6 +63,22 @@ def test_rooms_sampled_alone_do_not_decide_the_route():
     assert route(find_plan(followed, ONE, goal, QUICK, seed=0, survey=survey).plan)[0] == "s>a"
 
 
+def test_with_no_refit_the_learned_network_alone_plans_and_predicts():
+    """A code is an entrance. The network thinks well of the short way, which is in truth the worse."""
+    world, beliefs = corridors(FORK, {("s>short", "short>goal"): 0.5}), np.array([1, 0.9, 1, 0.8, 1, 1])
+    policies = Policies.single(
+        TablePolicy(model=np.column_stack([np.zeros((6, 6)), beliefs, 1 - beliefs, 0 * beliefs]))
+    )
+    options = QUICK.model_copy(update={"planner": PlannerSettings(refit=False)})
+    verification, survey = verify(world, policies, options, seed=0)
+    search = find_plan(world, policies, compile_goal("F goal", FORK), options, seed=0, survey=survey)
+    predicted, pac, _ = predict(world, policies, search, options, seed=0, survey=survey)
+    assert (route(search.plan), search.steps) == (["s>short", "short>goal"], 0)
+    assert (predicted.probability, predicted.value) == pytest.approx((0.9, 0.9 * 0.99**2))
+    assert min(room.refitted.probability for room in verification.rooms) < 0.6
+    assert predicted.value - true_value(world, policies, search.plan, 0.99) < pac.value_gap < 0.6
+
+
 def test_with_no_survey_it_finds_the_safe_way_and_settles():
     world = corridors(FORK, {("s>short", "short>goal"): 0.8})
     search = find_plan(world, ONE, compile_goal("F goal", FORK), QUICK, seed=0)

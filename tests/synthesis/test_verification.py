@@ -43,7 +43,7 @@ def with_budget(**budget):
 def surveyed(world, policies, episodes, stream=0, crossings=3):
     legs, seeds = Legs.of(world.graph, policies), episode_seeds(0, Purpose.VERIFY, episodes, stream=stream)
     sample = run_episodes(world, policies, Roamer(legs), seeds, SamplingSettings(), traces=True, crossings=crossings)
-    return Survey.fit(legs, sample.crossings, sample.traces, 0.99), Evidence.of(legs, sample.crossings, 0.99)
+    return Survey.fit(legs, sample, 0.99), Evidence.of(legs, sample.crossings, 0.99)
 
 
 def test_each_leg_is_close_to_its_true_value():
