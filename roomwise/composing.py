@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from latent.trained import Trained
-from rooms.seeds import Purpose, episode_seeds
 from roomwise.result import Candidate
 from synthesis.compositional.store import KindStore
 from synthesis.results import Certificate, Measured
@@ -44,6 +43,7 @@ def recall(steps: "Steps", trained: Trained, store: KindStore | None) -> Candida
 
 def certify(steps: "Steps", candidate: Candidate, attempt: int) -> tuple[Certificate, Measured | None, Candidate]:
     """Unless the plan was recalled, whole episodes are measured too, which checks the claim of independence."""
+    from synthesis.certificate import fresh_seeds
     from synthesis.compositional import certificate
     from synthesis.measuring import measure
 
@@ -63,7 +63,7 @@ def certify(steps: "Steps", candidate: Candidate, attempt: int) -> tuple[Certifi
     )
     measured = None
     if not candidate.recalled:
-        seeds = episode_seeds(config.seed, Purpose.CERTIFY, config.certificate.episodes, stream=attempt)
+        seeds = fresh_seeds(world, policies, plan, config.certificate.episodes, seed=config.seed, attempt=attempt)
         watch = steps.bars.watcher("measure")
         measured = measure(world, policies, plan, seeds, config, executor=steps.executor, watch=watch)
         certificate.require_agreement(certified, measured)

@@ -9,7 +9,7 @@ from rooms.errors import InputError
 from rooms.graph import OUTSIDE
 from rooms.protocol import NONE, Separable, World
 from synthesis.compositional.store import Choice
-from synthesis.estimates import distinct
+from synthesis.crossings import distinct
 from synthesis.legs import Legs
 
 

@@ -11,8 +11,8 @@ from rooms.protocol import World
 from synthesis.compositional.bounds import Claim, Question, bounds_of
 from synthesis.compositional.catalogue import Catalogue
 from synthesis.compositional.store import MAX_STEPS, KindStore, Tally
-from synthesis.crossings import select, spread
-from synthesis.estimates import Estimates, distinct
+from synthesis.crossings import distinct, select, spread
+from synthesis.estimates import Estimates
 from synthesis.goals import Goal
 from synthesis.intervals import attempt_delta
 from synthesis.legs import Legs

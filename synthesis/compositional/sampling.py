@@ -16,7 +16,7 @@ from synthesis.compositional.chain import Chain, chain_of
 from synthesis.compositional.robust import worst_case
 from synthesis.compositional.settings import CompositionalSettings
 from synthesis.compositional.store import FAILED, MAX_STEPS, Outcome, Tally
-from synthesis.estimates import distinct
+from synthesis.crossings import distinct
 from synthesis.plan import Plan
 from synthesis.rollouts import Watch, run_legs
 from synthesis.settings import SamplingSettings
