@@ -63,7 +63,7 @@ def run(
     with begin(request, crew, out, resume, force) as (steps, folder, start):
         result = pipeline.incumbent(steps, folder.kept())
         if not (result and start and pipeline.finished(steps, start, result)):
-            result = pipeline.solve(steps, folder, start, result)
+            result = pipeline.solve(steps, folder, start, result, None if result else folder.candidate())
         folder.conclude(result)
         return _reported(folder, steps, result)
 

@@ -8,11 +8,14 @@ from typing import Any
 
 from latent.policies import Policies
 from latent.scripted import ScriptedPolicy
+from latent.trained import Trained
 from rooms.errors import InputError
 from rooms.protocol import Scripted, World
-from roomwise import api
+from roomwise import api, pipeline
 from roomwise.job import prepare
 from roomwise.progress import Bars
+from roomwise.result import Result
+from roomwise.steps import Steps
 from roomwise.workers import pool
 
 
@@ -55,17 +58,19 @@ def bench(
         with Bars(progress) as bars:
             for map, name, rules in trials:
                 bars.update("bench", len(rows), len(trials), name)
-                rows.append({"map": name} | _row(map, trained, shared | rules | {"progress": False}, rules))
+                ours = api.synthesize(map, trained, progress=False, **shared, **rules)
+                rows.append({"map": name} | _row(ours, executor))
             bars.update("bench", len(rows), len(trials))
     return rows
 
 
-def _row(map: Any, trained: Any, keywords: dict[str, Any], rules: dict[str, Any]) -> dict[str, Any]:
-    job = prepare(map, keywords["config"], rules)
-    row = {key: job.config.world[key] for key in ("lives", "room_steps") if key in job.config.world}
-    for name in job.world.baselines() if isinstance(job.world, Scripted) else ():
-        measured = api.synthesize(map, baseline(job.world, name), **keywords).measured
-        row[name] = measured and measured.probability
-    ours = api.synthesize(map, trained, **keywords)
+def _row(ours: Result, executor: Executor | None) -> dict[str, Any]:
+    """Our figures beside the baselines', which get the very same job."""
+    assert ours.job is not None
+    steps, world = Steps(ours.job, executor, Bars(False)), ours.job.world
+    row = {key: value for key, value in ours.job.config.world.items() if key in ("lives", "room_steps")}
+    for name in world.baselines() if isinstance(world, Scripted) else ():
+        theirs = pipeline.synthesize(steps, pipeline.Unsaved(), Trained(baseline(world, name), 0, 0.0), None)
+        row[name] = theirs.measured and theirs.measured.probability
     figures = {"predicted": ours.predicted, "measured": ours.measured, "certified": ours.certified}
     return row | {name: figure and figure.probability for name, figure in figures.items()}

@@ -151,6 +151,7 @@ class Origin:
     """The run whose policies a job takes."""
 
     config: Config
+    map: str | Path | None
     hashes: Mapping[str, str]
     code: Sequence[str | Path]
     """The files that the user vouches for."""
@@ -160,6 +161,11 @@ class Origin:
         own = self.config.world["name"]
         by_ending = world_name(map) != DEFAULT or (map is not None and own in (*ENDINGS.values(), OBJECT))
         return world_name(map) if by_ending else own
+
+    def require_map(self, default: Path | None) -> None:
+        """With no MAP, the user may well mean this run's map and not the default one."""
+        if self.map and Path(self.map).name != (default and default.name):
+            raise InputError(f"give the MAP to plan on; the policies were made on {Path(self.map).name}")
 
     def layer(self, name: str, kind: WorldType) -> Layer:
         """Its settings that are not defaults, less those that belong to its map, its goal or another type of world."""
@@ -214,6 +220,8 @@ def prepare(
         name = _setting(layers, "world", "name") or (origin.world_name(map) if origin else world_name(map))
         kind = _find_type(name, layers, source)
         source = replace(source, map=kind.find_map(map))
+        if origin and map is None and name == origin.config.world["name"]:
+            origin.require_map(source.map)
     inherited = [origin.layer(name, kind)] if origin else []
     return build([Layer({"world": {"name": name}}), *inherited, *layers], source, kind)
 

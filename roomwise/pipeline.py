@@ -47,9 +47,15 @@ class Unsaved:
     def conclude(self, result: Result) -> None: ...
 
 
-def solve(steps: Steps, journal: Journal, trained: Trained | None = None, best: Result | None = None) -> Result:
-    """The whole job. A run that is resumed gives its last checkpoint, and its best result so far."""
-    focus, untried = None, None
+def solve(
+    steps: Steps,
+    journal: Journal,
+    trained: Trained | None = None,
+    best: Result | None = None,
+    untried: Candidate | None = None,
+) -> Result:
+    """The whole job. A resumed run gives its last checkpoint, and its best controller so far, certified or not."""
+    focus = None
     for total in _budgets(steps, trained):
         trained = steps.train(trained, total, focus, journal.checkpoint)
         verified = steps.verify(trained)
@@ -58,6 +64,8 @@ def solve(steps: Steps, journal: Journal, trained: Trained | None = None, best: 
             best = _challenge(steps, journal, candidate, best)
         elif untried is None or candidate.predicted.probability > untried.predicted.probability:
             untried = candidate
+            if best is None:
+                journal.keep(candidate)
         if (best and best.goal.target and best.met) or steps.spent(trained, _budgets(steps)[-1]):
             break
         focus = _focus(steps, candidate)
@@ -102,7 +110,8 @@ def incumbent(steps: Steps, kept: Result | None) -> Result | None:
 
 def finished(steps: Steps, trained: Trained, best: Result) -> bool:
     """Whether going on from this checkpoint and result could change nothing."""
-    spent = steps.spent(trained, _budgets(steps)[-1]) and best.training.steps == trained.steps
+    seen = best.training.steps + best.training.inherited_steps == trained.steps
+    spent = seen and steps.spent(trained, _budgets(steps)[-1])
     return spent or (best.goal.target is not None and best.met)
 
 

@@ -1,5 +1,6 @@
-"""Progress on stderr: bars on a terminal or in a notebook, and a line now and then in a log."""
+"""Progress on stderr: bars on a terminal, and elsewhere a line now and then."""
 
+import sys
 import time
 from collections.abc import Callable
 
@@ -13,8 +14,10 @@ class Bars:
     """One bar for each named step, shown within a `with` block."""
 
     def __init__(self, shown: bool = True) -> None:
-        self._console = Console(stderr=True, quiet=not shown, markup=False, highlight=False, emoji=False)
-        self._live = shown and (self._console.is_terminal or self._console.is_jupyter)
+        self._console = Console(
+            stderr=True, force_jupyter=False, quiet=not shown, markup=False, highlight=False, emoji=False
+        )
+        self._live = shown and sys.stderr.isatty()
         self._bars = Progress(
             TextColumn("{task.description:<10}", markup=False),
             BarColumn(),

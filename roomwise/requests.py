@@ -65,10 +65,15 @@ class Donor:
             return cls(lambda: Trained(given, 0, 0.0))
         if isinstance(given, Result) and given.job:
             loaded = given.job.source.code
-            origin = Origin(given.job.config, loaded.hashes, loaded.paths)
+            origin = Origin(given.job.config, given.job.source.map, loaded.hashes, loaded.paths)
             return cls(lambda: given.candidate.trained, origin, given.candidate.kinds, given.path)
         run = opened(str(given.path) if isinstance(given, Result) else given, code)
-        return cls(run.trained, Origin(run.config, run.manifest.code, run.code), run.kinds, run.path)
+        return cls(
+            run.trained,
+            Origin(run.config, run.manifest.inputs.get("map"), run.manifest.code, run.code),
+            run.kinds,
+            run.path,
+        )
 
 
 @contextmanager
@@ -84,7 +89,8 @@ def begin(
     if resume and (run.path / MANIFEST).exists():
         with opened(run).lock(), crew.steps(job := _resumed(run, request).check(needs_goal)) as steps:
             steps.check_training()
-            replace(run.path / CONFIG, job.config.toml().encode())
+            if job.config.data() != run.config.data():
+                replace(run.path / CONFIG, job.config.toml().encode())
             yield steps, run, run.trained(latest=True) if run.has_policies() else None
     else:
         check_vacant(run.path, force)

@@ -104,6 +104,8 @@ def test_a_map_s_own_settings_stay_behind(tiny_run, hall, tmp_path):
     )
     config = roomwise.synthesize(hall, first, workers=1, progress=False).job.config
     assert config.world["lives"] == 2
+    with pytest.raises(roomwise.InputError, match="give the MAP to plan on; the policies were made on hall.txt"):
+        roomwise.synthesize(None, first)
     assert (config.world.get("start"), config.goal.deadline, config.certificate.target) == (None, None, None)
 
 
