@@ -55,7 +55,7 @@ def load_vizdoom() -> ModuleType:
     try:
         import vizdoom
     except ImportError:
-        raise InputError("the Doom world needs ViZDoom; install it with: pip install 'roomwise[doom]'") from None
+        raise InputError("the Doom world needs ViZDoom; in the checkout, run: pip install '.[doom]'") from None
     return vizdoom
 
 

@@ -67,7 +67,7 @@ def test_without_the_extra_the_message_says_how_to_install_it(cli, monkeypatch, 
     monkeypatch.setitem(sys.modules, "vizdoom", None)
     ended = cli("run", "--config", "configs/doom.toml", "--out", tmp_path / "run")
     assert ended.status == 2
-    assert "pip install 'roomwise[doom]'" in ended.err
+    assert "pip install '.[doom]'" in ended.err
 
 
 @settings(max_examples=40)
