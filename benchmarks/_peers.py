@@ -3,6 +3,9 @@
 import hashlib
 import time
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import networkx as nx
 import numpy as np
@@ -13,9 +16,17 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv
 
 import roomwise
+from benchmarks._grid import ALONE
 
 ENVIRONMENTS = 256
 FINAL_EPSILON, EXPLORING = 0.02, 0.1
+
+
+@cache
+def default_training():
+    """The grid world's default [training] table, as a run records it."""
+    with TemporaryDirectory() as scratch:
+        return roomwise.train("rooms-9", Path(scratch, "run"), steps=1, **ALONE).config.training
 
 
 class PracticeEnv(VecEnv):
@@ -24,7 +35,7 @@ class PracticeEnv(VecEnv):
     render_mode = None
 
     def __init__(self, world, seed):
-        settings = roomwise.LearningSettings(training={"slots": ENVIRONMENTS}).training
+        settings = default_training().model_copy(update={"slots": ENVIRONMENTS})
         self.practice = roomwise.Practice(world, settings, np.random.default_rng(seed))
         super().__init__(self.practice.slots, world.observation_space["view"], spaces.Discrete(len(world.actions)))
 
@@ -120,8 +131,8 @@ def sb3_model(world, seed, buffer):
 def train_sb3(world, seed, *, steps=None, cpu_seconds=None, threads=1):
     """Train for a number of steps or of processor seconds. Returns the policies and the steps taken."""
     torch.set_num_threads(threads)
-    began = time.process_time()
     model = sb3_model(world, seed, min(500_000, steps or 500_000))
+    began = time.process_time()
 
     def share():
         return model.num_timesteps / steps if steps else (time.process_time() - began) / cpu_seconds

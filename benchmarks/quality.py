@@ -28,13 +28,10 @@ ROWS = {
 """For each map that is trained on, the maps, lives and room steps that its policies are measured on."""
 UNSEEN = {"unseen-9": (3, 0.028), "unseen-16": (4, 0.015), "unseen-36": (6, 0.022)}
 """Rooms a side and adversaries per cell, as in the crowded map of that size."""
-PEERS = ("shortest", "dodger", "sb3", "flat")
+SCRIPTS = ("shortest", "dodger")
+PEERS = (*SCRIPTS, "sb3", "flat")
 PEER_EPISODES = 7000
-PEER_SAMPLES = {
-    "verify": {"crossings": 8000},
-    "planner": {"predict_episodes": 100},
-    "certificate": {"episodes": PEER_EPISODES},
-}
+PEER_SAMPLES = {"verify": {"crossings": 8000}, "planner": {"predict_episodes": 100}}
 """Peers get the same search for a plan. Their latent models are of no interest, so they are sampled less."""
 
 
@@ -51,8 +48,8 @@ def world_of(name, lives, room_steps, options):
     return roomwise.GridWorld(layout, roomwise.GridRules(lives=lives, room_steps=room_steps))
 
 
-def rival(world, policies, seed, options):
-    tables = _grid.settings(options.quick, PEER_SAMPLES)
+def rival(world, policies, seed, options, episodes=PEER_EPISODES):
+    tables = _grid.settings(options.quick, PEER_SAMPLES, {"certificate": {"episodes": episodes}})
     return roomwise.synthesize(world, policies, seed=seed, **ALONE, **tables).measured.probability
 
 
@@ -76,8 +73,7 @@ def planned_job(seed, home, options):
             "timeouts": result.measured.timeouts / result.measured.episodes,
             "crossing_gap": max(abs(leg.value - measured.get(leg.leg, 0)) for leg in result.predicted.route),
         }
-        rivals = {name: roomwise.baseline(world, name) for name in ("shortest", "dodger")} | {"sb3": sb3}
-        rows.append({"row": row} | figures | {name: rival(world, one, seed, options) for name, one in rivals.items()})
+        rows.append({"row": row, **figures, "sb3": rival(world, sb3, seed, options)})
     curve = [[point["steps"], round(point["success"], 4)] for point in trained.curves]
     training = {"map": home, "seed": seed, "cpu_seconds": clock.cpu, "steps": trained.steps, "sb3_steps": sb3_steps}
     return {"training": training | {"curve": curve}, "rows": rows}
@@ -95,7 +91,18 @@ def flat_job(seed, options):
     }
 
 
+def scripted_job(name, options):
+    """A script has no training seed, so it is planned over once, and measured on all its episodes at once."""
+    rows = []
+    for row in (row for home in homes(options) for row in ROWS[home]):
+        world = world_of(*row, options)
+        rows.append({"row": row, name: rival(world, roomwise.baseline(world, name), 0, options, 3 * PEER_EPISODES)})
+    return {"rows": rows}
+
+
 def job(seed, home, options):
+    if home in SCRIPTS:
+        return scripted_job(home, options)
     return flat_job(seed, options) if home == "flat" else planned_job(seed, home, options)
 
 
@@ -104,16 +111,19 @@ def homes(options):
 
 
 def measure(options):
-    jobs = [(seed, home) for seed in range(1 if options.quick else options.seeds) for home in [*homes(options), "flat"]]
+    seeds = range(1 if options.quick else options.seeds)
+    jobs = [(seed, home) for seed in seeds for home in homes(options)]
+    jobs += [(0, name) for name in SCRIPTS] + [(seed, "flat") for seed in seeds]
     results = _grid.run_jobs(job, jobs, options)
-    by_row = defaultdict(lambda: defaultdict(dict))
-    for (seed, _), result in zip(jobs, results, strict=True):
+    by_row = defaultdict(list)
+    for result in results:
         for row in result["rows"]:
-            by_row[tuple(row["row"])][seed] |= row
+            by_row[tuple(row["row"])].append(row)
     rows = []
-    for (name, lives, room_steps), by_seed in by_row.items():
-        seeds = list(by_seed.values())
-        means = {key: fmean(seed[key] for seed in seeds) for key in (*PEERS, "ours", "predicted", "certified")}
+    for (name, lives, room_steps), found in by_row.items():
+        seeds = [one for one in found if "ours" in one]
+        keys = (*PEERS, "ours", "predicted", "certified")
+        means = {key: fmean(one[key] for one in found if key in one) for key in keys}
         failures = 1 - max(means["dodger"], means["sb3"])
         worst = {
             "failure_ratio": (1 - means["ours"]) / failures if failures > 0.01 else None,

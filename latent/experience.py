@@ -22,15 +22,18 @@ _TURNING_BACK, _TOWARD_GOAL, _FOCUSED = 0.2, 3.0, 30.0
 class Curriculum:
     """Draws entrances and targets. Any crossing that the policy serves can come up, those toward a goal more often."""
 
-    def __init__(self, graph: RoomGraph, serves: Callable[[Exit], bool], focus: Focus) -> None:
+    def __init__(self, graph: RoomGraph, serves: Callable[[Exit], bool], focus: Focus, direct: bool = False) -> None:
+        """If `direct`, only crossings that are in `focus` or on a route of the fewest rooms come up."""
         hops = _hops_to_goal(graph)
+        nearest = _on_shortest_routes(graph, hops)
         most = max(focus.values(), default=0) or 1
         entrances, targets, weights = [], [], []
         for entrance, passed in enumerate(graph.exits):
             for target in graph.targets(entrance):
                 exit = graph.exits[target]
-                if serves(exit):
-                    onward = "goal" in exit.labels or hops.get(exit.to, np.inf) < hops.get(exit.room, np.inf)
+                on_route = (entrance in nearest and target in nearest) or (entrance, target) in focus
+                if serves(exit) and (on_route or not direct):
+                    onward = _is_onward(exit, hops)
                     weight = _TURNING_BACK if exit.door and exit.door == passed.door else _TOWARD_GOAL if onward else 1
                     entrances.append(entrance)
                     targets.append(target)
@@ -57,6 +60,20 @@ def _hops_to_goal(graph: RoomGraph) -> dict[int, int]:
     network = graph.network().reverse(copy=False).subgraph(range(len(graph.rooms)))
     goals = {exit.room for exit in graph.exits if "goal" in exit.labels} - {OUTSIDE}
     return {room: hops for hops, layer in enumerate(nx.bfs_layers(network, list(goals))) for room in layer}
+
+
+def _is_onward(exit: Exit, hops: Mapping[int, int]) -> bool:
+    return "goal" in exit.labels or hops.get(exit.to, np.inf) < hops.get(exit.room, np.inf)
+
+
+def _on_shortest_routes(graph: RoomGraph, hops: Mapping[int, int]) -> set[int]:
+    """The starts, and the exits that lead from them to a goal through the fewest rooms."""
+    found, waiting = set(graph.starts), list(graph.starts)
+    while waiting:
+        onward = {target for target in graph.targets(waiting.pop()) if _is_onward(graph.exits[target], hops)}
+        waiting += onward - found
+        found |= onward
+    return found
 
 
 class Episodes:

@@ -28,16 +28,25 @@ class Practice:
         worlds = [world]
         if settings.practice and sharing != "exit" and isinstance(world, Practising):
             worlds = list(world.practice(int(random.integers(2**32))))
-        share = max(slots_for(world, settings.slots) // len(worlds), 1)
+        slots = slots_for(world, settings.slots)
+
+        def curriculum(one: World, direct: bool = False) -> Curriculum:
+            weights = focus if focus and one.graph == world.graph else {}
+            return Curriculum(one.graph, lambda exit: group_of(exit, sharing) == group, weights, direct)
+
+        direct = int(settings.route * slots)
+        parts = [(world, direct, curriculum(world, direct=True))] if direct else []
+        share = max((slots - direct) // len(worlds), 1)
+        # A world that is listed several times gets one simulator with as many shares.
+        for one in {id(one): one for one in worlds}.values():
+            parts.append((one, share * sum(other is one for other in worlds), curriculum(one)))
+
         self.space, self.episodes = world.observation_space, list[Episodes]()
         with ExitStack() as stack:
-            # A world that is listed several times gets one simulator with as many shares.
-            for one in {id(one): one for one in worlds}.values():
-                weights = focus if focus and one.graph == world.graph else {}
-                curriculum = Curriculum(one.graph, lambda exit: group_of(exit, sharing) == group, weights)
-                if curriculum.empty:
+            for one, size, draws in parts:
+                if draws.empty:
                     continue
-                episodes = Episodes(one, share * sum(other is one for other in worlds), curriculum, settings, random)
+                episodes = Episodes(one, size, draws, settings, random)
                 stack.callback(episodes.simulator.close)
                 if sharing != "all" and not episodes.enterable:
                     raise InputError(f'sharing = "{sharing}" needs a world that can reset at an entrance')

@@ -31,6 +31,8 @@ class TrainingSettings(Settings):
     """A training episode is cut after this many crossings."""
     practice: bool = True
     """Also train in the worlds that the world offers for practice."""
+    route: float = Field(0.0, ge=0, le=0.9)
+    """The share of the slots that only head for the goal of the given world, by the fewest rooms."""
     advice: float = Field(1.0, ge=0)
     """The weight of the loss for imitating the world's teacher, where it has one. With 0 it is never asked."""
     follow: float = Field(0.2, ge=0, le=1)

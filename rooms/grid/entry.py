@@ -39,6 +39,7 @@ WORLD = WorldType(
         name: SHIPPED / f"{name}.txt"
         for name in ("rooms-9", "rooms-25", "rooms-49", "crowded-9", "crowded-16", "crowded-36")
     },
+    defaults={"training": {"route": 0.3}},
     local=frozenset({"start", "goal", "room_rewards"}),
     describe=describe,
     trials={

@@ -119,6 +119,12 @@ def test_a_door_bootstraps_and_a_cut_keeps_the_true_last_observation():
     assert last[through].any(1).all()
 
 
+def test_a_direct_curriculum_keeps_to_the_way_to_the_goal():
+    random, curriculum = np.random.default_rng(0), Curriculum(WORLD.graph, lambda exit: True, {}, direct=True)
+    assert set(curriculum.entrances(100, random)) == {0, 1}
+    assert curriculum.targets(np.array([0, 1, 1, 3]), random).tolist() == [1, 3, 3, -1]
+
+
 def test_focus_draws_training_to_a_crossing():
     random = np.random.default_rng(0)
     plain, focused = (Curriculum(WORLD.graph, lambda exit: True, focus) for focus in ({}, {(1, 2): 0.01}))
