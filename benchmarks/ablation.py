@@ -12,7 +12,7 @@ from benchmarks import Clock, _grid
 from benchmarks._grid import ALONE
 
 BASE = {
-    "training": {"steps": 800_000},
+    "training": {"steps": 800_000, "route": 0},
     "rainbow": {"double": True, "noisy": True},
     "latent": {"every": 4},
     "verify": {"crossings": 16_000},

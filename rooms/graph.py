@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-import networkx as nx
+if TYPE_CHECKING:
+    import networkx as nx
 
 OUTSIDE = -1
 """The room that a start comes from, and that a door off the map leads to."""
@@ -79,8 +81,10 @@ class RoomGraph:
         room = self.exits[entrance].to
         return [] if room == OUTSIDE else [target for target in self._targets[room] if target != entrance]
 
-    def network(self) -> nx.MultiDiGraph:
+    def network(self) -> "nx.MultiDiGraph":
         """Room indices (and `OUTSIDE`) as nodes, with an edge for each exit, keyed by its index."""
+        import networkx as nx
+
         network = nx.MultiDiGraph()
         network.add_nodes_from(range(len(self.rooms)))
         network.add_edges_from((exit.room, exit.to, index, {}) for index, exit in enumerate(self.exits))
