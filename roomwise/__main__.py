@@ -1,3 +1,3 @@
-from roomwise.cli import main
+from roomwise.cli import program
 
-main()
+program()

@@ -1,5 +1,7 @@
 """The command line. Each command is the function `command`, or the group `app`, of the module of its name."""
 
+import atexit
+import gc
 import importlib
 import signal
 import sys
@@ -47,6 +49,13 @@ def build() -> typer.Typer:
         else:
             app.command(name)(module.command)
     return app
+
+
+def program() -> None:
+    """`main` as a process of its own. Collecting garbage among torch's objects would slow its start and its end."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    main()
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
