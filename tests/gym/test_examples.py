@@ -2,6 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from gymnasium import spaces
 
 import roomwise
 from rooms.errors import InputError
@@ -48,3 +49,19 @@ def test_an_exception_in_a_worker_names_the_users_line_and_the_policies_are_kept
     line = len(code.read_text().splitlines()) - 1
     assert ended.status == 2 and f"worn out ({code}, line {line})" in ended.err and "Traceback" not in ended.err
     assert roomwise.load_policies(tmp_path / "run").members
+
+
+def test_a_room_with_a_camera_is_learned_from_its_images(envs, ledges, tiny):
+    class Camera(envs.Ledge):
+        observation_space = spaces.Dict(view=spaces.Box(0, 255, (3, 12, 16), np.uint8), wind=spaces.Box(-1, 1, (1,)))
+
+        def see(self):
+            seen, view = super().see(), np.zeros((3, 12, 16), np.uint8)
+            view[0, :, 4 * seen["cell"] : 4 * seen["cell"] + 4] = 255
+            return {"view": view, "wind": seen["wind"]}
+
+    world = ledges(Camera, {"room_steps": 8}, sharing="all", doors=[{"from": "first", "exit": "east", "name": "out"}])
+    training = {"steps": 1600, "slots": 16, "batch": 32, "reuse": 4.0}
+    result = roomwise.run(world, config=tiny, training=training, workers=1, progress=False)
+    assert world.observation_space["observation/view"].shape == (12, 16, 3)
+    assert result.measured.probability > 0.5
