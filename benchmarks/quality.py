@@ -31,7 +31,7 @@ UNSEEN = {"unseen-9": (3, 0.028), "unseen-16": (4, 0.015), "unseen-36": (6, 0.02
 SCRIPTS = ("shortest", "dodger")
 PEERS = (*SCRIPTS, "sb3", "flat")
 PEER_EPISODES = 7000
-PEER_SAMPLES = {"verify": {"crossings": 8000}, "planner": {"predict_episodes": 100}}
+PEER_SAMPLES = {"verify": {"crossings": 8000}, "planner": {"predict_episodes": 100}, "sampling": {"chunk": 7000}}
 """Peers get the same search for a plan. Their latent models are of no interest, so they are sampled less."""
 
 

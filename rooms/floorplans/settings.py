@@ -45,6 +45,8 @@ class Fleet(Settings):
 
 
 class FloorPlanSettings(GridRules):
+    idle_cost: float = Field(0.0, ge=0, le=1)
+    """Waiting far from a vehicle can be the right move."""
     cherry_chance: float = Field(0.0, ge=0, le=0)
     open_doors: bool = True
     """A cut is a line on the floor, so the robot may back over it."""

@@ -10,7 +10,7 @@ from numba import njit
 
 from rooms.chance import GAMMA, mix, unit
 from rooms.graph import OUTSIDE
-from rooms.grid.features import CHASER, COLUMN_STEP, FAR, LAVA, PATROLLER, ROW_STEP
+from rooms.grid.features import CHASER, CHERRY_STEPS, COLUMN_STEP, FAR, LAVA, PATROLLER, ROW_STEP, THING_RANGE
 from rooms.grid.tables import Tables
 from rooms.protocol import NONE, Step
 
@@ -236,8 +236,23 @@ def _passage_at(world: Tables, room: int, row: int, column: int, target: int) ->
 
 
 @inlined
-def _walk(world: Tables, agent: Agent, way: int, target: int) -> float:
+def _is_calm(world: Tables, state: State, slot: int) -> bool:
+    """Whether the agent has no reason to leave the shortest way."""
+    agent, calm = state.agents[slot], True
+    for index in range(agent.adversaries):
+        adversary = state.adversaries[slot, index]
+        calm &= max(abs(adversary.row - agent.row), abs(adversary.column - agent.column)) > THING_RANGE
+    for number in range(len(world.vehicles)):
+        calm &= gap(world.poses[state.poses[slot, number]], agent.row, agent.column) > THING_RANGE
+    for index in range(agent.cherries if agent.clock < CHERRY_STEPS else 0):
+        calm &= world.cells[state.cherries[slot, index].row, state.cherries[slot, index].column].room != agent.room
+    return calm
+
+
+@inlined
+def _walk(world: Tables, state: State, slot: int, way: int, target: int) -> float:
     """Move the agent, and return the move's shaping reward."""
+    agent = state.agents[slot]
     room, rules = world.rooms[agent.room], world.rules[0]
     here = world.exits[target].field + (agent.row - room.top) * room.width + agent.column - room.left
     there = here + _ROWS[way] * room.width + _COLUMNS[way]
@@ -245,10 +260,13 @@ def _walk(world: Tables, agent: Agent, way: int, target: int) -> float:
     gained = 0
     if world.fields[there] != FAR:
         gained = 1 if world.fields[there] < world.fields[here] else -1
+    reward = gained * rules.progress_reward + room.reward
+    if gained < 1:
+        reward -= rules.late_cost * (agent.clock + world.fields[here] + _HURRY >= rules.room_steps)
+        reward -= rules.idle_cost * _is_calm(world, state, slot)
     if gained != 0 or world.cells[row, column].ground == LAVA:
         agent.row, agent.column = row, column
-    dawdles = gained < 1 and agent.clock + world.fields[here] + _HURRY >= rules.room_steps
-    return gained * rules.progress_reward - dawdles * rules.late_cost + room.reward
+    return reward
 
 
 @kernel
@@ -262,7 +280,7 @@ def step(world: Tables, state: State, actions: np.ndarray, targets: np.ndarray, 
         agent = state.agents[slot]
         stood_on = _passage_at(world, agent.room, agent.row, agent.column, target)
         way = _below(agent, 4) if rules.slip > 0 and _uniform(agent) < rules.slip else actions[slot]
-        result.reward[slot] = _walk(world, agent, way, target)
+        result.reward[slot] = _walk(world, state, slot, way, target)
         agent.clock += 1
         agent.noise = mix(agent.noise + np.uint64(1))
 

@@ -26,6 +26,7 @@ _GROUND_AREA, _THING_AREA, _CLOSE_AREA = ((2 * reach + 1) ** 2 for reach in (GRO
 _COARSE_AREA = 81
 _LEVELS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 _CHERRY_DISTANCES, _LEADS, _PER_ESCAPE = 24, 11, 16
+CHERRY_STEPS = 48
 
 CLOSER, FARTHER, BLOCKED, DEADLY, FINISHES, OTHER_PLACE, TO_CHERRY = range(7)
 THREAT = 7
@@ -93,11 +94,13 @@ def write_features(
     to_column: int,
     things: np.ndarray,
     power: int,
-    steps_left: int,
+    clock: int,
+    room_steps: int,
 ) -> None:
     """Set the features in `bits`, which is `SIZE` zeros, and the world's action for each of the policy's in `moves`.
 
-    The policy's actions are forward, toward the target's side, back, and away from that side.
+    The policy's actions are forward, toward the target's side, back, and away from that side. `clock` counts the steps
+    that the agent has used of `room_steps`.
     """
     scene = Scene(ground, field, int(width), int(here), int(to_row), int(to_column), things, int(power))
     frame = choose_frame(scene)
@@ -106,13 +109,13 @@ def write_features(
         write_move(bits, MOVE_BITS + move * PER_MOVE, int(moves[move]), scene)
     write_ground(bits, scene, frame)
     write_adversaries(bits, scene, frame)
-    write_cherry(bits, scene, frame)
+    write_cherry(bits, scene, frame, clock)
     write_escapes(bits, moves, scene)
     distance = int(field[here])
     bits[TARGET_BITS + coarse(frame, scene.to_row, scene.to_column)] = 1
     bits[DISTANCE_BITS + level(distance)] = 1
     bits[POWER_BITS + level(power)] = 1
-    bits[SLACK_BITS + level(steps_left - distance)] = 1
+    bits[SLACK_BITS + level(room_steps - clock - distance)] = 1
     bits[FRAME_BITS + frame_number(frame)] = 1
 
 
@@ -230,22 +233,40 @@ def write_adversaries(bits: np.ndarray, scene: Scene, frame: Frame) -> None:
             bits[RACE_BITS + _LEADS * int(outside) + min(max(lead + _LEADS // 2, 0), _LEADS - 1)] = 1
 
 
-def write_cherry(bits: np.ndarray, scene: Scene, frame: Frame) -> None:
-    """Where the nearest is, and which moves lead toward it. Ties go by position, so the things' order is no matter."""
-    things, nearest = scene.things, (FAR, 0, 0)
+def write_cherry(bits: np.ndarray, scene: Scene, frame: Frame, clock: int) -> None:
+    """Where the nearest cherry is that a walk with one turn reaches, and which moves begin such a walk.
+
+    A policy walks in circles between its target and a cherry behind a wall, or one that is just as tempting. So the
+    first kind is never shown, and after `CHERRY_STEPS` in a room cherries are shown only while a chaser is in sight.
+    """
+    things, nearest, wanted = scene.things, (FAR, 0, 0), clock < CHERRY_STEPS
     for thing in range(len(things)):
-        row, column = int(things[thing, 1]), int(things[thing, 2])
-        if things[thing, 0] == CHERRY and (abs(row) + abs(column), row, column) < nearest:
+        kind, row, column = int(things[thing, 0]), int(things[thing, 1]), int(things[thing, 2])
+        wanted |= kind == CHASER and max(abs(row), abs(column)) <= THING_RANGE
+        # Ties go by position, so that the things' order is no matter.
+        nearer = kind == CHERRY and (abs(row) + abs(column), row, column) < nearest
+        if nearer and (is_clear(scene, row, column, True) or is_clear(scene, row, column, False)):
             nearest = (abs(row) + abs(column), row, column)
     distance, row, column = nearest
-    if distance == FAR:
+    if distance == FAR or not wanted:
         return
     bits[CHERRY_BITS + coarse(frame, row, column)] = 1
     bits[CHERRY_DISTANCE_BITS + min(distance, _CHERRY_DISTANCES - 1)] = 1
-    ahead, aside = along(frame.forward, row, column), along(frame.side, row, column)
-    for move, gain in enumerate((ahead, aside, -ahead, -aside)):
-        first = MOVE_BITS + move * PER_MOVE
-        bits[first + TO_CHERRY] = gain > 0 and not bits[first + BLOCKED]
+    for move, way in enumerate((frame.forward, frame.side, (frame.forward + 2) % 4, (frame.side + 2) % 4)):
+        if along(way, row, column) > 0:
+            bits[MOVE_BITS + move * PER_MOVE + TO_CHERRY] = is_clear(scene, row, column, ROW_STEP[way] != 0)
+
+
+def is_clear(scene: Scene, row: int, column: int, rows_first: bool) -> bool:
+    """Whether the agent can walk to a cell so far away, first along one axis and then along the other."""
+    index = scene.here
+    for along_rows in (rows_first, not rows_first):
+        cells = row if along_rows else column
+        for _ in range(abs(cells)):
+            index += (scene.width if along_rows else 1) * (1 if cells > 0 else -1)
+            if scene.field[index] == FAR:
+                return False
+    return True
 
 
 class Boards(NamedTuple):

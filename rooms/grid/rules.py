@@ -34,6 +34,8 @@ class GridRules(Settings):
     """For training: the reward for each cell gained toward the target, where a lost life costs 1."""
     cherry_reward: float = Field(0.2, ge=0, le=1)
     """For training: the reward for taking a cherry."""
+    idle_cost: float = Field(0.06, ge=0, le=1)
+    """For training: the cost of a move that gains nothing when there is nothing to avoid or to fetch."""
     late_cost: float = Field(0.25, ge=0, le=1)
     """For training: the cost of a move that gains nothing when the step limit is about to pass out of reach.
 

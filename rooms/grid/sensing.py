@@ -75,7 +75,8 @@ def observe_features(
             exit.column - agent.column,
             things[: _detect(world, state, slot, things)],
             agent.power,
-            world.rules[0].room_steps - agent.clock,
+            agent.clock,
+            world.rules[0].room_steps,
         )
 
 

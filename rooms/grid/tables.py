@@ -57,7 +57,16 @@ _INLINED = "code_" + "_".join(
 RULES = _record(
     f"lives room_steps open_doors independent cherry_power sensor_range scatter {_INLINED}",
     **dict.fromkeys(
-        ("cherry_chance", "adversary_speed", "slip", "miss_chance", "progress_reward", "cherry_reward", "late_cost"),
+        (
+            "cherry_chance",
+            "adversary_speed",
+            "slip",
+            "miss_chance",
+            "progress_reward",
+            "cherry_reward",
+            "idle_cost",
+            "late_cost",
+        ),
         np.float64,
     ),
 )

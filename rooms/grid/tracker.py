@@ -130,9 +130,9 @@ class Tracker:
             things.append(np.column_stack([np.full(len(cells), KINDS.index(kind)), cells - self.here]))
         bits, moves = np.zeros(features.SIZE, np.uint8), np.zeros(4, np.int8)
         rows, columns = int(self.exits[target]["row"]) - self.here[0], int(self.exits[target]["column"]) - self.here[1]
-        steps_left = int(self.rules["room_steps"]) - self.clock
+        own = power, self.clock, int(self.rules["room_steps"])
         seen = np.concatenate(things)
-        features.write_features(bits, moves, ground, field, width, here, rows, columns, seen, power, steps_left)
+        features.write_features(bits, moves, ground, field, width, here, rows, columns, seen, *own)
         return {"view": bits, "moves": moves}
 
     def move(self, action: int, target: int) -> Move:

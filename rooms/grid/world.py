@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from rooms.grid.simulator import GridSimulator
     from rooms.grid.tables import Tables
 
-_TRAINING_ONLY = {"progress_reward", "cherry_reward", "late_cost", "room_rewards"}
+_TRAINING_ONLY = {"progress_reward", "cherry_reward", "idle_cost", "late_cost", "room_rewards"}
 _COLOURS = {
     symbols.WALL: (58, 63, 74),
     symbols.DOOR: (226, 186, 120),

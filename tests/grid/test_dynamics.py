@@ -192,3 +192,11 @@ def test_wrong_arguments_never_reach_the_kernels(play):
             game.simulator.step(np.array(actions), np.array(targets))
     with pytest.raises(IndexError):
         game.simulator.reset(np.array([1]), np.array([0]))
+
+
+@pytest.mark.parametrize(
+    ("text", "steps", "cost"),
+    [("I.G", 200, 0.06), ("I.G5", 200, 0), ("I.G...5", 200, 0.06), ("I.G8", 200, 0), ("I.G5", 7, 0.25), ("I.G5", 8, 0)],
+)
+def test_standing_still_costs_only_when_all_is_calm_or_time_is_short(play, text, steps, cost):
+    assert play(text, room_steps=steps).go("u").reward[0] == pytest.approx(-cost)

@@ -66,7 +66,7 @@ def test_an_independent_room_hides_what_is_behind_its_doors(play):
 
 def test_a_dead_end_shows_as_no_escape(play):
     bits = play("..I.4\n##.##\n##.##\n##G##").observe()["view"][0]
-    forward, _, _, into_the_dead_end = bits[features.ESCAPE_BITS :].reshape(2, 4, 16)[1]
+    forward, into_the_dead_end, _, _ = bits[features.ESCAPE_BITS :].reshape(2, 4, 16)[1]
     assert np.flatnonzero(forward).tolist() == [3, 9 + 5]
     assert np.flatnonzero(into_the_dead_end).tolist() == [2, 9 + 1]
 
@@ -85,3 +85,16 @@ def test_the_bitmap_is_a_plain_window(play):
     assert np.argwhere(channels[6]).tolist() == [[17, 18]]
     assert channels[5, 15, 15:20].all()
     assert len(bits) == sensing.BITMAP_SIZE
+
+
+def test_a_cherry_is_shown_only_where_and_while_it_is_worth_a_walk(play):
+    def shown(game):
+        return game.observe()["view"][0, features.CHERRY_BITS : features.TARGET_BITS].any()
+
+    assert not shown(play("...G\nI#8.\n...."))
+    game = play("I..G\n.#8.")
+    assert moves_of(game)[:, features.TO_CHERRY].tolist() == [1, 0, 0, 0]
+    game.go("u" * 47)
+    assert shown(game)
+    game.go("u")
+    assert not shown(game)
