@@ -123,7 +123,8 @@ class Episodes:
 
         lost = step.hit | step.timeout | step.failed
         records["action"], records["advice"] = np.where(cut, CUT, actions), advice
-        records["reward"], records["terminal"] = step.reward - lost, lost
+        truncated = step.failed & step.timeout & ~step.hit & self.settings.truncate
+        records["reward"], records["terminal"] = step.reward - (lost & ~truncated), lost & ~truncated
         records["label"] = np.where(lost, Label.BAD, NONE)
         if (passed := np.flatnonzero(step.exit != NONE)).size:
             exits, unhurt = step.exit[passed], ~lost[passed]
@@ -133,7 +134,8 @@ class Episodes:
             records["reward"][passed] += np.where(reached, 1, -1) * unhurt * self.settings.exit_reward
             records["terminal"][passed] |= ~self._is_door[exits] | (targets[passed] == NONE)
             records["label"][passed[unhurt]] = np.where(reached, Label.GOAL, Label.RESET)[unhurt]
-        self._targets = np.where(step.failed, NONE, targets)
+        self._targets = np.where(step.failed & ~truncated, NONE, targets)
+        self._crossings[truncated] = self.settings.crossings
         return records
 
     def cut_now(self) -> np.ndarray:

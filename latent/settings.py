@@ -29,6 +29,11 @@ class TrainingSettings(Settings):
     """Whether a crossing's value includes the next one's, so that a policy minds the state in which it leaves."""
     crossings: int = Field(10, ge=1)
     """A training episode is cut after this many crossings."""
+    truncate: bool = False
+    """Whether running out of steps on the last life bootstraps, at no cost. It suits observations with no clock.
+
+    The simulator must show a failed slot's last observation.
+    """
     practice: bool = True
     """Also train in the worlds that the world offers for practice."""
     route: float = Field(0.0, ge=0, le=0.9)

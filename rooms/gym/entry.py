@@ -27,6 +27,7 @@ WORLD = WorldType(
             "reuse": 8.0,
             "buffer": 100_000,
             "through_doors": False,
+            "truncate": True,
         },
         "verify": {"per_leg": 100, "crossings": 4000},
         "planner": {"episodes": 300, "predict_episodes": 1000, "steps": 100_000},

@@ -67,6 +67,22 @@ def test_training_stores_three_steps_an_episode(envs, mode):
     assert terminal == [[False] * 3, [False] * 3, [True] * 3] * 3
 
 
+@pytest.mark.parametrize("mode", [None, *MODES])
+def test_training_bootstraps_a_truncation_from_the_true_last_observation(envs, mode):
+    world = counter(envs, mode, "truncated")
+    settings = LearningSettings(training={"slots": 1, "buffer": 100, "truncate": True}, rainbow={"width": 8})
+    with ExitStack() as stack:
+        loop = Loop(Job(world, settings, "all", "all", 0, 0, 100, None, Rainbow, WaeMdp, None, {}), stack)
+        for _ in range(9):
+            loop.act(0.0)
+    sample = loop.replay.sample(50, np.random.default_rng(0))
+    (key,) = world.observation_space
+    seen = loop.replay.observations[key]
+    assert (sample.discounts > 0).all()
+    assert set(sample.indices) == {0, 1, 2, 4, 5, 6}
+    assert len({seen[index].tobytes() for index in range(4)}) == 4
+
+
 @pytest.mark.parametrize(
     "keys", [*({"mode": mode} for mode in MODES), {"num_envs": 1}, {"apart": True, "num_envs": 2, "mode": "SameStep"}]
 )
