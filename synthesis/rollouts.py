@@ -61,8 +61,6 @@ class Chunk:
 
 def patience(plan: Plan) -> int:
     """The crossings after which a simulated episode counts as failed, though the controller would go on."""
-    if plan.goal.deadline is not None:
-        return plan.goal.deadline
     return 100 + 10 * max(len(plan.route(start)) for start in plan.graph.starts)
 
 
