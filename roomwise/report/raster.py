@@ -65,6 +65,8 @@ def draw_shapes(image: Image.Image, shapes: Iterable[Shape], view: View, scale: 
 def _stroke(draw: ImageDraw.ImageDraw, points: list[float], colour: str, width: float) -> None:
     if len(points) > 2:
         draw.line(points, colour, max(1, round(width)), joint="curve")
+        if width <= 2:  # round ends would only be bumps
+            return
     for x, y in {(points[0], points[1]), (points[-2], points[-1])}:
         draw.ellipse((x - width / 2, y - width / 2, x + width / 2, y + width / 2), colour)
 

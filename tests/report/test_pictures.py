@@ -3,6 +3,7 @@
 import base64
 import io
 import re
+from argparse import Namespace
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 from PIL import Image, ImageColor, ImageSequence
 
 import roomwise
+from benchmarks import report as benchmark
 from roomwise.report.footage import FOOTAGE, Footage
 from roomwise.report.notebook import map_html
 from roomwise.report.picture import map_picture
@@ -78,6 +80,11 @@ def test_a_new_certificate_gets_its_own_footage(corridor_copy):
     run = roomwise.Run(corridor_copy, world=MappedCorridor(HOSTILE))
     result = roomwise.certify(run, workers=1, progress=False)
     assert run.parse(FOOTAGE, Footage.model_validate_json).replays[0].seed == result.measured.examples["success"][0]
+
+
+def test_the_benchmark_runs(tiny_run):
+    (row,) = benchmark.measure(Namespace(kinds=tiny_run, quick=True))["maps"]
+    assert row["rooms"] == 1 and row["page_kilobytes"] > 20
 
 
 def test_a_long_episode_is_thinned_but_keeps_its_events():
