@@ -129,10 +129,12 @@ class Episodes:
         if (passed := np.flatnonzero(step.exit != NONE)).size:
             exits, unhurt = step.exit[passed], ~lost[passed]
             reached = exits == targets[passed]
+            # Were a wrong door worth the crossings after it, it would pay better than a place, which ends the return.
+            goes_on = self._is_door[exits] & self._is_door[targets[passed]]
             targets[passed] = self.curriculum.targets(exits, self.random)
             self._crossings[passed] += 1
             records["reward"][passed] += np.where(reached, 1, -1) * unhurt * self.settings.exit_reward
-            records["terminal"][passed] |= ~self._is_door[exits] | (targets[passed] == NONE)
+            records["terminal"][passed] |= ~goes_on | (targets[passed] == NONE)
             records["label"][passed[unhurt]] = np.where(reached, Label.GOAL, Label.RESET)[unhurt]
         self._targets = np.where(step.failed & ~truncated, NONE, targets)
         self._crossings[truncated] = self.settings.crossings
