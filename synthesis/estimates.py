@@ -61,7 +61,8 @@ class Evidence:
 
     @classmethod
     def none(cls, legs: Legs) -> "Evidence":
-        return cls(Estimates(*np.zeros((3, 0), np.int64), np.zeros(0), np.zeros(0)), np.zeros(len(legs)))
+        whole, real = np.zeros(0, np.int64), np.zeros(0)
+        return cls(Estimates(whole, whole, whole, real, real), np.zeros(len(legs)))
 
     def __add__(self, other: "Evidence") -> "Evidence":
         total = self.crossings + other.crossings

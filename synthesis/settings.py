@@ -12,50 +12,50 @@ MAX_EPISODES = 10**8
 class GoalSettings(Settings):
     spec: str = "F goal"
     """A co-safe LTL formula over the labels of the exits passed."""
-    deadline: int | None = Field(None, ge=1, le=10**9)
+    deadline: int | None = Field(default=None, ge=1, le=10**9)
     """Steps allowed for the whole task, forced steps through doors included."""
 
 
 class SamplingSettings(Settings):
-    slots: int = Field(1024, ge=1, le=65_536)
+    slots: int = Field(default=1024, ge=1, le=65_536)
     """Episodes that run side by side in one simulator."""
-    chunk: int = Field(1000, ge=1, le=10**6)
+    chunk: int = Field(default=1000, ge=1, le=10**6)
     """Episodes in one task for a worker. Results depend on it, and not on the number of workers."""
 
 
 class VerifySettings(Settings):
-    per_leg: int = Field(400, ge=2, le=10**6)
+    per_leg: int = Field(default=400, ge=2, le=10**6)
     """Crossings wanted for each entrance, target and policy. Half of them are held out."""
-    crossings: int = Field(40_000, ge=2, le=10**7)
+    crossings: int = Field(default=40_000, ge=2, le=10**7)
     """The most crossings to aim for over the whole map."""
-    codes: int = Field(512, ge=1, le=4096)
+    codes: int = Field(default=512, ge=1, le=4096)
     """How many of a policy's commonest codes the chain of its learned network has."""
 
 
 class PlannerSettings(Settings):
     objective: Literal["probability", "value"] = "probability"
-    discount: float = Field(0.99, gt=0, lt=1)
+    discount: float = Field(default=0.99, gt=0, lt=1)
     """The discount of every reported value."""
-    haste: float = Field(1e-5, ge=1e-8, le=0.01)
+    haste: float = Field(default=1e-5, ge=1e-8, le=0.01)
     """The share of its probability that a plan gives up to arrive one step sooner."""
     refit: bool = True
     """Refit each leg's chain from counts. Otherwise plan and predict by the learned network alone, for one life."""
-    rounds: int = Field(10, ge=0, le=1000)
+    rounds: int = Field(default=10, ge=0, le=1000)
     """The most rounds of sampling and planning again."""
-    episodes: int = Field(2000, ge=1, le=10**6)
+    episodes: int = Field(default=2000, ge=1, le=10**6)
     """Episodes in a round."""
-    predict_episodes: int = Field(4000, ge=1, le=10**6)
+    predict_episodes: int = Field(default=4000, ge=1, le=10**6)
     """Episodes of the frozen controller to which the latent chains are refitted."""
-    steps: int = Field(2_000_000, ge=1, le=10**9)
+    steps: int = Field(default=2_000_000, ge=1, le=10**9)
     """About the most steps for a round or a prediction. Long routes get fewer episodes."""
-    ticks: int = Field(256, ge=1, le=10**5)
+    ticks: int = Field(default=256, ge=1, le=10**5)
     """Under a deadline, the most values that the planner's clock takes."""
 
 
 class CertificateSettings(Settings):
-    confidence: float = Field(0.99, gt=0, lt=1)
-    episodes: int = Field(10_000, ge=1, le=MAX_EPISODES)
-    target: float | None = Field(None, gt=0, lt=1)
+    confidence: float = Field(default=0.99, gt=0, lt=1)
+    episodes: int = Field(default=10_000, ge=1, le=MAX_EPISODES)
+    target: float | None = Field(default=None, gt=0, lt=1)
     """The probability to certify. It raises the number of episodes where they could not show it."""
 
 

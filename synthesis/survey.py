@@ -53,7 +53,12 @@ def _choices(legs: Legs) -> np.ndarray:
 
 def dump(survey: Survey) -> bytes:
     chains = survey.chains
-    tables = {"estimates": survey.estimates, "states": chains.states, "inner": chains.inner, "ends": chains.ends}
+    tables: dict[str, Any] = {
+        "estimates": survey.estimates,
+        "states": chains.states,
+        "inner": chains.inner,
+        "ends": chains.ends,
+    }
     arrays = {"choices": survey.choices, "crossings": survey.crossings}
     for name, table in tables.items():
         arrays |= {f"{name}.{field}": column for field, column in table._asdict().items()}
