@@ -33,6 +33,13 @@ DEPOT = {
     "goal_xy": (29.3, 9.0),
 }
 
+_LIGHT = {
+    "verify": {"crossings": 4000},
+    "planner": {"rounds": 4, "episodes": 500, "predict_episodes": 100},
+    "episodes": 2000,
+}
+"""For the dodger, and for policies from another map."""
+
 _QUICK = {
     "training": {"steps": 4000, "slots": 32, "batch": 64, "practice": False},
     "verify": {"crossings": 20},
@@ -44,7 +51,6 @@ _QUICK = {
 def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--maps", type=Path, help="a folder with MovingAI .map files and Nav2's maps, at any depth")
     parser.add_argument("--steps", type=int, help="training steps for each run")
-    parser.add_argument("--episodes", type=int, help="episodes for each certificate")
     parser.add_argument("--workers", type=int, default=1)
     parser.add_argument("--runs", type=Path, help="keep the runs here, and reuse those that it holds")
 
@@ -128,7 +134,7 @@ def _follow(simulator: Any, controller: Any, pilot: Any, frame: Any, counts: dic
 
 
 def measure(options: argparse.Namespace) -> dict[str, Any]:
-    budget = _QUICK if options.quick else {"steps": options.steps, "episodes": options.episodes}
+    budget = _QUICK if options.quick else {"steps": options.steps}
     common = {"workers": options.workers, "progress": False, **budget}
     cases = _cases(options.maps)
     with tempfile.TemporaryDirectory() as folder:
@@ -166,16 +172,14 @@ def _cases(maps: Path | None) -> dict[str, dict[str, Any]]:
 
 def _row(folder: Path, donor: Path | None, given: dict[str, Any], common: dict[str, Any]) -> dict[str, Any]:
     result = roomwise.run(out=folder, resume=True, **given, **common)
-    world, episodes = roomwise.Run(folder).world(), result.measured.episodes
-    dodger = roomwise.synthesize(
-        world, roomwise.baseline(world, "dodger"), **common | {"episodes": min(episodes, 2000)}
-    )
-    taken = donor and roomwise.synthesize(policies=donor, **given, **common)
+    world, light = roomwise.Run(folder).world(), _LIGHT | common
+    dodger = roomwise.synthesize(world, roomwise.baseline(world, "dodger"), **light)
+    taken = donor and roomwise.synthesize(policies=donor, **given, **light)
     return {
         "rooms": len(world.graph.rooms),
         "wanderers": given.get("adversaries"),
         "training_steps": result.training.steps,
-        "episodes": episodes,
+        "episodes": result.measured.episodes,
         "dodger": dodger.measured.probability,
         "measured": result.measured.probability,
         "certified": result.certified.probability,

@@ -23,7 +23,7 @@ PACKAGE = "roomwise_pilot"
 def export_onnx(run: Run, out: str | Path, force: bool = False) -> list[Path]:
     """Write the policies to `out`, and beside it the plan, the map's arrays and the package that runs them."""
     if not (find_spec("onnx") and find_spec("onnxruntime")):
-        raise InputError("the export needs onnx and onnxruntime: pip install 'roomwise[onnx]'")
+        raise InputError("the export needs onnx and onnxruntime: in the checkout, run pip install '.[onnx]'")
     out = Path(out)
     if out.suffix.lower() != ".onnx":
         raise InputError("--out needs a file that ends in .onnx; the plan and the code go beside it", out)
