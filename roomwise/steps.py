@@ -70,7 +70,11 @@ class Steps:
         self.bars.update("train", start.steps if start else 0, total)
         more = factories(job.config, job.source) | {"start": start, "focus": focus, "checkpoint": checkpoint}
         method = partial(train_with, job.own) if job.own else train
-        return method(job.world, self._budget(total), seed=job.config.seed, executor=self.executor, watch=watch, **more)
+        trained = method(
+            job.world, self._budget(total), seed=job.config.seed, executor=self.executor, watch=watch, **more
+        )
+        checkpoint(trained)
+        return trained
 
     def spent(self, trained: Trained, total: int) -> bool:
         """Whether training has used `total` steps, or all its time."""

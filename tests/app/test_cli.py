@@ -62,7 +62,7 @@ def test_json_is_the_result_file_and_a_seed_repeats(cli, tiny, tiny_run, tmp_pat
     assert result["pac"].keys() >= {"transition_loss", "value_gap", "vacuous"}
     assert result["training"]["steps"] >= 6000 and result["training"]["seconds"] > 0
     assert result | {"training": None} == roomwise.Run(tiny_run).result | {"training": None}
-    assert (tmp_path / "out/report.html").exists()
+    assert (tmp_path / "out/report.html").exists() and not (tmp_path / "out/checkpoint.safetensors").exists()
 
 
 def test_train_needs_no_goal_and_its_policies_serve_another_map(cli, tiny, hall, tmp_path):
