@@ -22,7 +22,7 @@ from synthesis.prediction import evaluate
 from synthesis.results import Predicted
 from synthesis.settings import SynthesisSettings
 
-_MAX_ROWS = 2_000_000
+_MAX_ROWS = 500_000
 """Under a deadline, the planner gets durations in bins wide enough to make about this many outcomes or fewer."""
 
 
