@@ -98,8 +98,9 @@ class Belief:
     def mean(self) -> Estimates:
         return self.given_survival.scaled(self.survived / (self.survived + self.lost))
 
-    def draw(self, random: np.random.Generator) -> Estimates:
-        return self.given_survival.scaled(random.beta(self.survived, self.lost).clip(1e-9, 1))
+    def draw(self, random: np.random.Generator, risks: np.ndarray) -> Estimates:
+        """Plausible estimates, with each leg's chance of failing multiplied by its entry in `risks`."""
+        return self.given_survival.scaled((1 - risks * random.beta(self.lost, self.survived)).clip(1e-9, 1))
 
 
 def _prior(survived: np.ndarray, crossings: np.ndarray) -> tuple[float, float]:

@@ -2,12 +2,16 @@
 
 What a crossing meets depends on the way that led to it, so the legs are sampled by running plans. Each round draws a
 few plausible sets of estimates and runs the best plan for each (Thompson sampling), which spends episodes only on
-legs that might be worth taking.
+legs that might be worth taking. Roaming can make every leg look worse than it is on a route, which would lock in the
+first route that is run, so the draws give untried legs the benefit of the doubt.
 """
 
 import math
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -15,19 +19,20 @@ from latent.policies import Policies
 from rooms.errors import InputError
 from rooms.protocol import World
 from rooms.seeds import Purpose, episode_seeds
-from synthesis.crossings import join
+from synthesis.crossings import Sample, join
 from synthesis.estimates import Belief, Estimates, Evidence
 from synthesis.goals import ACCEPTED, Goal
 from synthesis.legs import Legs
 from synthesis.plan import Plan
 from synthesis.planner import best_plan, worth
+from synthesis.race import Race
 from synthesis.rollouts import Chunk, Watch, patience, run_chunks
 from synthesis.settings import PlannerSettings, SynthesisSettings
 from synthesis.stitching import stitch
 from synthesis.survey import Survey
 
-DRAWS = 4
-"""Plans tried in a round."""
+DOUBTS = (0.7, 0.4, 0.2)
+"""For each rival plan in a round, the share of an untried leg's risk that it believes in."""
 ROAMING_WORTH = 40
 """The most crossings that a leg's roaming sample counts as, since no plan led up to them."""
 CERTAIN = 1e6
@@ -41,7 +46,7 @@ NEGLIGIBLE = 2e-4
 class Search:
     plan: Plan
     estimates: Estimates
-    """What the plan is best for."""
+    """What was believed of each leg at the end."""
     rounds: int
     steps: int
 
@@ -67,31 +72,42 @@ def find_plan(
     belief = Belief(legs, evidence, planner.discount)
     plan = best_plan(legs, belief.mean(), goal, draft)
     _require_way(plan)
-    random = np.random.default_rng([seed, Purpose.PLAN])
-    rounds = steps = calm = 0
-    while planner.refit and rounds < planner.rounds:
-        draws = [belief.draw(random) for _ in range(DRAWS)]
-        rivals = [best_plan(legs, draw, goal, draft) for draw in draws]
-        calm = calm + 1 if rounds and _settled(legs, plan, rivals, draws, draft) else 0
-        if calm == 2:
-            break
-        episodes = affordable(planner.episodes, legs, belief.mean(), plan, planner)
-        shares = np.array_split(episode_seeds(seed, Purpose.PLAN, episodes, stream=rounds), DRAWS)
-        wholes = [
-            Chunk(world, policies, rival, seeds, sampling.slots, patience(rival))
-            for rival, seeds in zip([plan, *rivals[1:]], shares, strict=True)
+    random, race = np.random.default_rng([seed, Purpose.PLAN]), Race(planner)
+    tried, rounds, steps = np.zeros(len(legs)), 0, 0
+
+    def run(plans: Sequence[Plan], episodes: int) -> list[Sample]:
+        nonlocal steps
+        seeds = episode_seeds(seed, Purpose.PLAN, episodes * len(plans), stream=rounds).reshape(len(plans), -1)
+        cuts = [
+            Chunk(world, policies, one, share, sampling.slots, patience(one)).cut(sampling.chunk)
+            for one, share in zip(plans, seeds, strict=True)
         ]
-        sample = join(list(run_chunks([part for whole in wholes for part in whole.cut(sampling.chunk)], executor)))
-        evidence += Evidence.of(legs, sample.crossings, planner.discount)
+        parts = run_chunks([chunk for cut in cuts for chunk in cut], executor)
+        samples = [join(list(islice(parts, len(cut)))) for cut in cuts]
+        steps += sum(sample.steps for sample in samples)
+        return samples
+
+    while planner.refit and rounds < planner.rounds:
+        untried = ROAMING_WORTH / (ROAMING_WORTH + tried)
+        draws = [belief.draw(random, 1 - (1 - doubt) * untried) for doubt in DOUBTS]
+        rivals = [best_plan(legs, draw, goal, draft) for draw in draws]
+        if rounds > 1 and _settled(legs, plan, rivals, draws, draft):
+            break
+        plans = [plan, *rivals]
+        samples = run(plans, math.ceil(affordable(planner.episodes, legs, belief.mean(), plan, planner) / len(plans)))
+        for one, sample in zip(plans, samples, strict=True):
+            race.record(one, sample)
+        news = Evidence.of(legs, join(samples).crossings, planner.discount)
+        evidence, tried, rounds = evidence + news, tried + news.crossings, rounds + 1
         belief = Belief(legs, evidence, planner.discount)
         plan = best_plan(legs, belief.mean(), goal, draft)
-        rounds, steps = rounds + 1, steps + sample.steps
         if watch:
-            watch(rounds, planner.rounds)
-    if watch:
-        watch(planner.rounds, planner.rounds)
+            watch(rounds, planner.rounds + 1)
     if goal.deadline is not None:
         plan = best_plan(legs, belief.mean(), goal, planner)
+    plan = race.winner(plan, partial(run, episodes=affordable(planner.episodes, legs, belief.mean(), plan, planner)))
+    if watch:
+        watch(planner.rounds + 1, planner.rounds + 1)
     return Search(plan, belief.mean(), rounds, steps)
 
 

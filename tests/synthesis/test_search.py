@@ -14,6 +14,8 @@ from synthesis.goals import compile_goal
 from synthesis.legs import Legs
 from synthesis.planner import best_plan
 from synthesis.prediction import evaluate, predict
+from synthesis.race import Race
+from synthesis.rollouts import run_episodes
 from synthesis.search import find_plan
 from synthesis.settings import PlannerSettings
 from synthesis.verification import verify
@@ -61,6 +63,29 @@ def test_rooms_sampled_alone_do_not_decide_the_route():
     unsampled = QUICK.model_copy(update={"planner": PlannerSettings(rounds=0)})
     assert route(find_plan(followed, ONE, goal, unsampled, seed=0, survey=survey).plan)[0] == "s>short"
     assert route(find_plan(followed, ONE, goal, QUICK, seed=0, survey=survey).plan)[0] == "s>a"
+
+
+def test_gloomy_roaming_does_not_lock_in_the_first_route():
+    ways = [(">s", "s>short"), ("s>short", "short>goal"), (">s", "s>a"), ("s>a", "a>b"), ("a>b", "b>goal")]
+    survey = verify(corridors(FORK, dict.fromkeys(ways, 0.8)), ONE, QUICK, seed=0)[1]
+    world = corridors(FORK, {("s>short", "short>goal"): 0.85})
+    assert route(find_plan(world, ONE, compile_goal("F goal", FORK), QUICK, seed=0, survey=survey).plan)[0] == "s>a"
+
+
+def test_whole_episodes_overrule_the_stitched_favourite_only_when_clearly_better():
+    goal = compile_goal("F goal", FORK)
+    quick, safe = (
+        best_plan(*exact_estimates(corridors(FORK, {("s>short", "short>goal"): chance}), ONE), goal, QUICK.planner)
+        for chance in (1, 0.5)
+    )
+    for chance, expected in ((0.9, safe), (0.9995, quick)):
+        world, race = corridors(FORK, {("s>short", "short>goal"): chance}), Race(QUICK.planner)
+
+        def run(plans, world=world):
+            return [run_episodes(world, ONE, plan, np.arange(1000), QUICK.sampling) for plan in plans]
+
+        race.record(safe, *run([safe]))
+        assert race.winner(quick, run) is expected
 
 
 def test_with_no_refit_the_learned_network_alone_plans_and_predicts():
@@ -148,5 +173,5 @@ def test_long_routes_get_fewer_episodes():
     search = find_plan(
         world, ONE, compile_goal("F goal", FORK), options, seed=0, survey=verify(world, ONE, QUICK, seed=0)[1]
     )
-    assert search.steps <= 2 * 3000
+    assert search.steps <= 4 * 3000
     assert predict(world, ONE, search, options, seed=0)[0].route[0].crossings == 100
