@@ -61,7 +61,9 @@ class Catalogue:
             for entrance, name in kind.entrances.items():
                 way_in[entrance] = ways_in.setdefault((kind.digest, name), len(ways_in))
         source, to = np.array([(exit.room, exit.to) for exit in graph.exits]).T
-        for exit in np.flatnonzero(((source != OUTSIDE) & (column == NONE)) | ((to != OUTSIDE) & (way_in == NONE))):
+        for exit in np.flatnonzero(
+            ((source != OUTSIDE) & (column == NONE)) | ((to != OUTSIDE) & (way_in == NONE))
+        ).tolist():
             raise InputError(f"the kinds of the rooms that the exit {graph.exits[exit].name} joins must both name it")
         # The last row stands for OUTSIDE, which has no exits.
         by_room = np.full((len(graph.rooms) + 1, column.max() + 1), NONE)

@@ -80,7 +80,7 @@ class Sampler:
         costs, left = self._costs(chain.used.tolist()), self.settings.steps - self.steps
         rows = np.flatnonzero((costs > 0) & (costs <= left))
         gains = np.zeros(len(used))
-        for row in rows:
+        for row in rows.tolist():
             fill_row(bounds, row, used[row], question, scale=2)
             gains[row] = max(worst_case(chain, bounds, deadline) - bound, 0) / costs[row]
             fill_row(bounds, row, used[row], question)
