@@ -86,7 +86,7 @@ def mean_of(rows):
 
 def learned(settings, options):
     runs, curves = [], []
-    ppo = {"episodes": options.links, "curve_points": 1 if options.quick else 12}
+    ppo = {"episodes": options.links, "curve_points": 1 if options.quick else 14}
     for seed in range(options.seeds):
         with Clock() as clock:
             outcome = scenarios.train(
@@ -155,6 +155,9 @@ def draw(figures: dict, path: Path) -> None:
     violations.set(xlabel="thousands of training steps", ylabel="violations, % of steps", ylim=(0, 50))
     for axes in (returns, violations):
         axes.legend(frameon=False)
+        axes.set_xscale("log")
+        axes.set_xticks([50, 100, 200, 400], ["50", "100", "200", "400"])
+        axes.minorticks_off()
         axes.spines[["top", "right"]].set_visible(False)
     picture.savefig(path, dpi=100)
 

@@ -41,7 +41,9 @@ class Agent:
         self.referee = Referee(self.rules, self.config.scenarios, self.observation_space, self.action_space, 1)
         self._interface = [self.rules.fingerprint, describe(self.observation_space), describe(self.action_space)]
         width = spaces.flatdim(self.referee.observation_space)
-        self.actor: Actor = Actor(width, self.config.ppo.layers, self.action_space)
+        self.actor: Actor = Actor(
+            width, self.rules.bits * self.config.scenarios.visible, self.config.ppo.layers, self.action_space
+        )
         self.reset()
 
     @classmethod

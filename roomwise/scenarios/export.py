@@ -62,7 +62,7 @@ def export_onnx(agent: Agent, out: Path, force: bool) -> None:
     try:
         import onnx
     except ImportError:
-        raise InputError("this needs ONNX: pip install 'roomwise[onnx]'") from None
+        raise InputError("this needs ONNX: in the checkout, run pip install '.[onnx]'") from None
     refuse_existing(out, force)
     space = agent.observation_space
     if not (isinstance(space, spaces.Box) and len(space.shape) == 1 and isinstance(agent.rules.actions, Named | Signs)):

@@ -123,4 +123,4 @@ class Referee:
         parts = dict(space.spaces) if isinstance(space, spaces.Dict) else {OBSERVATION: space}
         if RULES in parts:
             raise ScenarioError(f"the observation already has a key {RULES!r}; put all scenarios in one program")
-        return spaces.Dict({**parts, RULES: spaces.MultiBinary(count)})
+        return spaces.Dict([*parts.items(), (RULES, spaces.MultiBinary(count))])

@@ -26,7 +26,7 @@ from roomwise.scenarios.program import Program, read_program
 from roomwise.scenarios.settings import TaskConfig
 from roomwise.tables import table
 
-TUNING_REACH, MAX_GAIN = 100.0, 2e-3
+TUNING_REACH, MAX_GAIN = 200.0, 2e-3
 """The default gain is the first over the steps of training. Above the second the penalty outruns PPO and spoils it."""
 
 
@@ -94,7 +94,7 @@ def train(
 ) -> Outcome:
     """`settings` are those of `ScenarioSettings`. They, `ppo` and `arguments` override the config file."""
     if importlib.util.find_spec("stable_baselines3") is None:
-        raise InputError("this needs Stable-Baselines3: pip install 'roomwise[sb3]'")
+        raise InputError("this needs Stable-Baselines3: in the checkout, run pip install '.[sb3]'")
     file = None if scenarios is None or isinstance(scenarios, Program) else str(scenarios)
     if out is not None:
         if isinstance(scenarios, Program):
@@ -153,7 +153,8 @@ def _learn(agent: Agent, progress: bool) -> Outcome:
     figures: list[Figures] = []
 
     def watch(steps: int) -> None:
-        if steps * settings.curve_points >= (len(curve) + 1) * settings.steps or steps >= settings.steps:
+        # The points lie closer together early on, where most is learned.
+        if steps >= settings.steps * ((len(curve) + 1) / settings.curve_points) ** 2 or steps >= settings.steps:
             figures.append(evaluate(held_out, agent.decide))
             curve.append(CurvePoint(steps, figures[-1].mean_return, figures[-1].violation_rate, env.penalty.value))
         note = f"return {curve[-1].mean_return:.1f}, violations {curve[-1].violation_rate:.2%}" if curve else ""

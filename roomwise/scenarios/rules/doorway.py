@@ -7,10 +7,10 @@ OPPOSITE = {"right": "left", "down": "up", "left": "right", "up": "down"}
 
 @scenario
 def clear_the_doorway():
-    back = ()
+    last, back, moves_left = None, (), 0
     while True:
-        event = yield sync(wait=[*OPPOSITE, "door"])
+        event = yield sync(wait=[*OPPOSITE, "door"], block=back if moves_left else ())
         if event == "door":
-            for _ in range(2):
-                event = yield sync(wait=OPPOSITE, block=back)
-        back = OPPOSITE[event]
+            back, moves_left = OPPOSITE.get(last, ()), 2
+        else:
+            last, moves_left = event, max(moves_left - 1, 0)
