@@ -51,7 +51,7 @@ def bench(
         for rules in job.type.trials.get(name, ({},)):
             if (trial := (map, name, {**rules, **options})) not in trials:
                 trials.append(trial)
-    rows = []
+    rows: list[dict[str, Any]] = []
     with pool(workers, scheduler) as executor, TemporaryDirectory() as scratch:
         shared: dict[str, Any] = {"config": config, "workers": executor or 1, "code": code}
         trained = policies or api.train(shipped[0], Path(scratch, "run"), progress=progress, **shared, **options)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Literal
 
 from rooms.errors import InputError
 from rooms.registry import suggestion
@@ -53,10 +54,11 @@ def _model(run: Run, format: str, planned: bool, entrance: str | None, exit: str
     from synthesis.export import latent_chain, stitched
 
     plan, survey = run.plan, run.survey
+    language: Literal["prism", "drn"] = "prism" if format == "prism" else "drn"
     if plan is None or survey is None:
         raise run.lacks("stitched model")
     if not (entrance or exit or policy):
-        return stitched(plan, survey, run.config.planner, format, planned)
+        return stitched(plan, survey, run.config.planner, language, planned)
     if not (entrance and exit) or planned:
         raise InputError(
             "a latent chain takes both --entrance and --exit, as `roomwise verify` names them, and no --planned"
@@ -70,4 +72,4 @@ def _model(run: Run, format: str, planned: bool, entrance: str | None, exit: str
     if len(serving) != 1:
         raise InputError(f"give --policy: one of {', '.join(serving or plan.policies)}", run.path)
     leg = Leg(plan.graph.rooms[ways[entrance].to].name, entrance, exit, serving[0])
-    return latent_chain(survey, plan.graph, leg, format)
+    return latent_chain(survey, plan.graph, leg, language, plan.policies)

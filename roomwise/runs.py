@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from pydantic import TypeAdapter
 
@@ -47,7 +47,12 @@ RULES = ("world", "goal", "scenarios", "policies")
 
 T = TypeVar("T")
 
-_Prediction = tuple[Predicted, Pac | None, dict[str, str | None]]
+
+class _Prediction(NamedTuple):
+    predicted: Predicted
+    pac: Pac | None
+    about: dict[str, str | None]
+    """Hashes of what the plan was made from."""
 
 
 def _json(data: Any) -> bytes:
@@ -124,7 +129,7 @@ class Run(Folder):
         if prediction is None:
             return [f"{PREDICTION} is missing"] if self.has(RESULT) else []
         now = self._about()
-        return [f"{name} has changed" for name, before in prediction[2].items() if now.get(name) != before]
+        return [f"{name} has changed" for name, before in prediction.about.items() if now.get(name) != before]
 
     def warn_if_stale(self) -> None:
         if reasons := self.stale():
@@ -165,7 +170,9 @@ class Run(Folder):
         prediction, plan = self._typed(PREDICTION, _Prediction), self.plan
         if prediction is None or plan is None or self.stale():
             return None
-        return Candidate(self.trained(), plan, prediction[0], prediction[1], self.verification, self.survey, self.kinds)
+        return Candidate(
+            self.trained(), plan, prediction.predicted, prediction.pac, self.verification, self.survey, self.kinds
+        )
 
     def kept(self) -> Result | None:
         """The outcome with its controller, unless there is none or it is stale."""
@@ -221,7 +228,8 @@ class Run(Folder):
         if candidate.survey:
             self.write(SURVEY, survey.dump(candidate.survey))
         self.write(PLAN, candidate.plan.to_json().encode())
-        self.write(PREDICTION, TypeAdapter(_Prediction).dump_json((candidate.predicted, candidate.pac, self._about())))
+        prediction = _Prediction(candidate.predicted, candidate.pac, self._about())
+        self.write(PREDICTION, TypeAdapter(_Prediction).dump_json(prediction))
 
     def next_attempt(self) -> int:
         """Record that a certificate is begun, before it sees any sample."""

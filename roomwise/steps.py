@@ -68,7 +68,8 @@ class Steps:
 
         job = self.job
         self.bars.update("train", start.steps if start else 0, total)
-        more = factories(job.config, job.source) | {"start": start, "focus": focus, "checkpoint": checkpoint}
+        more = factories(job.config, job.source)
+        more.update(start=start, focus=focus, checkpoint=checkpoint)
         method = partial(train_with, job.own) if job.own else train
         trained = method(
             job.world, self._budget(total), seed=job.config.seed, executor=self.executor, watch=watch, **more

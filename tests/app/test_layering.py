@@ -38,7 +38,8 @@ def test_a_package_imports_none_that_comes_after_it(layer):
 @pytest.mark.parametrize("layer", LAYERS[1:])
 def test_only_rooms_imports_a_particular_world(layer):
     worlds = tuple(place.rpartition(".")[0] + "." for place in WORLDS.values())
-    assert [found for found in imports(layer) if f"{found[1]}.".startswith(worlds)] == []
+    found = {path for path, module in imports(layer) if f"{module}.".startswith(worlds)}
+    assert found <= {"roomwise/envs.py"}  # like __init__.pyi, it only passes names on to users
 
 
 @pytest.mark.parametrize("folder", ["benchmarks", "examples"])
