@@ -15,7 +15,7 @@ _THUMBNAIL = 8
 
 
 def pack(observation: Observation, space: spaces.Dict) -> dict[str, np.ndarray]:
-    """The keys of `space`, with binary ones at eight bits to a byte, and the mask of allowed actions if there is one."""
+    """The keys of `space`, with binary ones at eight bits to a byte, and any mask of allowed actions."""
     packed = {}
     for key, part in space.items():
         value = observation[key]

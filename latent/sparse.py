@@ -14,7 +14,7 @@ from latent.inputs import unpack
 @njit(inline="always")
 def _list_word(word: np.uint64, first: int, found: np.ndarray, count: int) -> int:
     while word:
-        found[count] = first + np.int64(trailing_zeros(word))
+        found[count] = first + np.int64(trailing_zeros(word))  # type: ignore[call-arg]
         count += 1
         word &= word - np.uint64(1)
     return count

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import safetensors.torch
 from gymnasium import spaces
+from torch import Tensor
 
 from latent.inputs import is_image
 from latent.networks import QNetwork
@@ -36,7 +37,8 @@ def _space(described: dict[str, list[Any]]) -> spaces.Dict:
 
 
 def dump(trained: Trained) -> bytes:
-    tensors, members = {}, []
+    tensors: dict[str, Tensor] = {}
+    members = []
     for number, (name, policy) in enumerate(trained.policies.members.items()):
         if not isinstance(policy, LatentPolicy):
             raise TypeError(f"the policy {name!r} was not learned here, so it cannot be stored")

@@ -203,7 +203,7 @@ class Zoned(Protocol):
 
 @runtime_checkable
 class Sketching(Protocol):
-    """A simulator that can say where things are. The agent's kind is "agent", and a failed slot shows where it failed."""
+    """A simulator that can say where things are. The agent is an "agent"; a failed slot shows where it failed."""
 
     def sprites(self, slot: int) -> list[Sprite]: ...
 

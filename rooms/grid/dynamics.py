@@ -14,8 +14,9 @@ from rooms.grid.features import CHASER, CHERRY_STEPS, COLUMN_STEP, FAR, LAVA, PA
 from rooms.grid.tables import Tables
 from rooms.protocol import NONE, Step
 
-kernel = njit(cache=True, nogil=True, _nrt=False, error_model="numpy")
-inlined = njit(inline="always", _nrt=False, error_model="numpy")
+LEAN: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
+kernel = njit(cache=True, nogil=True, **LEAN)
+inlined = njit(inline="always", **LEAN)
 
 AGENT = np.dtype(
     [("random", np.uint64), ("noise", np.uint64)]

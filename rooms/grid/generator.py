@@ -74,7 +74,7 @@ def _add_clutter(room: np.ndarray, share: float, random: np.random.Generator) ->
     inner = room[1:-1, 1:-1]
     for _ in range(round(share * room.size / np.mean(_SEGMENT)) if inner.size else 0):
         row, column = (random.integers(side) for side in inner.shape)
-        height, width = random.permutation([1, random.integers(_SEGMENT[0], _SEGMENT[1] + 1)])
+        height, width = random.permutation([1, int(random.integers(_SEGMENT[0], _SEGMENT[1] + 1))])
         piece = inner[row : row + height, column : column + width]
         before = piece.copy()
         piece[:] = WALL

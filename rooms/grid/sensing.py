@@ -7,14 +7,14 @@ from numba.extending import register_jitable
 
 from rooms.chance import mix, unit
 from rooms.grid import features
-from rooms.grid.dynamics import State, gap, inlined, kernel
+from rooms.grid.dynamics import LEAN, State, gap, inlined, kernel
 from rooms.grid.features import CHERRY, VEHICLE, WALL, write_features
 from rooms.grid.tables import Tables
 from rooms.protocol import NONE
 
 for _, _function in inspect.getmembers(features, inspect.isfunction):
     if _function.__module__ == features.__name__:
-        register_jitable(_nrt=False, error_model="numpy", forceinline=True)(_function)
+        register_jitable(forceinline=True, **LEAN)(_function)
 
 BITMAP_SIDE = 32
 _AREA = BITMAP_SIDE**2

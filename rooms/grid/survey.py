@@ -153,17 +153,19 @@ class _Finder:
         rooms = sorted({room for near in around.values() for room in near} - {-1})
         height, width = self.room_of.shape
         ways = defaultdict(list)
-        for (row, column), near in around.items():
+        for (row, column), beside in around.items():
             beyond = [(row + dr, column + dc) for dr, dc in STEPS]
+            # The room that lies each way. A door of one room leads only off the map.
+            near: list[int | None] = [room if room >= 0 else None for room in beside]
             if len(rooms) == 1:
-                near = [OUTSIDE if not (0 <= r < height and 0 <= c < width) else None for r, c in beyond]
+                near = [None if 0 <= r < height and 0 <= c < width else OUTSIDE for r, c in beyond]
             for to in dict.fromkeys(near):
-                if to is None or (to == -1 and len(rooms) != 1):
+                if to is None:
                     continue
                 for room in rooms:
                     if room != to:
                         options = [way for way in range(4) if near[way] == to]
-                        way = max(options, key=lambda way: around[row, column][(way + 2) % 4] == room)
+                        way = max(options, key=lambda way: beside[(way + 2) % 4] == room)
                         landing = (row, column) if to == OUTSIDE else beyond[way]
                         ways[room, to, self.labels(landing)].append((way, Passage((row, column), landing)))
         return ways

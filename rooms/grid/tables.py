@@ -159,7 +159,8 @@ def _cells(symbols: np.ndarray, found: Survey, independent: bool) -> np.ndarray:
 
 def _exits(found: Survey, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The exits and their passages, which are also linked into `cells`."""
-    exits, passages = [], []
+    exits: list[tuple] = []
+    passages: list[tuple] = []
     first_passage, doors, ground = cells["first_passage"], cells["door"], cells["ground"]
     for index, (exit, ways) in enumerate(zip(found.graph.exits, found.passages, strict=True)):
         middle = tuple(PAD + axis for axis in ways[len(ways) // 2].cell)
@@ -277,7 +278,9 @@ def _fill_fields(
 
 
 def _fleet(vehicles: Sequence[Vehicle]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    fleet, poses, spots = [], [], []
+    fleet: list[tuple] = []
+    poses: list[tuple] = []
+    spots: list[tuple] = []
     for vehicle in vehicles:
         fleet.append((len(poses), len(vehicle.poses), vehicle.speed))
         for pose in vehicle.poses:
