@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from rooms.errors import InputError
 
 RULE_SCALE = 0.01
-"""It makes a bit of the rules five times as loud as a usual input. Aurora then learns its rule in half the steps."""
+"""It makes a bit of the rules five times as loud as a usual input. PPO then learns a rule in far fewer steps."""
 
 
 class Scaling(nn.Module):

@@ -40,7 +40,8 @@ def compile_rules(
                 raise ScenarioError(f"scenario {explorer.scenario.name} {fault}", program.file, state.line)
     doubts = _doubts(explorers, program) if tables else dict.fromkeys(range(len(explorers)), "was not compiled")
 
-    parts, starts, errors = [Points.blank(1, len(events))], [1], {}
+    parts, starts = [Points.blank(1, len(events))], [1]
+    errors: dict[int, str] = {}
     memory = [np.zeros((1, 0), np.uint8)]
     for index, explorer in enumerate(explorers):
         states = explorer.states if index in doubts else _minimise(explorer.states, events)

@@ -92,7 +92,7 @@ class Engine:
 
     def blocked(self) -> np.ndarray:
         """bool [slot, action's event]."""
-        return self.points.blocks.take(self.rows, 0).any(0)[:, : self.rules.width]
+        return self.points.blocks.take(self.rows, 0).max(0)[:, : self.rules.width]
 
     def requested(self) -> np.ndarray:
         """bool [slot, action's event], blocked or not."""
@@ -104,7 +104,7 @@ class Engine:
 
     def blockers(self, slot: int) -> list[str]:
         """The names of the scenarios that block some action."""
-        blocking = self.points.blocks[self.rows[:, slot], : self.rules.width].any(1)
+        blocking = self.points.blocks[self.rows[:, slot], : self.rules.width].max(1, initial=False)
         return [name for name, blocks in zip(self.rules.names, blocking, strict=True) if blocks]
 
     def mark(self, slots: np.ndarray) -> None:

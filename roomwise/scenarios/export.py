@@ -37,8 +37,8 @@ class Guarded(nn.Module):
         self.stand_ins = torch.as_tensor(stand_ins)
 
     def forward(self, observation: Tensor, state: Tensor, sensed: Tensor) -> tuple[Tensor, Tensor]:
-        for index, event in enumerate(self.sensors):
-            state = torch.where(sensed[:, index], self.after[:, event][state], state)
+        for index, sensor in enumerate(self.sensors):
+            state = torch.where(sensed[:, index], self.after[:, sensor][state], state)
         action = self.actor(torch.cat([observation, self.bits[state]], 1) if self.settings.visible else observation)
         value = action[:, self.kinds.index] if isinstance(self.kinds, Signs) else action
         if isinstance(self.kinds, Signs) and self.settings.mode != "watch":
@@ -79,11 +79,11 @@ def export_onnx(agent: Agent, out: Path, force: bool) -> None:
         torch.onnx.export(
             Guarded(agent, table),
             example,
-            written,
+            written,  # type: ignore[arg-type]
             input_names=inputs,
             output_names=outputs,
             dynamic_axes=axes,
-            dynamo=False,  # type: ignore[arg-type]
+            dynamo=False,
         )
     model = onnx.load_from_string(written.getvalue())
     onnx.helper.set_model_props(model, {"sensors": json.dumps(table.sensors), "rules": agent.rules.fingerprint})

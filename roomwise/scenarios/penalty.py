@@ -31,7 +31,7 @@ class Penalty:
             punished = settings.alpha * rewards - self.value * weights
             punished = np.minimum(punished, rewards) if settings.capped else punished
         else:
-            self._tune(rewards, np.count_nonzero(charged))
+            self._tune(rewards, int(charged.sum()))
             punished = rewards - self.value * weights
         earned = np.where(verdict.broken.any(1), 0.0, verdict.followed @ rules.rewards)
         return np.where(charged, punished, rewards + earned)

@@ -107,7 +107,7 @@ def fit(env: VectorEnv, actor: Actor, settings: PpoSettings, seed: int, watch: C
     model.set_logger(Logger(None, []))
     actor.body, actor.head = model.policy.mlp_extractor.policy_net, model.policy.action_net  # type: ignore[assignment]
 
-    samples = [bridge.reset()]
+    samples: list[Any] = [bridge.reset()]
     for _ in range(min(SCALING_STEPS, settings.steps // (20 * env.num_envs))):
         samples.append(bridge.step(model.predict(np.zeros_like(samples[0]))[0])[0])
     actor.scaling.fit(np.concatenate(samples))

@@ -59,9 +59,9 @@ class Program:
 
     @property
     def action_events(self) -> Actions:
-        return (
-            self.actions if isinstance(self.actions, Named | Signs | Classified) else Named(tuple(self.actions or ()))
-        )  # type: ignore[arg-type]
+        if self.actions is None or isinstance(self.actions, Sequence):
+            return Named(tuple(self.actions or ()))
+        return self.actions
 
 
 def _names(value: object) -> bool:

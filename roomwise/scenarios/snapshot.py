@@ -98,7 +98,7 @@ class Snapshot:
         self._budget -= 1
         if self._budget < 0:
             raise OverflowError
-        kind = type(value)
+        kind: Any = type(value)
         if kind in _ATOMS or id(value) in _PURE:
             return kind, value
         if kind in (float, range, slice):

@@ -16,10 +16,11 @@ from roomwise.scenarios.settings import ScenarioSettings
 
 
 def batch_of(space: gymnasium.Space, items: list) -> Any:
-    return concatenate(space, items, create_empty_array(space, len(items)))
+    empty: Any = create_empty_array(space, len(items))
+    return concatenate(space, items, empty)
 
 
-def _facts(ruling: Ruling, rewards: np.ndarray) -> dict[str, np.ndarray]:
+def _facts(ruling: Ruling, rewards: np.ndarray) -> dict[str, Any]:
     broken = ruling.verdict.broken
     return {
         "violation": broken.any(1),
