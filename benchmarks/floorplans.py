@@ -3,7 +3,6 @@
 import argparse
 import importlib
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -32,6 +31,14 @@ DEPOT = {
     "start_xy": (1.5, 5.5),
     "goal_xy": (29.3, 9.0),
 }
+
+_LAUNCHER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss)
+"""
+"""A child's peak memory starts at its parent's, so the command is started from a small process."""
 
 _LIGHT = {
     "verify": {"crossings": 4000},
@@ -74,18 +81,18 @@ def write_plan(folder: Path, width: int, height: int, ending: str) -> Path:
 
 def reading(path: Path, repeats: int) -> dict[str, Any]:
     """Reading, cutting and building the room graph: as a command in a new process, and as a call in this one."""
-    with subprocess.Popen([sys.executable, "-m", "roomwise", "map", path, "--json"], stdout=subprocess.PIPE) as command:
-        facts = json.loads(command.stdout.read())  # type: ignore[union-attr]
-        usage = os.wait4(command.pid, 0)[2]
+    command = [sys.executable, "-c", _LAUNCHER, sys.executable, "-m", "roomwise", "map", str(path), "--json"]
+    *printed, used = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+    facts, (cpu, peak) = json.loads("".join(printed)), map(float, used.split())
     seconds = []
     for _ in range(repeats):
         with Clock() as clock:
             roomwise.world(path)
         seconds.append(clock.cpu)
     return {key: facts[key] for key in ("free_cells", "rooms", "doors")} | {
-        "call_cpu_seconds": min(seconds),
-        "command_cpu_seconds": usage.ru_utime + usage.ru_stime,
-        "command_megabytes": usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10),
+        "call_cpu_seconds": min(seconds, default=None),
+        "command_cpu_seconds": cpu,
+        "command_megabytes": peak / (2**20 if sys.platform == "darwin" else 2**10),
     }
 
 
@@ -139,6 +146,11 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
     cases = _cases(options.maps)
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
+        read = [
+            {"map": f"{width} x {height} {ending}"}
+            | reading(write_plan(scratch, width, height, ending), 5 if width < 2000 else 0)
+            for width, height, ending in ([(95, 41, ".map")] if options.quick else SIZES)
+        ]
         runs, rows = options.runs or scratch, []
         for name, given in cases.items():
             kept, donor = runs / f"{name}.json", runs / next(iter(cases)) if rows else None
@@ -146,11 +158,6 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
                 kept.write_text(json.dumps({"map": name} | _row(runs / name, donor, given, common)))
             rows.append(json.loads(kept.read_text()))
         export = export_agreement(roomwise.Run(runs / name), scratch / "robot", 2 if options.quick else 100)
-        read = [
-            {"map": f"{width} x {height} {ending}"}
-            | reading(write_plan(scratch, width, height, ending), 1 if options.quick or width > 2000 else 3)
-            for width, height, ending in ([(95, 41, ".map")] if options.quick else SIZES)
-        ]
     return {"reading": read, "certificates": rows, "export": {"map": name, **export}}
 
 
