@@ -164,7 +164,8 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
 def _cases(maps: Path | None) -> dict[str, dict[str, Any]]:
     """The options of each run. The first lends its policies to the others, and the last is exported."""
     if maps is None:
-        return {"delivery example": {"map": None, "config": EXAMPLE}}
+        # The export is told every position, so the original must miss none either.
+        return {"delivery example": {"map": None, "config": EXAMPLE, "world": {"miss_chance": 0.0}}}
     cases: dict[str, dict[str, Any]] = {}
     for path in sorted([*maps.rglob("*.map"), *maps.rglob("*.yaml")], key=lambda path: (path.stem != DONOR, path)):
         wanderers = round(roomwise.map(path).facts["free_cells"] / CELLS_PER_WANDERER)
