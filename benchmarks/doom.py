@@ -15,7 +15,7 @@ import psutil
 import roomwise
 from benchmarks import Clock
 
-CASES = (("doom-8", 8), ("doom-8", 14), ("doom-8", 20), ("doom-8b", 8))
+CASES = (("doom-8", 8), ("doom-8", 14), ("doom-8", 20), ("doom-8b", 8), ("doom-8b", 20))
 """Layouts and monsters. Training sees the first layout and generated ones."""
 
 _SLOTS = 8
@@ -62,7 +62,8 @@ def _train(folder: Path, settings: dict[str, Any]) -> dict[str, Any]:
     if not record.exists():
         with Clock() as clock, _memory_watched() as memory:
             run = roomwise.train(CASES[0][0], folder / "policies", world={"name": "doom"}, workers=1, **settings)
-        cost = {"steps": run.trained().steps, "cpu_minutes": clock.cpu / 60, "gigabytes": max(memory) / 2**30}
+        cost = {"steps": run.trained().steps, "minutes": clock.wall / 60, "cpu_minutes": clock.cpu / 60}
+        cost |= {"cores": len(psutil.Process().cpu_affinity()), "gigabytes": max(memory) / 2**30}
         record.write_text(json.dumps(cost))
     return json.loads(record.read_text())
 
@@ -111,5 +112,5 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def show(figures: dict[str, Any]) -> str:
-    cost = "Training took {steps:,} steps, {cpu_minutes:.1f} minutes of CPU time and {gigabytes:.1f} GB."
+    cost = "Training took {steps:,} steps, {minutes:.1f} minutes on {cores} core(s), and {gigabytes:.1f} GB."
     return f"{roomwise.table(figures['cases'], 'Doom')}\n\n{cost.format(**figures['training'])}"

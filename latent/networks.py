@@ -119,8 +119,9 @@ class QNetwork(nn.Module):
         """[n, actions]."""
         return (outputs[:, 0] if self.atoms == 1 else self.support @ outputs.softmax(1)).T
 
-    def scores(self, hidden: Tensor) -> Tensor:
-        values = self.values(self.outputs(hidden))
+    def scores(self, hidden: Tensor, outputs: Tensor | None = None) -> Tensor:
+        """[n, actions]. A caller that has the `outputs` already saves their cost."""
+        values = self.values(self.outputs(hidden) if outputs is None else outputs)
         if self.imitation is None:
             return values
         return values + self.trust * functional.log_softmax(self.imitation(hidden), 1)

@@ -61,8 +61,9 @@ class Rainbow:
         # The target network is copied at the first update, so that it starts from any weights loaded before.
         self.target = self.target or copy.deepcopy(self.actor).eval()
         hidden = self.target.hidden(self.target.features(batch.later))
-        scores = self.actor(batch.later)[1] if self.settings.double else mask(self.target.scores(hidden), batch.later)
-        best = pick(self.target.outputs(hidden), scores.max(1).indices)
+        outputs = self.target.outputs(hidden)
+        scores = self.actor(batch.later)[1] if self.settings.double else self.target.scores(hidden, outputs)
+        best = pick(outputs, mask(scores, batch.later).max(1).indices)
         if self.actor.atoms == 1:
             return batch.returns + batch.discounts * best
         return project(best.softmax(0), batch.returns, batch.discounts, self.actor.support)
