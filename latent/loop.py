@@ -1,8 +1,13 @@
-"""The training loop of one policy and its latent model: act, store, learn, log."""
+"""The training loop of one policy and its latent model: act, store, learn, log.
+
+A second thread learns while the simulators step. The two meet after every step and share nothing in between, so a seed
+repeats on any number of cores.
+"""
 
 import copy
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 
@@ -49,9 +54,9 @@ class Loop:
     def __init__(self, job: Job, stack: ExitStack) -> None:
         """The simulators are closed by `stack`."""
         self.job, self.settings = job, job.settings.training
-        self.random = np.random.default_rng([job.seed, job.done])
+        self.random, for_episodes = np.random.default_rng([job.seed, job.done]).spawn(2)
         torch.manual_seed(int(self.random.integers(2**63)))
-        self.practice = Practice(job.world, self.settings, self.random, job.sharing, job.group, job.focus)
+        self.practice = Practice(job.world, self.settings, for_episodes, job.sharing, job.group, job.focus)
         stack.callback(self.practice.close)
         self.slots = self.practice.slots
         world, rainbow = job.world, job.settings.rainbow
@@ -61,7 +66,8 @@ class Loop:
         self.replay = Replay(capacity, self.slots, rainbow.n_step, self.settings.discount, rainbow.prioritised)
 
         self.learner = job.learner(self.task)
-        first = self._inputs(self.practice.observe())
+        self.seen = self.practice.observe()
+        first = self._inputs(self.seen)
         self.width, self.shielded = self.learner.actor(first)[0].shape[1], ALLOWED in first
         self.model = job.model(self.task, self.width)
         self.model.to(self.settings.device)  # type: ignore[attr-defined]
@@ -69,21 +75,18 @@ class Loop:
             self.learner.actor.load_state_dict(job.start.actor.state_dict())
             self.model.load_state_dict(job.start.model.state_dict())
         self.steps, self.updates, self.finished = job.done, 0, False
+        self.errors, self.losses = list[float](), list[dict[str, float]]()
+        self.thread = stack.enter_context(ThreadPoolExecutor(1, "learner", torch.set_flush_denormal, (True,)))
 
     def run(self) -> Iterator[Point]:
         """Train to the end of the budget, yielding the points of the learning curve."""
         job, began = self.job, time.monotonic()
         progress = logged = job.done / job.steps
         logged_at = owed = 0.0
-        endings, errors, losses = np.zeros(len(Label) + 1), [], []
+        endings = np.zeros(len(Label) + 1)
         while not self.finished:
-            endings += np.bincount(self.act(progress)["label"] + 1, minlength=len(endings))
-            owed += self.settings.reuse * self.slots / self.settings.batch * self.replay.ready
-            while owed >= 1:
-                errors.append(self.update_learner(progress))
-                if self.updates % job.settings.latent.every == 0:
-                    losses.append(self.update_model(progress))
-                self.updates, owed = self.updates + 1, owed - 1
+            updates, owed = divmod(owed + self.settings.reuse * self.slots / self.settings.batch * self.replay.ready, 1)
+            endings += np.bincount(self.act(progress, int(updates))["label"] + 1, minlength=len(endings))
 
             # A cap on time shortens the schedules too, so that a capped run still ends with a low learning rate.
             seconds = time.monotonic() - began
@@ -93,21 +96,33 @@ class Loop:
             if self.finished or progress >= logged + 1 / _POINTS or seconds >= logged_at + _QUIET_SECONDS:
                 success = endings[1 + Label.GOAL] / max(endings[1:].sum(), 1)
                 point: Point = {"policy": job.group, "steps": self.steps, "seconds": seconds, "success": float(success)}
-                point |= {"error": float(np.mean(errors))} if errors else {}
-                losses = [loss for loss in losses if loss]
-                yield point | {name: float(np.mean([loss[name] for loss in losses])) for name in (losses or [{}])[0]}
-                logged, logged_at, endings, errors, losses = progress, seconds, np.zeros_like(endings), [], []
+                yield point | self.report()
+                logged, logged_at, endings = progress, seconds, np.zeros_like(endings)
 
-    def act(self, progress: float) -> np.ndarray:
-        """Take one step in every slot, and store it."""
-        packed = self.practice.observe()
-        inputs = self._inputs(packed)
+    def act(self, progress: float, updates: int = 0) -> np.ndarray:
+        """Take one step in every slot and store it, with so many updates made meanwhile."""
+        inputs = self._inputs(self.seen)
         actions = mask(self.learner.explore(inputs, progress), inputs).max(1).indices.cpu().numpy()
+        learning = self.thread.submit(self.learn, updates, progress)
         follow = 1 - progress / self.settings.follow if self.settings.follow else 0
-        records = self.practice.step(actions, follow)
-        self.replay.add(packed, records)
-        self.steps += int((records["action"] != CUT).sum())
+        records, seen = self.practice.step(actions, follow), self.practice.observe()
+        learning.result()
+        self.replay.add(self.seen, records)
+        self.seen, self.steps = seen, self.steps + int((records["action"] != CUT).sum())
         return records
+
+    def learn(self, updates: int, progress: float) -> None:
+        for _ in range(updates):
+            self.errors.append(self.update_learner(progress))
+            if self.updates % self.job.settings.latent.every == 0 and (losses := self.update_model(progress)):
+                self.losses.append(losses)
+            self.updates += 1
+
+    def report(self) -> Point:
+        """The mean error and losses since the last report."""
+        errors, losses, self.errors, self.losses = self.errors, self.losses, [], []
+        means: Point = {"error": float(np.mean(errors))} if errors else {}
+        return means | {name: float(np.mean([loss[name] for loss in losses])) for name in (losses or [{}])[0]}
 
     def update_learner(self, progress: float) -> float:
         sample = self.replay.sample(self.settings.batch, self.random, correction=0.5 + 0.5 * progress)
