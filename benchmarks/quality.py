@@ -48,8 +48,8 @@ def world_of(name, lives, room_steps, options):
     return roomwise.GridWorld(layout, roomwise.GridRules(lives=lives, room_steps=room_steps))
 
 
-def rival(world, policies, seed, options, episodes=PEER_EPISODES):
-    tables = _grid.settings(options.quick, PEER_SAMPLES, {"certificate": {"episodes": episodes}})
+def rival(world, policies, seed, options, episodes=PEER_EPISODES, **more):
+    tables = _grid.settings(options.quick, PEER_SAMPLES, {"certificate": {"episodes": episodes}}, more)
     return roomwise.synthesize(world, policies, seed=seed, **ALONE, **tables).measured.probability
 
 
@@ -74,7 +74,7 @@ def planned_job(seed, home, options):
             "crossing_gap": max(abs(leg.value - measured.get(leg.leg, 0)) for leg in result.predicted.route),
         }
         rows.append({"row": row, **figures, "sb3": rival(world, sb3, seed, options)})
-    curve = [[point["steps"], round(point["success"], 4)] for point in trained.curves]
+    curve = [[point["steps"], round(point["success"], 4)] for point in trained.curves if point["policy"] == "all"]
     training = {"map": home, "seed": seed, "cpu_seconds": clock.cpu, "steps": trained.steps, "sb3_steps": sb3_steps}
     return {"training": training | {"curve": curve}, "rows": rows}
 
@@ -83,12 +83,14 @@ def flat_job(seed, options):
     """Our Rainbow with our budget, on a map whose doors are floor. It trains where it is dangerous."""
     from benchmarks._peers import flattened
 
-    tables = _grid.settings(options.quick, {"training": {"practice": False}, "latent": {"every": 10**9}})
+    tables = _grid.settings(options.quick, {"training": {"practice": False, "patience": 0}, "latent": {"every": 10**9}})
     policies = _grid.trained_policies(flattened(world_of("crowded-16", 1, 200, options)), seed=seed, **tables).policies
-    rows = [row for home in homes(options) for row in ROWS[home]]
-    return {
-        "rows": [{"row": r, "flat": rival(flattened(world_of(*r, options)), policies, seed, options)} for r in rows]
-    }
+    nothing_to_plan = {"verify": {"crossings": 20}, "planner": {"rounds": 0}}
+    rows = []
+    for row in (row for home in homes(options) for row in ROWS[home]):
+        world = flattened(world_of(*row, options))
+        rows.append({"row": row, "flat": rival(world, policies, seed, options, **nothing_to_plan)})
+    return {"rows": rows}
 
 
 def scripted_job(name, options):

@@ -38,6 +38,11 @@ class TrainingSettings(Settings):
     """Also train in the worlds that the world offers for practice."""
     route: float = Field(0.0, ge=0, le=0.9)
     """The share of the slots that only head for the goal of the given world, by the fewest rooms."""
+    patience: float = Field(0.3, ge=0, le=0.9)
+    """The share of the steps for teaching a copy of each policy to wait, where the world says that this can pay.
+
+    The planner chooses between the two for each crossing. A share of under 500,000 steps goes to the first policy.
+    """
     advice: float = Field(1.0, ge=0)
     """The weight of the loss for imitating the world's teacher, where it has one. With 0 it is never asked."""
     follow: float = Field(0.2, ge=0, le=1)

@@ -3,14 +3,17 @@
 import os
 import time
 import zlib
+from collections import Counter
 from collections.abc import Callable, Container, Iterator
 from concurrent.futures import Executor, as_completed
 from contextlib import ExitStack, contextmanager
+from typing import NamedTuple
 
 import torch
 
 from latent.experience import Focus
 from latent.loop import Job, Loop
+from latent.patience import patient_name, patient_settings, patient_world
 from latent.policies import Policies, group_of
 from latent.policy import LatentPolicy
 from latent.protocol import LearnerFactory, ModelFactory
@@ -42,49 +45,69 @@ def train(
     """Train until `settings.training.steps` steps have been taken in all, those of `start` included.
 
     A single policy trains in this process. Several train independently on `executor`, and report as each ends.
-    `only` names the policies to train; by default it is all that the world needs.
+    Patient copies follow once their originals are done. `only` names the groups of exits to train for; by default it
+    is all that the world has.
     """
     sharing, groups = check(world, settings)
     groups = [group for group in groups if only is None or group in only]
     start = start or Trained(Policies({}, {}), 0, 0.0)
-    members, curves, began = dict(start.policies.members), list(start.curves), time.monotonic()
+    members, served = dict(start.policies.members), dict(start.policies.groups)
+    curves, began = list(start.curves), time.monotonic()
     total, cap = settings.training.steps, settings.training.seconds
-    done = dict.fromkeys(groups, 0) | {str(point["policy"]): int(point["steps"]) for point in curves}
-    share = -(-total // max(len(groups), 1))
-    waiting = [group for group in groups if done[group] < share]
-    if cap is not None:
-        lanes = min(len(waiting), os.cpu_count() or 1) if executor else 1
-        cap = max(cap - start.seconds, 1e-3) * lanes / max(len(waiting), 1)
+    done = Counter({str(point["policy"]): int(point["steps"]) for point in curves})
+    makers = learner or Rainbow, model or WaeMdp
 
-    def job(group: str) -> Job:
-        earlier = members.get(group)
+    def job(stage: _Stage, group: str, seconds: float | None) -> Job:
+        name = stage.names[group]
+        earlier = members.get(name, members.get(group))
         earlier = earlier if isinstance(earlier, LatentPolicy) else None
-        own_seed = seed << 32 | zlib.crc32(group.encode())
-        makers = learner or Rainbow, model or WaeMdp
-        return Job(world, settings, sharing, group, own_seed, done[group], share, cap, *makers, earlier, focus or {})
+        own_seed, budget = seed << 32 | zlib.crc32(name.encode()), (done[name], stage.steps, seconds)
+        return Job(stage.world, stage.settings, sharing, group, own_seed, *budget, *makers, earlier, focus or {})
+
+    def elapsed() -> float:
+        return start.seconds + time.monotonic() - began
 
     def result() -> Trained:
-        policies = Policies({group: members[group] for group in sorted(members)}, {name: name for name in members})
-        ordered = tuple(sorted(curves, key=lambda point: str(point["policy"])))
-        return Trained(policies, sum(done.values()), start.seconds + time.monotonic() - began, ordered)
+        policies = Policies({name: members[name] for name in sorted(members)}, dict(served))
+        return Trained(policies, done.total(), elapsed(), tuple(sorted(curves, key=lambda point: str(point["policy"]))))
 
-    if executor is None or len(waiting) < 2:
-        reports = (report for group in waiting for report in _reports(job(group)))
-    else:
-        futures = [executor.submit(_train_apart, job(group)) for group in waiting]
-        reports = (future.result() for future in as_completed(futures))
-    for points, policy in reports:
-        group = str(points[-1]["policy"])
-        done[group] = int(points[-1]["steps"])
-        curves += [point | {"seconds": float(point["seconds"]) + start.seconds} for point in points]
-        if watch:
-            seconds = start.seconds + time.monotonic() - began
-            watch(Progress(min(sum(done.values()), total), total, seconds, float(points[-1]["success"])))
-        if policy:
-            members[group] = policy
-            if checkpoint:
-                checkpoint(result())
+    for stage in _stages(world, settings, groups):
+        waiting, before = [group for group in groups if done[stage.names[group]] < stage.steps], elapsed()
+        lanes = min(len(waiting), os.cpu_count() or 1) if executor else 1
+        seconds = cap and max(stage.until * cap - before, 1e-3) * lanes / max(len(waiting), 1)
+        for points, policy in _run([job(stage, group, seconds) for group in waiting], executor):
+            group = str(points[-1]["policy"])
+            name = stage.names[group]
+            done[name] = int(points[-1]["steps"])
+            curves += [point | {"policy": name, "seconds": float(point["seconds"]) + before} for point in points]
+            if watch:
+                watch(Progress(min(done.total(), total), total, elapsed(), float(points[-1]["success"])))
+            if policy:
+                members[name], served[name] = policy, group
+                if checkpoint:
+                    checkpoint(result())
     return result()
+
+
+class _Stage(NamedTuple):
+    world: World
+    settings: LearningSettings
+    names: dict[str, str]
+    """For each group of exits, the policy that this stage trains."""
+    steps: int
+    """For each of them."""
+    until: float
+    """The share of a cap on time by which it ends."""
+
+
+def _stages(world: World, settings: LearningSettings, groups: list[str]) -> list[_Stage]:
+    steps, patience = -(-settings.training.steps // max(len(groups), 1)), settings.training.patience
+    first = _Stage(world, settings, {group: group for group in groups}, steps, 1.0)
+    if (calm := patient_world(world, settings, steps)) is None:
+        return [first]
+    names = {group: patient_name(group) for group in groups}
+    second = _Stage(calm, patient_settings(settings), names, round(patience * steps), 1.0)
+    return [first._replace(steps=steps - second.steps, until=1 - patience), second]
 
 
 def check(world: World, settings: LearningSettings) -> tuple[Sharing, list[str]]:
@@ -102,6 +125,12 @@ def check(world: World, settings: LearningSettings) -> tuple[Sharing, list[str]]
 
 
 _Report = tuple[list[Point], LatentPolicy | None]
+
+
+def _run(jobs: list[Job], executor: Executor | None) -> Iterator[_Report]:
+    if executor is None or len(jobs) < 2:
+        return (report for job in jobs for report in _reports(job))
+    return (future.result() for future in as_completed([executor.submit(_train_apart, job) for job in jobs]))
 
 
 def _reports(job: Job) -> Iterator[_Report]:

@@ -42,15 +42,15 @@ class Autoregressive(nn.Module):
     def log_chance(self, context: Tensor, bits: Tensor) -> Tensor:
         return functional.logsigmoid((2 * bits - 1) * self.logits(context, bits)).sum(-1)
 
+    @torch.no_grad()
     def sample(self, context: Tensor) -> Tensor:
-        """Exact samples, with the gradient of a relaxed Bernoulli."""
+        """[n, bits] of 0 and 1."""
         noise = torch.rand(len(context), len(self.bias), device=context.device).logit_(1e-6)
-        with torch.no_grad():
-            hidden, signs = context.clone(), []
-            for into, out, shift in zip(self.into, self.out, (noise + self.bias).T, strict=True):
-                signs.append(torch.addmv(shift, hidden.relu(), out).sign_())
-                hidden.addr_(signs[-1], into)
-        return binarise(self.logits(context, (torch.stack(signs, 1) > 0).float()) + noise)
+        hidden, signs = context.clone(), []
+        for into, out, shift in zip(self.into, self.out, (noise + self.bias).T, strict=True):
+            signs.append(torch.addmv(shift, hidden.relu(), out).sign_())
+            hidden.addr_(signs[-1], into)
+        return (torch.stack(signs, 1) > 0).float()
 
 
 class WaeMdp(nn.Module):
@@ -62,7 +62,7 @@ class WaeMdp(nn.Module):
 
     def __init__(self, task: Task, features: int) -> None:
         super().__init__()
-        self.settings, self.actions, self.features = task.settings.latent, task.actions, features
+        self.settings, self.actions = task.settings.latent, task.actions
         self.bits, width = self.settings.bits - len(Label), self.settings.width
         self.action_bits = (task.actions - 1).bit_length() if self.settings.policy == "taught" else 0
         if self.action_bits >= self.bits:

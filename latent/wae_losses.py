@@ -1,4 +1,8 @@
-"""Training a WAE-MDP: reconstruction, likelihood, and two Wasserstein regularisers with their critics."""
+"""Training a WAE-MDP: reconstruction, likelihood, and two Wasserstein regularisers.
+
+Likelihood fits the transition network and the prior. The regularisers shape the encoder alone: given a say in those
+two networks, they exploit the critic's errors and undo the fit.
+"""
 
 import torch
 from torch import Tensor, nn
@@ -17,25 +21,27 @@ _TEMPERATURE = 0.01
 
 
 class Critic(nn.Module):
-    """Estimates a Wasserstein distance. A gradient penalty keeps it 1-Lipschitz in its points, for each context."""
+    """Estimates a Wasserstein distance between two samples. A gradient penalty keeps it 1-Lipschitz."""
 
-    def __init__(self, context: int, point: int, width: int) -> None:
+    def __init__(self, point: int, width: int) -> None:
         super().__init__()
-        self.context, self.point, self.out = nn.Linear(context, width), nn.Linear(point, width), nn.Linear(width, 1)
+        self.hidden, self.out = nn.Linear(point, width), nn.Linear(width, 1)
 
-    def hidden(self, context: Tensor, points: Tensor) -> Tensor:
-        return self.context(context) + self.point(points)
-
-    def distance(self, context: Tensor, real: Tensor, modelled: Tensor) -> Tensor:
+    def distance(self, real: Tensor, modelled: Tensor) -> Tensor:
         """E f(real) - E f(modelled), which the critic f maximises."""
-        scores = self.out(self.hidden(context, torch.stack([real, modelled])).relu()).mean((1, 2))
+        scores = self.out(self.hidden(torch.stack([real, modelled])).relu()).mean((1, 2))
         return scores[0] - scores[1]
 
-    def penalty(self, context: Tensor, real: Tensor, modelled: Tensor) -> Tensor:
+    def penalty(self, real: Tensor, modelled: Tensor) -> Tensor:
         """E max(0, |grad f| - 1)^2 at random points between the two samples. One layer's gradient has a closed form."""
         between = torch.lerp(real, modelled, torch.rand(len(real), 1, device=real.device))
-        slopes = ((self.hidden(context, between) > 0) * self.out.weight) @ self.point.weight
+        slopes = ((self.hidden(between) > 0) * self.out.weight) @ self.hidden.weight
         return (slopes.norm(dim=1) - 1).relu().square().mean()
+
+
+def hamming(real: Tensor, modelled: Tensor) -> Tensor:
+    """The mean number of bits in which rows differ. It is linear in each side, so equal bits have a gradient too."""
+    return (real + modelled - 2 * real * modelled).sum(1).mean()
 
 
 class _Reverse(torch.autograd.Function):
@@ -62,9 +68,8 @@ class WaeTrainer:
         self.model, self.settings = model, model.settings
         width, state, device = self.settings.width, model.bits + len(Label), model.actions_by_code.device
         pair = model.bits + model.actions
-        self.transition_critic = Critic(model.features + pair, state, width).to(device)
-        self.steady_critic = Critic(1, pair + state, width).to(device)
-        parts = (model, self.transition_critic, self.steady_critic)
+        self.critic = Critic(pair + state, width).to(device)
+        parts = (model, self.critic)
         self.optimiser = torch.optim.Adam([weight for part in parts for weight in part.parameters()], fused=True)
 
     def learn(self, batch: LatentBatch, progress: float) -> dict[str, float]:
@@ -106,34 +111,28 @@ class WaeTrainer:
             loss = loss + 4 * figures["imitation"]
         if settings.wasserstein > 0:
             real = self._with_labels(later, functional.one_hot(ending, _GOES_ON + 1).float())
-            loss = loss + self._regularise(batch.features.detach(), pair, context, real, figures)
+            loss = loss + self._regularise(pair, context, real, figures)
         return figures, loss
 
-    def _regularise(
-        self, features: Tensor, pair: Tensor, context: Tensor, real: Tensor, figures: dict[str, Tensor]
-    ) -> Tensor:
-        """The critics' loss. Its gradient is reversed on the way to the model, which so shrinks both distances.
+    def _regularise(self, pair: Tensor, context: Tensor, real: Tensor, figures: dict[str, Tensor]) -> Tensor:
+        """The transition distance is between the real successor of a step and the modelled ones. The first is a single
+        point, so the best Lipschitz critic is the distance from that point, and none need be learned.
 
-        The transition distance is between real and modelled successors of the same step. The steady-state distance
-        is between latent steps that begin in encoded states and those that begin in the prior's.
+        The steady-state distance is between latent steps that begin in encoded states and those that begin in the
+        prior's. Its critic's gradient is reversed on the way to the encoder, which so shrinks it.
         """
-        model = self.model
+        model, weight = self.model, self.settings.wasserstein
         imagined = model.prior.sample(torch.zeros_like(context))
-        imagined_pair = model.joined(imagined, model.table()[model.codes(imagined)])
-        contexts = torch.cat([context, model.context(imagined_pair)])
-        ending = functional.gumbel_softmax(model.ending(contexts), hard=True)
-        modelled, imagined_next = self._with_labels(model.successor.sample(contexts), ending).chunk(2)
+        with torch.no_grad():
+            imagined_pair = model.joined(imagined, model.table()[model.codes(imagined)])
+            contexts = torch.cat([context, model.context(imagined_pair)])
+            ending = functional.gumbel_softmax(model.ending(contexts), hard=True)
+            modelled, imagined_next = self._with_labels(model.successor.sample(contexts), ending).chunk(2)
         steps, imagined_steps = torch.cat([pair / 2, modelled], 1), torch.cat([imagined_pair / 2, imagined_next], 1)
-        contests = {
-            "transition": (self.transition_critic, torch.cat([features, pair.detach()], 1), real, modelled),
-            "steady_state": (self.steady_critic, features.new_zeros(len(features), 1), steps, imagined_steps),
-        }
-        loss = features.new_zeros(())
-        for name, (critic, given, first, second) in contests.items():
-            opposed = (_Reverse.apply(points, self.settings.wasserstein) for points in (first, second))
-            figures[name] = critic.distance(given, *opposed)
-            loss = loss - figures[name] + _PENALTY * critic.penalty(given, first.detach(), second.detach())
-        return loss
+        figures["transition"] = hamming(real, modelled)
+        figures["steady_state"] = self.critic.distance(_Reverse.apply(steps, weight), imagined_steps)
+        penalty = self.critic.penalty(steps.detach(), imagined_steps)
+        return weight * figures["transition"] - figures["steady_state"] + _PENALTY * penalty
 
     @staticmethod
     def _with_labels(bits: Tensor, ending: Tensor) -> Tensor:

@@ -119,6 +119,14 @@ class Practising(Protocol):
         """The worlds among which training divides its slots evenly. Those with this world's graph stand for it."""
 
 
+@runtime_checkable
+class Patient(Protocol):
+    """A world in which it can pay to wait, so that the planner should have a patient policy to choose."""
+
+    def patient(self) -> World | None:
+        """This world with shaping that does not hurry the agent, or None if waiting gains nothing here."""
+
+
 @dataclass(frozen=True)
 class Kind:
     """All that a crossing of a room depends on besides its entrance, and the room's exits in the kind's terms."""

@@ -12,7 +12,7 @@ from synthesis.plan import Plan
 from synthesis.settings import PlannerSettings
 
 CHALLENGERS = 2
-MARGIN = 2.0
+MARGIN = 1.0
 """The standard errors by which a challenger must win."""
 
 Route = tuple[tuple[int, int, int], ...]

@@ -1,53 +1,25 @@
-"""The rules of the grid world, compiled.
-
-The kernels allocate nothing, so they are compiled without reference counting, which would cost more than they do.
-"""
-
-from typing import Any, NamedTuple
+"""The rules of the grid world, compiled."""
 
 import numpy as np
-from numba import njit
 
 from rooms.chance import GAMMA, mix, unit
 from rooms.graph import OUTSIDE
-from rooms.grid.features import CHASER, CHERRY_STEPS, COLUMN_STEP, FAR, LAVA, PATROLLER, ROW_STEP, THING_RANGE
+from rooms.grid.features import PATIENT_STEPS, THING_RANGE, is_overdue
+from rooms.grid.pursuit import NOTICE
+from rooms.grid.scene import CHASER, COLUMN_STEP, FAR, LAVA, PATROLLER, ROW_STEP
+from rooms.grid.sensing import detour_direction
+from rooms.grid.state import Agent, State, gap, inlined, kernel
 from rooms.grid.tables import Tables
 from rooms.protocol import NONE, Step
 
-LEAN: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
-kernel = njit(cache=True, nogil=True, **LEAN)
-inlined = njit(inline="always", **LEAN)
-
-AGENT = np.dtype(
-    [("random", np.uint64), ("noise", np.uint64)]
-    + [
-        (name, np.int32)
-        for name in ("row", "column", "room", "entry_row", "entry_column", "lives", "clock", "power")
-        + ("adversaries", "cherries")
-    ],
-    align=True,
-)
-"""`noise` decides which detections are missed; `adversaries` and `cherries` count the slot's rows in use."""
-
-Agent = Any
-"""A record of type `AGENT`."""
-
 STAY = 4
 _CHOICES = np.array([([way for way in range(4) if free >> way & 1] + [STAY] * 5)[:5] for free in range(16)], np.int8)
-_CHOICE_COUNTS = np.array([free.bit_count() + 1 for free in range(16)], np.int8)
+_CHOICE_COUNTS = np.array([free.bit_count() + 1 for free in range(16)], np.uint64)
+_HALF, _LOWER_HALF = np.uint64(32), np.uint64(2**32 - 1)
 _ROWS, _COLUMNS = np.array([*ROW_STEP, 0], np.int8), np.array([*COLUMN_STEP, 0], np.int8)
 _CLEARANCE = 4
 _HURRY = 5
 """With no more steps than these to spare, a move that gains nothing is charged `late_cost`."""
-
-
-class State(NamedTuple):
-    """Arrays with one row per slot."""
-
-    agents: np.ndarray
-    adversaries: np.ndarray
-    cherries: np.ndarray
-    poses: np.ndarray
 
 
 @inlined
@@ -59,12 +31,6 @@ def _uniform(agent: Agent) -> float:
 @inlined
 def _below(agent: Agent, count: int) -> int:
     return int(_uniform(agent) * count)
-
-
-@inlined
-def gap(pose: Any, row: int, column: int) -> int:
-    """How many rows or columns a cell lies outside the box around a vehicle's pose."""
-    return max(pose.top - row, row - pose.bottom, pose.left - column, column - pose.right)
 
 
 @kernel
@@ -126,16 +92,18 @@ def reset(world: Tables, state: State, slots: np.ndarray, seeds: np.ndarray, ent
                     break
 
 
-@inlined
-def _patrol(adversary: Any, free: int) -> int:
+def _patrol(free: int, heading: int, former: int) -> tuple[int, int, int]:
+    """A patroller's move, and its heading and former heading afterwards."""
     if free == 0:
-        return STAY
-    if free >> adversary.former & 1:
-        adversary.heading = adversary.former
-    while not free >> adversary.heading & 1:
-        adversary.former = adversary.heading
-        adversary.heading = (adversary.heading + 1) % 4
-    return adversary.heading
+        return STAY, heading, former
+    if free >> former & 1:
+        heading = former
+    while not free >> heading & 1:
+        former, heading = heading, (heading + 1) % 4
+    return heading, heading, former
+
+
+_PATROLS = np.array([_patrol(*case) for case in np.ndindex(16, 4, 4)], np.int8)
 
 
 @inlined
@@ -146,28 +114,47 @@ def _chase(rows: int, columns: int, free: int) -> int:
 
 
 @inlined
-def _move_adversaries(world: Tables, state: State, slot: int) -> None:
-    agent, speed = state.agents[slot], world.rules[0].adversary_speed
-    index = 0
+def _remove_adversaries(state: State, slot: int) -> int:
+    """Remove those on the agent's cell, and return how many of them were chasers."""
+    agent, index, chasers = state.agents[slot], 0, 0
     while index < agent.adversaries:
         adversary = state.adversaries[slot, index]
-        rows, columns = agent.row - adversary.row, agent.column - adversary.column
-        if agent.power > 0 and rows == 0 and columns == 0:
+        if adversary.row == agent.row and adversary.column == agent.column:
+            chasers += adversary.kind == CHASER
             agent.adversaries -= 1
             state.adversaries[slot, index] = state.adversaries[slot, agent.adversaries]
-            continue
-        index += 1
-        if speed < 1 and _uniform(agent) >= speed:
-            continue
-        free = world.cells[adversary.row, adversary.column].free
-        if adversary.kind == PATROLLER:
-            way = _patrol(adversary, free)
-        elif adversary.kind == CHASER and _uniform(agent) < world.chase[abs(rows) + abs(columns)]:
-            way = _chase(rows, columns, free)
         else:
-            way = _CHOICES[free, _below(agent, _CHOICE_COUNTS[free])]
-        adversary.row += _ROWS[way]
-        adversary.column += _COLUMNS[way]
+            index += 1
+    return chasers
+
+
+@inlined
+def _move_adversaries(world: Tables, state: State, slot: int) -> None:
+    """Chance decides by arithmetic and tables here, since a branch on it would be mispredicted half the time."""
+    agent, speed = state.agents[slot], world.rules[0].adversary_speed
+    row, column, random = agent.row, agent.column, agent.random
+    for index in range(agent.adversaries):
+        adversary = state.adversaries[slot, index]
+        if speed < 1:
+            random += GAMMA
+            if unit(mix(random)) >= speed:
+                continue
+        free = world.cells[np.uint32(adversary.row), np.uint32(adversary.column)].free
+        if adversary.kind == PATROLLER:
+            case = np.uint8(16 * free + 4 * adversary.heading + adversary.former)
+            way, adversary.heading, adversary.former = _PATROLS[case, 0], _PATROLS[case, 1], _PATROLS[case, 2]
+        else:
+            # The word's lower half picks a free move, and its upper half says whether a chaser chases instead.
+            random += GAMMA
+            word = mix(random)
+            way = _CHOICES[free, (word & _LOWER_HALF) * _CHOICE_COUNTS[free] >> _HALF]
+            if adversary.kind == CHASER:
+                rows, columns = row - adversary.row, column - adversary.column
+                chases = np.int64(word >> _HALF) < world.chase[np.uint32(abs(rows) + abs(columns))] * 2.0**32
+                way += chases * (_chase(rows, columns, free) - way)
+        adversary.row += _ROWS[np.uint8(way)]
+        adversary.column += _COLUMNS[np.uint8(way)]
+    agent.random = random
     for number in range(len(world.vehicles)):
         vehicle = world.vehicles[number]
         if _uniform(agent) < vehicle.speed:
@@ -218,6 +205,8 @@ def _tick(world: Tables, state: State, slot: int, result: Step) -> bool:
             agent.cherries += 1
     caught = world.cells[agent.row, agent.column].ground == LAVA or _is_caught(world, state, slot)
     if not caught:
+        if agent.power > 0:
+            result.reward[slot] += rules.chaser_reward * _remove_adversaries(state, slot)
         _move_adversaries(world, state, slot)
         caught = _is_caught(world, state, slot)
         agent.power = max(agent.power - 1, 0)
@@ -236,16 +225,26 @@ def _passage_at(world: Tables, room: int, row: int, column: int, target: int) ->
     return found
 
 
-@inlined
-def _is_calm(world: Tables, state: State, slot: int) -> bool:
-    """Whether the agent has no reason to leave the shortest way."""
-    agent, calm = state.agents[slot], True
+@kernel
+def _survey(state: State, slot: int) -> tuple[bool, bool]:
+    """Whether any adversary is close, and whether a chaser is near enough to be led around."""
+    agent, nearest, chaser = state.agents[slot], FAR, FAR
     for index in range(agent.adversaries):
         adversary = state.adversaries[slot, index]
-        calm &= max(abs(adversary.row - agent.row), abs(adversary.column - agent.column)) > THING_RANGE
+        rows, columns = abs(adversary.row - agent.row), abs(adversary.column - agent.column)
+        nearest = min(nearest, max(rows, columns))
+        if adversary.kind == CHASER:
+            chaser = min(chaser, rows + columns)
+    return nearest <= THING_RANGE, chaser <= NOTICE
+
+
+@inlined
+def _is_calm(world: Tables, state: State, slot: int) -> bool:
+    """Whether no vehicle or cherry gives the agent a reason to leave the shortest way."""
+    agent, calm = state.agents[slot], True
     for number in range(len(world.vehicles)):
         calm &= gap(world.poses[state.poses[slot, number]], agent.row, agent.column) > THING_RANGE
-    for index in range(agent.cherries if agent.clock < CHERRY_STEPS else 0):
+    for index in range(agent.cherries if agent.clock < PATIENT_STEPS else 0):
         calm &= world.cells[state.cherries[slot, index].row, state.cherries[slot, index].column].room != agent.room
     return calm
 
@@ -258,14 +257,17 @@ def _walk(world: Tables, state: State, slot: int, way: int, target: int) -> floa
     here = world.exits[target].field + (agent.row - room.top) * room.width + agent.column - room.left
     there = here + _ROWS[way] * room.width + _COLUMNS[way]
     row, column = agent.row + _ROWS[way], agent.column + _COLUMNS[way]
-    gained = 0
-    if world.fields[there] != FAR:
-        gained = 1 if world.fields[there] < world.fields[here] else -1
-    reward = gained * rules.progress_reward + room.reward
-    if gained < 1:
-        reward -= rules.late_cost * (agent.clock + world.fields[here] + _HURRY >= rules.room_steps)
-        reward -= rules.idle_cost * _is_calm(world, state, slot)
-    if gained != 0 or world.cells[row, column].ground == LAVA:
+    usable = world.fields[there] != FAR
+    gained = usable * (2 * (world.fields[there] < world.fields[here]) - 1)
+    close, chased = _survey(state, slot)
+    around = detour_direction(world, state, slot, target) if chased and rules.detours else NONE
+    if around != NONE:
+        gained = 1 if way == around else -1
+    cost = rules.late_cost * (agent.clock + world.fields[here] + _HURRY >= rules.room_steps)
+    cost += rules.overdue_cost * is_overdue(agent.clock, rules.room_steps)
+    cost += rules.idle_cost * _is_calm(world, state, slot) * (1 - close)
+    reward = gained * rules.progress_reward + room.reward - (gained < 1) * cost
+    if usable or world.cells[row, column].ground == LAVA:
         agent.row, agent.column = row, column
     return reward
 

@@ -57,11 +57,12 @@ class GridVectorEnv(VectorEnv):
         self._route = shortest_route(self.world.graph)
         if (self._route[list(self.world.graph.starts)] == NONE).any():
             raise InputError("the map needs a goal, G, that can be reached from every start", map)
-        self.num_envs, self._exit_reward, self._limit = num_envs, exit_reward, max_episode_steps or np.inf
+        self.num_envs, self._exit_reward, self._limit = num_envs, exit_reward, max_episode_steps
         self.single_observation_space = self.world.observation_space[VIEW]
         self.single_action_space = spaces.Discrete(len(self.world.actions))
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
+        self._rooms = self.world.tables.exits["room"]
         self._simulator = self.world.simulator(num_envs)
         self._targets, self._steps = np.zeros((2, num_envs), np.int32)
         self._over = np.zeros(num_envs, np.bool_)
@@ -74,24 +75,28 @@ class GridVectorEnv(VectorEnv):
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict]:
         aimed = np.where(self._over, NONE, self._targets)
         step = self._simulator.step(world_actions(self._seen, np.asarray(actions)), aimed)
-        passed = step.exit != NONE
-        following = self._route[step.exit]
-        rewards = step.reward + self._exit_reward * (passed & (step.exit == aimed)) - (step.hit | step.timeout)
-        terminated = step.failed | (passed & (following == NONE))
-        self._targets = np.where(passed & ~terminated, following, self._targets)
-        self._steps += ~self._over
-        truncated = ~self._over & ~terminated & (self._steps >= self._limit)
-        # An agent that has left its room has no target there to turn toward.
-        blind = terminated & (self.world.tables.exits["room"][self._targets] != self._simulator.state.agents["room"])
-        observations, infos = self._restart_and_observe(blind)
+        rewards, (terminated, truncated) = step.reward.astype(np.float64), np.zeros((2, self.num_envs), np.bool_)
+        rewards -= step.hit | step.timeout
+        self._steps += 1
+        slots = np.flatnonzero((step.exit != NONE) | step.failed)
+        exits, aimed = step.exit[slots], aimed[slots]
+        following = np.where(exits == NONE, NONE, self._route[exits])
+        rewards[slots] += self._exit_reward * (exits == aimed)
+        terminated[slots] = following == NONE
+        # An agent whose episode has ended outside its room has no target there to turn toward.
+        stayed = self._rooms[aimed] == self._simulator.state.agents["room"][slots]
+        self._targets[slots] = np.where((following == NONE) & stayed, aimed, following)
+        if self._limit:
+            truncated = ~self._over & ~terminated & (self._steps >= self._limit)
+        observations, infos = self._restart_and_observe()
         self._over = terminated | truncated
-        return observations, rewards.astype(np.float64), terminated, truncated, infos
+        return observations, rewards, terminated, truncated, infos
 
-    def _restart_and_observe(self, blind: np.ndarray | bool = False) -> tuple[np.ndarray, dict]:
+    def _restart_and_observe(self) -> tuple[np.ndarray, dict]:
         slots = np.flatnonzero(self._over)
         starts = self._simulator.reset(slots, self.np_random.integers(2**56, size=len(slots)))
         self._targets[slots], self._steps[slots], self._over[slots] = self._route[starts], 0, False
-        self._seen = self._simulator.observe(np.where(blind, NONE, self._targets))
+        self._seen = self._simulator.observe(self._targets)
         infos = {"target": self._targets.copy(), "_target": np.ones(self.num_envs, np.bool_)}
         return self._seen[VIEW].view(np.int8), infos
 

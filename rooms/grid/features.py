@@ -1,22 +1,32 @@
 """What the agent sees: a sparse binary vector, turned and mirrored so that the shortest way points forward.
 
 This file needs numpy alone, so a deployment can run it as it is. The simulator compiles it with numba.
-
-A *patch* is a rectangle of the map around one room, flattened row by row. `ground` holds its kinds of cell, and
-`field` the walking distance from each cell to the target. A *thing* is a row (kind, rows away, columns away).
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-OPEN, WALL, DOOR, LAVA, PLACE = range(5)
-PATROLLER, CHASER, WANDERER, VEHICLE, CHERRY = range(5)
-FAR = 2**30
-"""The distance from a cell that the agent cannot use."""
-
-ROW_STEP = (0, 1, 0, -1)
-COLUMN_STEP = (1, 0, -1, 0)
+from .pursuit import BUDGET, Way, find_way
+from .scene import (
+    CHASER,
+    CHERRY,
+    COLUMN_STEP,
+    FAR,
+    LAVA,
+    OPEN,
+    PATROLLER,
+    PLACE,
+    ROW_STEP,
+    VEHICLE,
+    WALL,
+    Frame,
+    Scene,
+    along,
+    cell,
+    choose_frame,
+    direction,
+)
 
 GROUND_RANGE, THING_RANGE, CLOSE_RANGE = 3, 5, 2
 MARGIN = THING_RANGE + 1
@@ -24,9 +34,11 @@ MARGIN = THING_RANGE + 1
 
 _GROUND_AREA, _THING_AREA, _CLOSE_AREA = ((2 * reach + 1) ** 2 for reach in (GROUND_RANGE, THING_RANGE, CLOSE_RANGE))
 _COARSE_AREA = 81
-_LEVELS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
-_CHERRY_DISTANCES, _LEADS, _PER_ESCAPE = 24, 11, 16
-CHERRY_STEPS = 48
+_LEVELS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 160)
+_LEVEL_OF = np.searchsorted(_LEVELS, np.arange(_LEVELS[-1] + 1), "right")
+_CHERRY_DISTANCES, _LEADS, _PER_ESCAPE, _GRADES = 24, 11, 16, 5
+PATIENT_STEPS = 100
+"""How long the agent may linger in a room for cherries."""
 
 CLOSER, FARTHER, BLOCKED, DEADLY, FINISHES, OTHER_PLACE, TO_CHERRY = range(7)
 THREAT = 7
@@ -49,7 +61,11 @@ FRAME_BITS = SLACK_BITS + len(_LEVELS) + 1
 CLOSE_CHASER_BITS = FRAME_BITS + 8
 RACE_BITS = CLOSE_CHASER_BITS + 8 * _CLOSE_AREA
 ESCAPE_BITS = RACE_BITS + 2 * _LEADS
-SIZE = ESCAPE_BITS + 2 * 4 * _PER_ESCAPE
+WAY_BITS = ESCAPE_BITS + 2 * 4 * _PER_ESCAPE
+NO_WAY_BITS = WAY_BITS + 4 * (_GRADES + 1)
+DETOUR_BITS = NO_WAY_BITS + _GRADES
+OVERDUE_BIT = DETOUR_BITS + len(_LEVELS) + 1
+SIZE = OVERDUE_BIT + 1
 
 # A *board* is a set of the 61 cells within `_REACH` steps of the agent, as the bits of one integer. The cell at
 # (row, column) from the agent is bit _CENTRE + _ROW_SHIFT * row + _COLUMN_SHIFT * column, which no two cells share.
@@ -63,81 +79,39 @@ _RIGHT, _DOWN, _LEFT, _UP = (
 )
 
 
-class Scene(NamedTuple):
-    """The agent is at index `here` of a patch `width` cells wide, and the target so many rows and columns away."""
-
-    ground: np.ndarray
-    field: np.ndarray
-    width: int
-    here: int
-    to_row: int
-    to_column: int
-    things: np.ndarray
-    power: int
-
-
-class Frame(NamedTuple):
-    """The world's directions that are ahead and aside."""
-
-    forward: int
-    side: int
-
-
 def write_features(
-    bits: np.ndarray,
-    moves: np.ndarray,
-    ground: np.ndarray,
-    field: np.ndarray,
-    width: int,
-    here: int,
-    to_row: int,
-    to_column: int,
-    things: np.ndarray,
-    power: int,
-    clock: int,
-    room_steps: int,
+    bits: np.ndarray, moves: np.ndarray, scene: Scene, clock: int, room_steps: int, workspace: np.ndarray
 ) -> None:
     """Set the features in `bits`, which is `SIZE` zeros, and the world's action for each of the policy's in `moves`.
 
-    The policy's actions are forward, toward the target's side, back, and away from that side. `clock` counts the steps
-    that the agent has used of `room_steps`.
+    `clock` counts the steps that the agent has used of `room_steps`, and `workspace` is the one of `pursuit`.
     """
-    scene = Scene(ground, field, int(width), int(here), int(to_row), int(to_column), things, int(power))
     frame = choose_frame(scene)
-    moves[0], moves[1], moves[2], moves[3] = frame.forward, frame.side, (frame.forward + 2) % 4, (frame.side + 2) % 4
-    for move in range(4):
-        write_move(bits, MOVE_BITS + move * PER_MOVE, int(moves[move]), scene)
     write_ground(bits, scene, frame)
-    write_adversaries(bits, scene, frame)
-    write_cherry(bits, scene, frame, clock)
-    write_escapes(bits, moves, scene)
-    distance = int(field[here])
+    for move in range(4):
+        moves[move] = direction(frame, move)
+        write_move(bits, MOVE_BITS + move * PER_MOVE, direction(frame, move), scene)
+    if len(scene.things):
+        write_adversaries(bits, scene, frame)
+        write_cherry(bits, scene, frame, clock)
+        write_escapes(bits, moves, scene)
+        write_way(bits, find_way(scene, frame, workspace))
+    distance = int(scene.field[scene.here])
     bits[TARGET_BITS + coarse(frame, scene.to_row, scene.to_column)] = 1
     bits[DISTANCE_BITS + level(distance)] = 1
-    bits[POWER_BITS + level(power)] = 1
+    bits[POWER_BITS + level(scene.power)] = 1
     bits[SLACK_BITS + level(room_steps - clock - distance)] = 1
     bits[FRAME_BITS + frame_number(frame)] = 1
+    bits[OVERDUE_BIT] = is_overdue(clock, room_steps)
 
 
-def choose_frame(scene: Scene) -> Frame:
-    """Forward is along a shortest way, and as straight at the target as can be. The target is on the side."""
-    forward, best = 0, 2**62
-    for way in range(4):
-        distance = int(scene.field[scene.here + ROW_STEP[way] * scene.width + COLUMN_STEP[way]])
-        rank = distance * 2**20 - along(way, scene.to_row, scene.to_column)
-        if rank < best:
-            forward, best = way, rank
-    side = (forward + 1) % 4
-    return Frame(forward, side if along(side, scene.to_row, scene.to_column) >= 0 else (side + 2) % 4)
+def is_overdue(clock: int, room_steps: int) -> bool:
+    return clock >= min(PATIENT_STEPS, room_steps // 2)
 
 
 def frame_number(frame: Frame) -> int:
     """From 0 to 7, and odd for a mirrored frame."""
     return 2 * frame.forward + (frame.side != (frame.forward + 1) % 4)
-
-
-def along(way: int, row: int, column: int) -> int:
-    return ROW_STEP[way] * row + COLUMN_STEP[way] * column
 
 
 def square(frame: Frame, row: int, column: int, reach: int) -> int:
@@ -152,54 +126,45 @@ def coarse(frame: Frame, row: int, column: int) -> int:
 
 def shrink(offset: int) -> int:
     size = (offset != 0) + (abs(offset) > 1) + (abs(offset) > 3) + (abs(offset) > 7)
-    return size if offset > 0 else -size
+    return size * (1 - 2 * (offset < 0))
 
 
 def level(value: int) -> int:
-    """A roughly logarithmic scale from 0 to 12."""
-    result = 0
-    for threshold in _LEVELS:
-        result += int(value >= threshold)
-    return result
+    """A roughly logarithmic scale from 0 to 15."""
+    return int(_LEVEL_OF[min(max(value, 0), _LEVELS[-1])])
 
 
 def write_move(bits: np.ndarray, first: int, way: int, scene: Scene) -> None:
-    """The `PER_MOVE` bits from `first` on, about the cell where a move in direction `way` ends."""
-    ground, field, things = scene.ground, scene.field, scene.things
-    row, column = ROW_STEP[way], COLUMN_STEP[way]
-    there = scene.here + row * scene.width + column
-    if ground[there] == LAVA:
-        bits[first + DEADLY] = 1
-    elif field[there] == FAR:
-        bits[first + BLOCKED] = 1
-        there, row, column = scene.here, 0, 0
-    else:
-        bits[first + (CLOSER if field[there] < field[scene.here] else FARTHER)] = 1
-        if field[there] == 0:
-            bits[first + FINISHES] = 1
-        elif ground[there] == PLACE:
-            bits[first + OTHER_PLACE] = 1
-    for thing in range(len(things)):
-        kind, rows, columns = int(things[thing, 0]), int(things[thing, 1]) - row, int(things[thing, 2]) - column
-        steps = abs(rows) + abs(columns)
-        if steps > 2 or kind == CHERRY or (scene.power > 0 and kind != VEHICLE):
-            continue
-        if steps == 2:
-            down, right = (rows > 0) - (rows < 0), (columns > 0) - (columns < 0)
-            by_row = down != 0 and ground[there + down * scene.width] != WALL
-            if not (by_row or (right != 0 and ground[there + right] != WALL)):
-                continue
+    """The bits from `first` on that the map decides, about the cell where a move in direction `way` ends."""
+    ground, field, before = scene.ground, scene.field, int(scene.field[scene.here])
+    there = cell(scene, ROW_STEP[way], COLUMN_STEP[way])
+    deadly, after = int(ground[there] == LAVA), int(field[there])
+    moved = int(after != FAR) & 1 - deadly
+    bits[first + DEADLY], bits[first + BLOCKED] = deadly, 1 - deadly - moved
+    bits[first + CLOSER], bits[first + FARTHER] = moved & (after < before), moved & (after >= before)
+    bits[first + FINISHES] = moved & (after == 0)
+    bits[first + OTHER_PLACE] = moved & (after != 0) & int(ground[there] == PLACE)
+
+
+def write_threats(bits: np.ndarray, first: int, way: int, scene: Scene, kind: int, rows: int, columns: int) -> None:
+    """How many steps an adversary so far away is from the cell where that move ends, if at most two."""
+    row, column = (0, 0) if bits[first + BLOCKED] else (ROW_STEP[way], COLUMN_STEP[way])
+    rows, columns = rows - row, columns - column
+    steps, down, right = abs(rows) + abs(columns), (rows > 0) - (rows < 0), (columns > 0) - (columns < 0)
+    by_row = down != 0 and scene.ground[cell(scene, row + down, column)] != WALL
+    by_column = right != 0 and scene.ground[cell(scene, row, column + right)] != WALL
+    if steps < 2 or (steps == 2 and (by_row or by_column)):
         bits[first + THREAT + 3 * kind + steps] = 1
 
 
 def write_ground(bits: np.ndarray, scene: Scene, frame: Frame) -> None:
+    """It comes first: to save a branch, an open cell writes a 0 among the bits before the ground's."""
     ahead_step, aside_step = along(frame.forward, scene.width, 1), along(frame.side, scene.width, 1)
     bit = GROUND_BITS - _GROUND_AREA
     for ahead in range(-GROUND_RANGE, GROUND_RANGE + 1):
         for aside in range(-GROUND_RANGE, GROUND_RANGE + 1):
-            kind = int(scene.ground[scene.here + ahead * ahead_step + aside * aside_step])
-            if kind != OPEN:
-                bits[bit + kind * _GROUND_AREA] = 1
+            kind = int(scene.ground[cell(scene, 0, ahead * ahead_step + aside * aside_step)])
+            bits[bit + kind * _GROUND_AREA] = kind != OPEN
             bit += 1
 
 
@@ -214,6 +179,9 @@ def write_adversaries(bits: np.ndarray, scene: Scene, frame: Frame) -> None:
         kind, row, column = int(things[thing, 0]), int(things[thing, 1]), int(things[thing, 2])
         if kind == CHERRY:
             continue
+        if abs(row) + abs(column) <= 3 and (scene.power == 0 or kind == VEHICLE):
+            for move in range(4):
+                write_threats(bits, MOVE_BITS + move * PER_MOVE, direction(frame, move), scene, kind, row, column)
         away, past_row, past_column = max(abs(row), abs(column)), row - scene.to_row, column - scene.to_column
         if away <= THING_RANGE:
             channel = 4 if kind == PATROLLER and number % 2 else kind
@@ -229,7 +197,7 @@ def write_adversaries(bits: np.ndarray, scene: Scene, frame: Frame) -> None:
         if abs(row) + abs(column) <= _REACH + 2:
             # The agent's lead in a race to the target, and whether the chaser is outside the room.
             lead = abs(past_row) + abs(past_column) - int(scene.field[scene.here])
-            outside = away <= THING_RANGE and scene.field[scene.here + row * scene.width + column] == FAR
+            outside = away <= THING_RANGE and scene.field[cell(scene, row, column)] == FAR
             bits[RACE_BITS + _LEADS * int(outside) + min(max(lead + _LEADS // 2, 0), _LEADS - 1)] = 1
 
 
@@ -237,24 +205,28 @@ def write_cherry(bits: np.ndarray, scene: Scene, frame: Frame, clock: int) -> No
     """Where the nearest cherry is that a walk with one turn reaches, and which moves begin such a walk.
 
     A policy walks in circles between its target and a cherry behind a wall, or one that is just as tempting. So the
-    first kind is never shown, and after `CHERRY_STEPS` in a room cherries are shown only while a chaser is in sight.
+    first kind is never shown, and after `PATIENT_STEPS` in a room cherries are shown only while a chaser is in sight.
     """
-    things, nearest, wanted = scene.things, (FAR, 0, 0), clock < CHERRY_STEPS
+    things, nearest, wanted = scene.things, (FAR, 0, 0), clock < PATIENT_STEPS
+    clear = (False, False)
     for thing in range(len(things)):
         kind, row, column = int(things[thing, 0]), int(things[thing, 1]), int(things[thing, 2])
-        wanted |= kind == CHASER and max(abs(row), abs(column)) <= THING_RANGE
+        wanted |= (kind == CHASER) & (max(abs(row), abs(column)) <= THING_RANGE)
+    for thing in range(len(things) * wanted):
+        kind, row, column = int(things[thing, 0]), int(things[thing, 1]), int(things[thing, 2])
         # Ties go by position, so that the things' order is no matter.
-        nearer = kind == CHERRY and (abs(row) + abs(column), row, column) < nearest
-        if nearer and (is_clear(scene, row, column, True) or is_clear(scene, row, column, False)):
-            nearest = (abs(row) + abs(column), row, column)
+        if kind == CHERRY and (abs(row) + abs(column), row, column) < nearest:
+            walks = is_clear(scene, row, column, False), is_clear(scene, row, column, True)
+            if walks[0] or walks[1]:
+                nearest, clear = (abs(row) + abs(column), row, column), walks
     distance, row, column = nearest
-    if distance == FAR or not wanted:
+    if distance == FAR:
         return
     bits[CHERRY_BITS + coarse(frame, row, column)] = 1
     bits[CHERRY_DISTANCE_BITS + min(distance, _CHERRY_DISTANCES - 1)] = 1
-    for move, way in enumerate((frame.forward, frame.side, (frame.forward + 2) % 4, (frame.side + 2) % 4)):
-        if along(way, row, column) > 0:
-            bits[MOVE_BITS + move * PER_MOVE + TO_CHERRY] = is_clear(scene, row, column, ROW_STEP[way] != 0)
+    for move in range(4):
+        way = direction(frame, move)
+        bits[MOVE_BITS + move * PER_MOVE + TO_CHERRY] = (along(way, row, column) > 0) & clear[way & 1]
 
 
 def is_clear(scene: Scene, row: int, column: int, rows_first: bool) -> bool:
@@ -267,6 +239,17 @@ def is_clear(scene: Scene, row: int, column: int, rows_first: bool) -> bool:
             if scene.field[index] == FAR:
                 return False
     return True
+
+
+def write_way(bits: np.ndarray, way: Way) -> None:
+    """The first move of the way past the chasers, by the length of its detour; or how tight the trap is."""
+    if way.move >= 0:
+        first = WAY_BITS + way.move * (_GRADES + 1)
+        bits[first + (way.detour > 0) + (way.detour > 4) + (way.detour > 12) + (way.detour > 24)] = 1
+        bits[first + _GRADES] = way.by_cherry
+        bits[DETOUR_BITS + level(way.detour)] = 1
+    elif way.tried:
+        bits[NO_WAY_BITS + (way.tried < 4) + (way.tried < 20) + (way.tried < 100) + (way.tried < BUDGET)] = 1
 
 
 class Boards(NamedTuple):
@@ -294,13 +277,13 @@ def read_boards(scene: Scene) -> Boards:
     passable = usable = target = ones = twos = 0
     for row in range(-_REACH, _REACH + 1):
         for column in range(abs(row) - _REACH, _REACH - abs(row) + 1):
-            index = scene.here + row * scene.width + column
-            cell, distance = on_board(row, column), int(scene.field[index])
-            passable |= cell * int(scene.ground[index] != WALL)
-            usable |= cell * (distance != FAR)
-            target |= cell * (distance == 0)
-            ones |= cell * (distance & 1)
-            twos |= cell * (distance >> 1 & 1)
+            index = cell(scene, row, column)
+            one, distance = on_board(row, column), int(scene.field[index])
+            passable |= one * int(scene.ground[index] != WALL)
+            usable |= one * (distance != FAR)
+            target |= one * (distance == 0)
+            ones |= one * (distance & 1)
+            twos |= one * (distance >> 1 & 1)
     return Boards(passable, usable, target, ones, twos)
 
 
@@ -317,9 +300,9 @@ def write_escapes(bits: np.ndarray, moves: np.ndarray, scene: Scene) -> None:
     boards = read_boards(scene)
     for move in range(4):
         row, column = ROW_STEP[moves[move]], COLUMN_STEP[moves[move]]
-        if scene.field[scene.here + row * scene.width + column] == FAR:
+        if scene.field[cell(scene, row, column)] == FAR:
             row = column = 0
-        start, distance = on_board(row, column), int(scene.field[scene.here + row * scene.width + column])
+        start, distance = on_board(row, column), int(scene.field[cell(scene, row, column)])
         write_escape(bits, ESCAPE_BITS + move * _PER_ESCAPE, boards, everything, start, distance)
         if chasers:
             write_escape(bits, ESCAPE_BITS + (4 + move) * _PER_ESCAPE, boards, chasers, start, distance)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rooms.grid import features, tracker
+from rooms.grid import features, pursuit, scene, tracker
 from rooms.grid.tables import PAD, Tables
 
 
@@ -32,4 +32,4 @@ def pack_kit(tables: Tables, targets: Collection[int]) -> tuple[dict[str, np.nda
         "patches": tables.patches,
         "fields": np.concatenate([tables.fields[:0], *fields]),
     }
-    return arrays, [Path(features.__file__), Path(tracker.__file__)]
+    return arrays, [Path(str(module.__file__)) for module in (scene, pursuit, features, tracker)]

@@ -34,6 +34,10 @@ class GridRules(Settings):
     """For training: the reward for each cell gained toward the target, where a lost life costs 1."""
     cherry_reward: float = Field(0.2, ge=0, le=1)
     """For training: the reward for taking a cherry."""
+    chaser_reward: float = Field(0.15, ge=0, le=1)
+    """For training: the reward for removing a chaser."""
+    overdue_cost: float = Field(0.0, ge=0, le=1)
+    """For training: the cost of a move that gains nothing, after 100 steps in a room or half its limit."""
     idle_cost: float = Field(0.06, ge=0, le=1)
     """For training: the cost of a move that gains nothing when there is nothing to avoid or to fetch."""
     late_cost: float = Field(0.25, ge=0, le=1)

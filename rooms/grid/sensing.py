@@ -6,15 +6,18 @@ import numpy as np
 from numba.extending import register_jitable
 
 from rooms.chance import mix, unit
-from rooms.grid import features
-from rooms.grid.dynamics import LEAN, State, gap, inlined, kernel
-from rooms.grid.features import CHERRY, VEHICLE, WALL, write_features
+from rooms.grid import features, pursuit, scene
+from rooms.grid.features import write_features
+from rooms.grid.pursuit import find_way
+from rooms.grid.scene import CHERRY, LAVA, VEHICLE, WALL, Scene, choose_frame, direction
+from rooms.grid.state import LEAN, Agent, State, gap, inlined, kernel
 from rooms.grid.tables import Tables
 from rooms.protocol import NONE
 
-for _, _function in inspect.getmembers(features, inspect.isfunction):
-    if _function.__module__ == features.__name__:
-        register_jitable(forceinline=True, **LEAN)(_function)
+for _module in (scene, pursuit, features):
+    for _, _function in inspect.getmembers(_module, inspect.isfunction):
+        if _function.__module__ == _module.__name__:
+            register_jitable(forceinline=_function is not pursuit.search, **LEAN)(_function)
 
 BITMAP_SIDE = 32
 _AREA = BITMAP_SIDE**2
@@ -25,25 +28,30 @@ BITMAP_SIZE = _POWER_BITS + 16
 
 @inlined
 def _note(things: np.ndarray, count: int, kind: int, rows: int, columns: int, reach: int) -> int:
-    things[count, 0], things[count, 1], things[count, 2] = kind, rows, columns
+    row = np.uint64(count)
+    things[row, 0], things[row, 1], things[row, 2] = kind, rows, columns
     return count + (max(abs(rows), abs(columns)) <= reach)
 
 
 @inlined
-def _detect(world: Tables, state: State, slot: int, things: np.ndarray) -> int:
-    """List what the sensor reports in `things`, and return how many."""
-    agent, rules = state.agents[slot], world.rules[0]
+def _is_missed(agent: Agent, index: int, chance: float) -> bool:
+    return unit(mix(agent.noise ^ mix(np.uint64(index)))) < chance
+
+
+@inlined
+def _detect(world: Tables, state: State, slot: int) -> int:
+    """List what the sensor reports in `state.things`, and return how many."""
+    agent, rules, things = state.agents[slot], world.rules[0], state.things
     row, column, reach = agent.row, agent.column, rules.sensor_range
     count = 0
-    for index in range(agent.adversaries + len(world.vehicles)):
-        if rules.miss_chance > 0 and unit(mix(agent.noise ^ mix(np.uint64(index)))) < rules.miss_chance:
-            continue
-        if index < agent.adversaries:
+    misses = rules.miss_chance
+    for index in range(agent.adversaries):
+        if not (misses > 0 and _is_missed(agent, index, misses)):
             adversary = state.adversaries[slot, index]
             count = _note(things, count, adversary.kind, adversary.row - row, adversary.column - column, reach)
-            continue
-        pose = world.poses[state.poses[slot, index - agent.adversaries]]
-        if gap(pose, row, column) <= reach:
+    for index in range(len(world.vehicles)):
+        pose = world.poses[state.poses[slot, index]]
+        if gap(pose, row, column) <= reach and not _is_missed(agent, agent.adversaries + index, misses):
             for cell in range(pose.first_cell, pose.first_cell + pose.cells):
                 spot = world.footprints[cell]
                 count = _note(things, count, VEHICLE, spot.row - row, spot.column - column, reach)
@@ -54,30 +62,39 @@ def _detect(world: Tables, state: State, slot: int, things: np.ndarray) -> int:
     return count
 
 
+@inlined
+def _scene(world: Tables, state: State, slot: int, target: int) -> Scene:
+    agent, exit = state.agents[slot], world.exits[target]
+    room = world.rooms[agent.room]
+    area, here = room.height * room.width, (agent.row - room.top) * room.width + agent.column - room.left
+    return Scene(
+        world.patches[room.patch : room.patch + area],
+        world.fields[exit.field : exit.field + area],
+        np.int64(room.width),  # type: ignore[arg-type]
+        here,
+        exit.row - agent.row,
+        exit.column - agent.column,
+        state.things[: _detect(world, state, slot)],
+        np.int64(agent.power),  # type: ignore[arg-type]
+        exit.field + here,
+    )
+
+
 @kernel
-def observe_features(
-    world: Tables, state: State, targets: np.ndarray, things: np.ndarray, bits: np.ndarray, moves: np.ndarray
-) -> None:
+def detour_direction(world: Tables, state: State, slot: int, target: int) -> int:
+    """Where the way past the chasers leads first, or `NONE` if there is none or it is a shortest walk."""
+    seen = _scene(world, state, slot, target)
+    frame = choose_frame(seen)
+    way = find_way(seen, frame, state.workspace)
+    return direction(frame, way.move) if way.move >= 0 and way.detour > 0 else NONE
+
+
+@kernel
+def observe_features(world: Tables, state: State, targets: np.ndarray, bits: np.ndarray, moves: np.ndarray) -> None:
     for slot in range(len(targets)):
-        if targets[slot] == NONE:
-            continue
-        agent, exit = state.agents[slot], world.exits[targets[slot]]
-        room = world.rooms[agent.room]
-        area = room.height * room.width
-        write_features(
-            bits[slot],
-            moves[slot],
-            world.patches[room.patch : room.patch + area],
-            world.fields[exit.field : exit.field + area],
-            room.width,
-            (agent.row - room.top) * room.width + agent.column - room.left,
-            exit.row - agent.row,
-            exit.column - agent.column,
-            things[: _detect(world, state, slot, things)],
-            agent.power,
-            agent.clock,
-            world.rules[0].room_steps,
-        )
+        if targets[slot] != NONE:
+            seen, clock = _scene(world, state, slot, targets[slot]), state.agents[slot].clock
+            write_features(bits[slot], moves[slot], seen, clock, world.rules[0].room_steps, state.workspace)
 
 
 @inlined
@@ -88,18 +105,18 @@ def _plot(bits: np.ndarray, slot: int, channel: int, rows: int, columns: int) ->
 
 
 @kernel
-def observe_bitmap(world: Tables, state: State, targets: np.ndarray, things: np.ndarray, bits: np.ndarray) -> None:
+def observe_bitmap(world: Tables, state: State, targets: np.ndarray, bits: np.ndarray) -> None:
     """A window around the agent with a channel for each kind of thing, the room's obstacles and the target."""
     for slot in range(len(targets)):
         if targets[slot] == NONE:
             continue
         agent, exit = state.agents[slot], world.exits[targets[slot]]
-        for index in range(_detect(world, state, slot, things)):
-            _plot(bits, slot, things[index, 0], things[index, 1], things[index, 2])
+        for index in range(_detect(world, state, slot)):
+            _plot(bits, slot, state.things[index, 0], state.things[index, 1], state.things[index, 2])
         room = world.rooms[agent.room]
         for row in range(features.MARGIN - 1, room.height - features.MARGIN + 1):
             for column in range(features.MARGIN - 1, room.width - features.MARGIN + 1):
-                if world.patches[room.patch + row * room.width + column] in (WALL, features.LAVA):
+                if world.patches[room.patch + row * room.width + column] in (WALL, LAVA):
                     _plot(bits, slot, _WALL_CHANNEL, room.top + row - agent.row, room.left + column - agent.column)
         for index in range(exit.first_passage, exit.first_passage + exit.passages):
             passage = world.passages[index]

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from rooms.grid import dynamics, features, sensing
+from rooms.grid import dynamics, features, pursuit, sensing
+from rooms.grid.state import AGENT, State, kernel
 from rooms.grid.tables import ADVERSARY, PAD, SPOT, Tables
 from rooms.protocol import MOVES, NONE, Observation, Sprite, Step
 
@@ -10,18 +11,35 @@ VIEW = "view"
 _KINDS = ("patroller", "chaser", "wanderer")
 
 
+@kernel
+def _are_moves(actions: np.ndarray, targets: np.ndarray) -> bool:
+    right = True
+    for slot in range(len(targets)):
+        right &= (actions[slot] >> 2 == 0) | (targets[slot] == NONE)
+    return right
+
+
+@kernel
+def _are_exits(targets: np.ndarray, exits: np.ndarray, agents: np.ndarray) -> bool:
+    for slot, target in enumerate(targets):
+        if target != NONE and not (0 <= target < len(exits) and exits[target].room == agents[slot].room):
+            return False
+    return True
+
+
 class GridSimulator:
     def __init__(self, tables: Tables, size: int, bitmap: bool) -> None:
         self.tables, self.size, self.bitmap = tables, size, bitmap
-        self.state = dynamics.State(
-            np.zeros(size, dynamics.AGENT),
+        self.state = State(
+            np.zeros(size, AGENT),
             np.zeros((size, tables.rooms["homes"].max()), ADVERSARY),
             np.zeros((size, tables.rooms["cherries"].max()), SPOT),
             np.zeros((size, len(tables.vehicles)), np.int32),
+            np.zeros((0, 3), np.int32),
+            np.zeros(pursuit.WORKSPACE, np.int64),
         )
-        self._rooms, self._cherry_counts = self.state.agents["room"], self.state.agents["cherries"]
-        self._rooms[:] = -2
-        self._exit_rooms = np.ascontiguousarray(tables.exits["room"])
+        self._cherry_counts = self.state.agents["cherries"]
+        self.state.agents["room"] = -2
         self._make_room_for_cherries()
 
     def reset(self, slots: np.ndarray, seeds: np.ndarray) -> np.ndarray:
@@ -36,15 +54,15 @@ class GridSimulator:
         targets = self._checked(targets)
         if self.bitmap:
             bits = np.zeros((self.size, sensing.BITMAP_SIZE), np.uint8)
-            sensing.observe_bitmap(self.tables, self.state, targets, self._things, bits)
+            sensing.observe_bitmap(self.tables, self.state, targets, bits)
             return {VIEW: bits}
         bits, moves = np.zeros((self.size, features.SIZE), np.uint8), np.zeros((self.size, 4), np.int8)
-        sensing.observe_features(self.tables, self.state, targets, self._things, bits, moves)
+        sensing.observe_features(self.tables, self.state, targets, bits, moves)
         return {VIEW: bits, MOVES: moves}
 
     def step(self, actions: np.ndarray, targets: np.ndarray) -> Step:
         targets, actions = self._checked(targets), np.ascontiguousarray(actions, np.int64)
-        if actions.shape != targets.shape or ((actions >> 2 != 0) & (targets != NONE)).any():
+        if actions.shape != targets.shape or not _are_moves(actions, targets):
             raise ValueError("each slot needs an action from 0 to 3")
         if self._cherry_counts.max() + 2 > self.state.cherries.shape[1]:
             self._make_room_for_cherries()
@@ -75,14 +93,13 @@ class GridSimulator:
 
     def _checked(self, targets: np.ndarray) -> np.ndarray:
         targets = np.ascontiguousarray(targets, np.int32)
-        wrong = (self._exit_rooms[targets] != self._rooms) | (targets < 0)
-        if targets.shape != (self.size,) or (wrong & (targets != NONE)).any():
+        if targets.shape != (self.size,) or not _are_exits(targets, self.tables.exits, self.state.agents):
             raise ValueError("each slot must have been reset, and its target must be an exit of its room")
         return targets
 
     def _make_room_for_cherries(self) -> None:
         old = self.state.cherries
         cherries = np.concatenate([old, np.zeros((self.size, old.shape[1] + 8), SPOT)], axis=1)
-        self.state = self.state._replace(cherries=cherries)
         covered = len(self.tables.vehicles) * self.tables.poses["cells"].max(initial=0)
-        self._things = np.zeros((self.state.adversaries.shape[1] + cherries.shape[1] + covered + 1, 3), np.int32)
+        things = np.zeros((self.state.adversaries.shape[1] + cherries.shape[1] + covered + 1, 3), np.int32)
+        self.state = self.state._replace(cherries=cherries, things=things)

@@ -15,10 +15,11 @@ from scipy import ndimage
 from rooms import chance
 from rooms.errors import InputError
 from rooms.graph import OUTSIDE
-from rooms.grid import features, layout
-from rooms.grid.features import COLUMN_STEP, FAR, MARGIN, ROW_STEP
+from rooms.grid import layout, scene
+from rooms.grid.features import MARGIN
 from rooms.grid.layout import Layout
 from rooms.grid.rules import GridRules, Vehicle
+from rooms.grid.scene import COLUMN_STEP, FAR, ROW_STEP
 from rooms.grid.survey import Survey
 
 PAD = 17
@@ -51,11 +52,13 @@ VEHICLE = _record("first_pose poses", speed=np.float64)
 POSE = _record("first_cell cells top bottom left right")
 # numba's cache notices changes to a kernel's own file and to its argument types, but not to code that it inlines.
 # A field named after that code makes such a change a change of type.
-_INLINED = "code_" + "_".join(
-    f"{zlib.crc32(Path(str(module.__file__)).read_bytes()):x}" for module in (chance, features)
+_INLINED_FILES = (
+    chance.__file__,
+    *(Path(__file__).with_name(f"{name}.py") for name in ("scene", "pursuit", "features", "sensing", "state")),
 )
+_INLINED = f"code_{zlib.crc32(b''.join(Path(str(file)).read_bytes() for file in _INLINED_FILES)):x}"
 RULES = _record(
-    f"lives room_steps open_doors independent cherry_power sensor_range scatter {_INLINED}",
+    f"lives room_steps open_doors independent cherry_power sensor_range scatter detours {_INLINED}",
     **dict.fromkeys(
         (
             "cherry_chance",
@@ -64,6 +67,8 @@ RULES = _record(
             "miss_chance",
             "progress_reward",
             "cherry_reward",
+            "chaser_reward",
+            "overdue_cost",
             "idle_cost",
             "late_cost",
         ),
@@ -123,7 +128,7 @@ def build_tables(
     _fill_patches(cells, rooms, exits, passages, rules.independent, patches)
     _fill_fields(cells, rooms, exits, passages, rules.open_doors, fields)
 
-    numbers = {_INLINED: 0, "scatter": scatter, **rules.model_dump()}
+    numbers = {_INLINED: 0, "scatter": scatter, "detours": rules.view == "features", **rules.model_dump()}
     packed = np.array([tuple(numbers[name] for name in RULES.names or ())], RULES)
     chase = np.exp(-rules.chase_decay * np.arange(sum(symbols.shape)))
     starts = np.array(found.graph.starts, np.int32)
@@ -149,7 +154,7 @@ def _cells(symbols: np.ndarray, found: Survey, independent: bool) -> np.ndarray:
     cells["room"] = np.pad(found.room_of, PAD, constant_values=-1)
     cells["door"] = np.pad(found.door_of, PAD, constant_values=-1)
     cells["first_passage"] = -1
-    for symbol, kind in ((layout.WALL, features.WALL), (layout.DOOR, features.DOOR), (layout.LAVA, features.LAVA)):
+    for symbol, kind in ((layout.WALL, scene.WALL), (layout.DOOR, scene.DOOR), (layout.LAVA, scene.LAVA)):
         cells["ground"][symbols == symbol] = kind
     passable = cells["room"] >= 0 if independent else symbols != layout.WALL
     for way in range(4):
@@ -170,7 +175,7 @@ def _exits(found: Survey, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             passages.append((index, *cell, way.landing[0] + PAD, way.landing[1] + PAD, first_passage[cell]))
             if exit.room != OUTSIDE:
                 first_passage[cell] = len(passages) - 1
-                ground[cell] = features.DOOR if exit.door else features.PLACE
+                ground[cell] = scene.DOOR if exit.door else scene.PLACE
     return np.array(exits, EXIT), np.array(passages, PASSAGE)
 
 
@@ -236,10 +241,10 @@ def _fill_patches(
             for column in range(room.left, room.left + room.width):
                 cell = cells[row, column]
                 seen = not alone or cell.room == index or passes_exit(cells, exits, passages, index, row, column)
-                if not seen and cell.ground == features.LAVA:
+                if not seen and cell.ground == scene.LAVA:
                     for way in range(4):
                         seen |= cells[row + ROW_STEP[way], column + COLUMN_STEP[way]].room == index
-                patches[at] = cell.ground if seen else features.WALL
+                patches[at] = cell.ground if seen else scene.WALL
                 at += 1
 
 

@@ -1,7 +1,7 @@
 """From the positions of a robot and its obstacles to what the simulator would report: observations and exits.
 
-An export ships this file and features.py as they are, so they need numpy alone. Positions are in the map's own
-coordinates: (x, y) in metres on a ROS map, and otherwise (row, column).
+An export ships this file and those that it imports as they are, so they need numpy alone. Positions are in the
+map's own coordinates: (x, y) in metres on a ROS map, and otherwise (row, column).
 """
 
 import math
@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import features
+from .pursuit import WORKSPACE
+from .scene import COLUMN_STEP, FAR, ROW_STEP, Scene
 
 NONE = -1
 KINDS = ("patroller", "chaser", "wanderer", "vehicle", "cherry")
@@ -51,6 +53,7 @@ class Tracker:
         self.passages: dict[Cell, list[Any]] = {}
         for passage in self.arrays["passages"]:
             self.passages.setdefault((int(passage["row"]), int(passage["column"])), []).append(passage)
+        self.workspace = np.zeros(WORKSPACE, np.int64)
         self.lost: str | None = None
         self.late = False
 
@@ -130,9 +133,9 @@ class Tracker:
             things.append(np.column_stack([np.full(len(cells), KINDS.index(kind)), cells - self.here]))
         bits, moves = np.zeros(features.SIZE, np.uint8), np.zeros(4, np.int8)
         rows, columns = int(self.exits[target]["row"]) - self.here[0], int(self.exits[target]["column"]) - self.here[1]
-        own = power, self.clock, int(self.rules["room_steps"])
-        seen = np.concatenate(things)
-        features.write_features(bits, moves, ground, field, width, here, rows, columns, seen, *own)
+        place = int(self.exits[target]["field"]) + here
+        scene = Scene(ground, field, width, here, rows, columns, np.concatenate(things), int(power), place)
+        features.write_features(bits, moves, scene, self.clock, int(self.rules["room_steps"]), self.workspace)
         return {"view": bits, "moves": moves}
 
     def move(self, action: int, target: int) -> Move:
@@ -154,7 +157,7 @@ class Tracker:
 
     def _is_usable(self, cell: Cell, target: int) -> bool:
         _, field, _, index = self._patch(target, cell)
-        return bool(field[index] != features.FAR)
+        return bool(field[index] != FAR)
 
     def _passage(self, cell: Cell, target: int) -> Any:
         """The passage out of the robot's room on a cell, the target's if there are several, or None."""
@@ -182,7 +185,7 @@ class Tracker:
         return NONE
 
 
-_STEPS = tuple(zip(features.ROW_STEP, features.COLUMN_STEP, strict=True))
+_STEPS = tuple(zip(ROW_STEP, COLUMN_STEP, strict=True))
 
 
 def _landing(passage: Any) -> Cell:

@@ -1,5 +1,6 @@
 """The grid world: a layout, its rules and its vehicles."""
 
+import copy
 import hashlib
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
@@ -20,7 +21,17 @@ if TYPE_CHECKING:
     from rooms.grid.simulator import GridSimulator
     from rooms.grid.tables import Tables
 
-_TRAINING_ONLY = {"progress_reward", "cherry_reward", "idle_cost", "late_cost", "room_rewards"}
+_TRAINING_ONLY = {
+    "progress_reward",
+    "cherry_reward",
+    "chaser_reward",
+    "overdue_cost",
+    "idle_cost",
+    "late_cost",
+    "room_rewards",
+}
+_PATIENT_SHARES = {"progress_reward": 1 / 6, "cherry_reward": 1 / 2, "chaser_reward": 1 / 3, "idle_cost": 0.0}
+_PATIENT_OVERDUE = 0.01
 _COLOURS = {
     symbols.WALL: (58, 63, 74),
     symbols.DOOR: (226, 186, 120),
@@ -97,6 +108,16 @@ class GridWorld:
         rules = self.rules.model_copy(update={"room_rewards": {}})
         stack, sheets = practice_stack(seed)
         return [self, *[GridWorld(stack, rules, scatter=True, sheets=sheets)] * 3]
+
+    def patient(self) -> World | None:
+        """Waiting pays where cherries appear and their power lasts into the next room."""
+        rules = self.rules
+        if rules.independent or not rules.cherry_chance * rules.cherry_power:
+            return None
+        shaping = {name: share * getattr(rules, name) for name, share in _PATIENT_SHARES.items()}
+        world = copy.copy(self)
+        world.rules = rules.model_copy(update=shaping | {"overdue_cost": max(rules.overdue_cost, _PATIENT_OVERDUE)})
+        return world
 
     def baselines(self) -> Mapping[str, Script]:
         from rooms.grid.baselines import dodger, shortest

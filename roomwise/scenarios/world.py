@@ -55,7 +55,7 @@ class RuledWorld:
         if RULES in inner.observation_space.spaces:
             raise ScenarioError("this world is under rules already; put all scenarios in one file")
         self.rules = rules if isinstance(rules, Rules) else self._compile(rules)
-        _forward(self, inner, "backdrop zones baselines deadline max_slots practice")
+        _forward(self, inner, "backdrop zones baselines deadline max_slots practice patient")
 
     def _compile(self, program: Program) -> Rules:
         if len(program.scenarios) > MAX_RULES:
@@ -105,6 +105,10 @@ class RuledWorld:
 
     def _practice(self, seed: int) -> Sequence[World]:
         return [RuledWorld(world, self.rules, self.settings) for world in self.inner.practice(seed)]  # type: ignore[attr-defined]
+
+    def _patient(self) -> World | None:
+        world = self.inner.patient()  # type: ignore[attr-defined]
+        return world and RuledWorld(world, self.rules, self.settings)
 
 
 class RuledSimulator:

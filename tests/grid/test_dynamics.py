@@ -200,3 +200,19 @@ def test_wrong_arguments_never_reach_the_kernels(play):
 )
 def test_standing_still_costs_only_when_all_is_calm_or_time_is_short(play, text, steps, cost):
     assert play(text, room_steps=steps).go("u").reward[0] == pytest.approx(-cost)
+
+
+def test_lingering_costs_once_half_the_steps_are_gone(play):
+    game = play("I.G", idle_cost=0, overdue_cost=0.5, room_steps=40)
+    assert game.go("u" * 20).reward[0] == 0
+    assert game.go("u").reward[0] == -0.5
+
+
+@pytest.mark.parametrize(("adversary", "reward"), [("4", 0.15), ("3", 0)])
+def test_removing_a_chaser_pays(play, adversary, reward):
+    game = play(
+        f"I8.{adversary}#\n####G\n#....".replace("####G", "#.##G"), progress_reward=0, idle_cost=0, chase_decay=0
+    )
+    game.go("r")
+    assert game.go("r").reward[0] == pytest.approx(reward)
+    assert not game.where("chaser") + game.where("patroller")

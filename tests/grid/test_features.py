@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rooms.grid import features, sensing
+from rooms.grid import features, scene, sensing
 from rooms.protocol import MOVES
 
 ROOM = ["......G", "..#....", ".5#..8.", "...I5..", "......."]
@@ -41,8 +41,8 @@ def test_the_shortest_way_avoids_other_places_and_lava(play):
 def test_threats_are_counted_in_steps_and_not_through_walls(play):
     threats = moves_of(play("..4G\nI...\n#...\n5..."))[:, features.THREAT :].reshape(4, 4, 3)
     ahead = threats[0]
-    assert ahead[features.CHASER].tolist() == [0, 0, 1]
-    assert not threats[:, features.WANDERER].any()
+    assert ahead[scene.CHASER].tolist() == [0, 0, 1]
+    assert not threats[:, scene.WANDERER].any()
 
 
 def test_nothing_is_seen_beyond_the_sensors_range(play):
@@ -66,7 +66,7 @@ def test_an_independent_room_hides_what_is_behind_its_doors(play):
 
 def test_a_dead_end_shows_as_no_escape(play):
     bits = play("..I.4\n##.##\n##.##\n##G##").observe()["view"][0]
-    forward, into_the_dead_end, _, _ = bits[features.ESCAPE_BITS :].reshape(2, 4, 16)[1]
+    forward, into_the_dead_end, _, _ = bits[features.ESCAPE_BITS : features.WAY_BITS].reshape(2, 4, 16)[1]
     assert np.flatnonzero(forward).tolist() == [3, 9 + 5]
     assert np.flatnonzero(into_the_dead_end).tolist() == [2, 9 + 1]
 
@@ -81,7 +81,7 @@ def test_a_board_spreads_to_its_cells_neighbours(cells):
 def test_the_bitmap_is_a_plain_window(play):
     bits = play("#####\n#I.4#\n###G#", view="bitmap").observe()["view"][0]
     channels = bits[: 7 * 32 * 32].reshape(7, 32, 32)
-    assert np.argwhere(channels[features.CHASER]).tolist() == [[16, 18]]
+    assert np.argwhere(channels[scene.CHASER]).tolist() == [[16, 18]]
     assert np.argwhere(channels[6]).tolist() == [[17, 18]]
     assert channels[5, 15, 15:20].all()
     assert len(bits) == sensing.BITMAP_SIZE
@@ -94,7 +94,7 @@ def test_a_cherry_is_shown_only_where_and_while_it_is_worth_a_walk(play):
     assert not shown(play("...G\nI#8.\n...."))
     game = play("I..G\n.#8.")
     assert moves_of(game)[:, features.TO_CHERRY].tolist() == [1, 0, 0, 0]
-    game.go("u" * 47)
+    game.go("u" * 99)
     assert shown(game)
     game.go("u")
     assert not shown(game)

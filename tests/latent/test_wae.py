@@ -4,7 +4,7 @@ import torch
 from latent.inputs import flat_size
 from latent.protocol import Label, LatentBatch
 from latent.wae import Autoregressive, WaeMdp, to_bits
-from latent.wae_losses import Critic, WaeTrainer
+from latent.wae_losses import Critic, WaeTrainer, hamming
 from rooms.errors import InputError
 
 
@@ -36,14 +36,14 @@ def test_predictions_are_the_networks_own_distribution(task):
 
 
 def test_a_critic_finds_a_known_wasserstein_distance():
-    critic, context = Critic(1, 2, 16), torch.zeros(64, 1)
+    critic = Critic(2, 16)
     real, modelled = torch.tensor([[1.0, 1.0]]).expand(64, 2), torch.tensor([[1.0, 0.0]]).expand(64, 2)
     optimiser = torch.optim.Adam(critic.parameters(), 0.01)
     for _ in range(200):
         optimiser.zero_grad()
-        (50 * critic.penalty(context, real, modelled) - critic.distance(context, real, modelled)).backward()
+        (50 * critic.penalty(real, modelled) - critic.distance(real, modelled)).backward()
         optimiser.step()
-    assert critic.distance(context, real, modelled).item() == pytest.approx(1, abs=0.06)
+    assert critic.distance(real, modelled).item() == pytest.approx(1, abs=0.06)
 
 
 def corridor(made, count=128):
@@ -71,17 +71,26 @@ def test_it_learns_a_small_chain(task, policy):
     assert model.table()[codes].tolist() == [1, 1, 1]
     expected = [[0, 1, 0, 0, 0, 0], [0, 0, 0.75, 0, 0.25, 0], [0, 0, 0, 1, 0, 0]]
     torch.testing.assert_close(model.predict(codes), torch.tensor(expected), atol=0.06, rtol=0)
-    assert abs(losses["transition"]) < 0.15
+    # Only the middle cell leaves anything to chance: two draws there differ 3/8 of the time, by a label and a code.
+    bits = 1 + int(codes[2]).bit_count()
+    assert losses["transition"] == pytest.approx(bits / 8, abs=bits / 12)
 
 
-def test_the_regularisers_push_the_model_against_the_critics(task):
+def test_the_regularisers_shape_the_encoder_alone(task):
     made = task(latent={"bits": 8})
     model, batch = WaeMdp(made, 4), corridor(made)
-    trainer = WaeTrainer(model)
-    for name, part in (("transition", model.successor), ("steady_state", model.prior)):
-        figures, _ = trainer.losses(batch)
-        (gradient,) = torch.autograd.grad(figures[name], part.bias)
-        assert gradient.abs().sum() > 0
+    for name in ("transition", "steady_state"):
+        figures, _ = WaeTrainer(model).losses(batch)
+        parts = [model.encoder[0].bias, model.successor.bias, model.prior.bias]
+        encoder, *others = torch.autograd.grad(figures[name], parts, allow_unused=True)
+        assert encoder.abs().sum() > 0 and others == [None, None]
+
+
+def test_the_transition_distance_pulls_each_bit_toward_the_modelled_one():
+    real = torch.tensor([[1.0, 1.0, 0.0]], requires_grad=True)
+    distance = hamming(real, torch.tensor([[1.0, 0.0, 1.0]]))
+    assert distance.item() == 2
+    assert torch.autograd.grad(distance, real)[0].tolist() == [[-1, 1, -1]]
 
 
 def test_too_few_bits_for_the_actions_are_refused(task):
