@@ -32,7 +32,7 @@ class Race:
         self.scores[route] = np.append(self.scores.get(route, []), self._scores(sample))
 
     def winner(self, favourite: Plan, run: Callable[[Sequence[Plan]], list[Sample]]) -> Plan:
-        """The favourite, unless a plan that has looked as good so far clearly beats it in fresh episodes."""
+        """The favourite, unless a plan that has looked as good so far beats it in fresh episodes."""
         own = tuple(favourite.route())
         others = sorted(self.scores.keys() - {own}, key=lambda route: (-self.scores[route].mean(), route))
         close = [route for route in others if own not in self.scores or _lead(self.scores[route], self.scores[own]) > 0]

@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from rooms.grid.simulator import GridSimulator
     from rooms.grid.tables import Tables
 
+REVISION = "grid 1"
+"""Part of every hash. It changes with the rules' or the features' code, which a stored certificate is also about."""
+
 _TRAINING_ONLY = {
     "progress_reward",
     "cherry_reward",
@@ -99,7 +102,7 @@ class GridWorld:
         return self._digest(self.layout.cells, places, fleet)
 
     def _digest(self, cells: np.ndarray, *more: object) -> str:
-        about = ("grid", cells.shape, self.rules.model_dump_json(exclude=_TRAINING_ONLY), self.scatter, self.sheets)
+        about = (REVISION, cells.shape, self.rules.model_dump_json(exclude=_TRAINING_ONLY), self.scatter, self.sheets)
         return hashlib.sha256(cells.tobytes() + repr((about, more)).encode()).hexdigest()
 
     def practice(self, seed: int) -> Sequence[World]:
