@@ -19,7 +19,7 @@ from benchmarks import Clock, _grid
 from benchmarks._grid import ALONE
 
 AIM = 0.95
-LADDER = [1000 * round(50 * 2 ** (rung / 2)) for rung in range(13)]
+LADDER = [round(12.5 * 2 ** (rung / 2)) * 1000 for rung in range(17)]
 JUDGE = {
     "verify": {"crossings": 2000},
     "planner": {"rounds": 3, "episodes": 400, "predict_episodes": 100},

@@ -7,7 +7,7 @@ from rooms.graph import OUTSIDE
 from rooms.grid.features import PATIENT_STEPS, THING_RANGE, is_overdue
 from rooms.grid.pursuit import NOTICE
 from rooms.grid.scene import CHASER, COLUMN_STEP, FAR, LAVA, PATROLLER, ROW_STEP
-from rooms.grid.sensing import detour_direction
+from rooms.grid.sensing import way_around
 from rooms.grid.state import Agent, State, gap, inlined, kernel
 from rooms.grid.tables import Tables
 from rooms.protocol import NONE, Step
@@ -260,10 +260,12 @@ def _walk(world: Tables, state: State, slot: int, way: int, target: int) -> floa
     usable = world.fields[there] != FAR
     gained = usable * (2 * (world.fields[there] < world.fields[here]) - 1)
     close, chased = _survey(state, slot)
-    around = detour_direction(world, state, slot, target) if chased and rules.detours else NONE
-    if around != NONE:
-        gained = 1 if way == around else -1
-    cost = rules.late_cost * (agent.clock + world.fields[here] + _HURRY >= rules.room_steps)
+    spare = rules.room_steps - agent.clock - world.fields[here]
+    around, detour = way_around(world, state, slot, target) if chased and rules.detours else (NONE, 0)
+    if 0 < detour <= spare:
+        # Chance often spoils such a way, so it should be begun with time for a second one.
+        gained, spare = 1 if way == around else -1, spare - 2 * detour
+    cost = rules.late_cost * (spare <= _HURRY)
     cost += rules.overdue_cost * is_overdue(agent.clock, rules.room_steps)
     cost += rules.idle_cost * _is_calm(world, state, slot) * (1 - close)
     reward = gained * rules.progress_reward + room.reward - (gained < 1) * cost

@@ -81,12 +81,12 @@ def _scene(world: Tables, state: State, slot: int, target: int) -> Scene:
 
 
 @kernel
-def detour_direction(world: Tables, state: State, slot: int, target: int) -> int:
-    """Where the way past the chasers leads first, or `NONE` if there is none or it is a shortest walk."""
+def way_around(world: Tables, state: State, slot: int, target: int) -> tuple[int, int]:
+    """The first direction of the way past the chasers, and its detour, which is 0 if there is no way."""
     seen = _scene(world, state, slot, target)
     frame = choose_frame(seen)
     way = find_way(seen, frame, state.workspace)
-    return direction(frame, way.move) if way.move >= 0 and way.detour > 0 else NONE
+    return direction(frame, way.move), way.detour
 
 
 @kernel

@@ -84,6 +84,12 @@ def test_training_pays_for_the_way_past_and_not_for_the_shortest_walk(play):
     assert rewards == pytest.approx({"l": 0.012, "r": -0.012})
 
 
+@pytest.mark.parametrize(("room_steps", "left", "right"), [(16, 0.012, -0.262), (7, -0.262, 0.012)])
+def test_when_steps_run_short_the_way_past_is_urged_if_it_still_fits(play, room_steps, left, right):
+    rewards = [play("8.I...4.G", cherry_reward=0, room_steps=room_steps).go(move).reward[0] for move in "lr"]
+    assert rewards == pytest.approx([left, right])
+
+
 def test_kept_answers_change_nothing(play):
     game, random = play(STAND_OFF, size=200, lives=1000, cherry_chance=0.05), np.random.default_rng(0)
     for _ in range(30):
