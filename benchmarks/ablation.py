@@ -1,6 +1,6 @@
 """What each part of Rainbow and of the WAE-MDP is worth.
 
-Each variant trains on crowded-36 for a short budget, and is judged on held-out crossings of all its rooms and exits.
+Each variant trains on crowded-9 for a short budget, and is judged on held-out crossings of all its rooms and exits.
 """
 
 from pathlib import Path
@@ -12,10 +12,10 @@ from benchmarks import Clock, _grid
 from benchmarks._grid import ALONE
 
 BASE = {
-    "training": {"steps": 800_000, "route": 0},
+    "training": {"steps": 400_000, "route": 0},
     "rainbow": {"double": True, "noisy": True},
-    "latent": {"every": 4},
-    "verify": {"crossings": 16_000},
+    "latent": {"every": 3},
+    "verify": {"crossings": 8000},
 }
 VARIANTS = {
     "all parts": {},
@@ -44,7 +44,7 @@ def job(seed, variant, options):
     with TemporaryDirectory() as scratch:
         tables = _grid.settings(options.quick, BASE, VARIANTS[variant])
         with Clock() as clock:
-            run = roomwise.train("crowded-36", Path(scratch, "run"), seed=seed, **ALONE, **tables)
+            run = roomwise.train("crowded-9", Path(scratch, "run"), seed=seed, **ALONE, **tables)
         verification = roomwise.verify(run, **ALONE)
     (policy,) = verification.policies
     rooms = [room for room in verification.rooms if room.first_life and room.learned]
