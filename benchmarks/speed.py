@@ -86,11 +86,12 @@ def simulator(options):
 
     peer = rate(step_minigrid, seconds)
     rows = [{"simulator": "Minigrid FourRooms", "steps_per_second": round(peer), "ratio": 1.0}]
-    for name in ("rooms-9", "rooms-49", "crowded-36"):
-        envs = gymnasium.make_vec("roomwise.envs:roomwise/Grid-v0", 1024, map=_grid.map_of(name, options))
+    for name, size in (("rooms-9", 1024), ("rooms-9", 4096), ("rooms-49", 4096), ("crowded-36", 4096)):
+        envs = gymnasium.make_vec("roomwise.envs:roomwise/Grid-v0", size, map=_grid.map_of(name, options))
         envs.reset(seed=0)
-        ours = 1024 * rate(lambda envs=envs: envs.step(random.integers(4, size=1024)), seconds)
-        rows.append({"simulator": f"roomwise {name}", "steps_per_second": round(ours), "ratio": ours / peer})
+        ours = size * rate(lambda envs=envs, size=size: envs.step(random.integers(4, size=size)), seconds)
+        label = f"roomwise {name}, {size:,} at once"
+        rows.append({"simulator": label, "steps_per_second": round(ours), "ratio": ours / peer})
     return rows
 
 
