@@ -37,7 +37,6 @@ PEER_SAMPLES = {"verify": {"crossings": 8000}, "planner": {"predict_episodes": 1
 
 def arguments(parser):
     _grid.arguments(parser)
-    parser.add_argument("--flat-seeds", type=int, help="fewer seeds for the flat DQN")
     parser.add_argument("--picture", type=Path, help="draw the learning curves in this file")
 
 
@@ -116,7 +115,7 @@ def homes(options):
 def measure(options):
     seeds = range(1 if options.quick else options.seeds)
     jobs = [(seed, home) for seed in seeds for home in homes(options)]
-    jobs += [(0, name) for name in SCRIPTS] + [(seed, "flat") for seed in seeds[: options.flat_seeds]]
+    jobs += [(0, name) for name in SCRIPTS] + [(seed, "flat") for seed in seeds]
     results = _grid.run_jobs(job, jobs, options)
     by_row = defaultdict(list)
     for result in results:
