@@ -89,6 +89,10 @@ class WorldType:
     """What `roomwise map` says of a world besides its rooms and doors, such as `width`, `height`, `free_cells`."""
     trials: Mapping[str, tuple[Mapping[str, Any], ...]] = field(default_factory=dict)
     """For `roomwise bench`: the settings of each row for a map, by the file's stem. Other maps get one row."""
+    revision: str = ""
+    """Names the code that simulates and observes. It changes whenever an episode could, which makes figures stale."""
+    conditions: Callable[[Any], Mapping[str, str]] = lambda world: {}
+    """A world's rules in words and units, such as `{"lives": "3 in each room"}`: what a certificate is about."""
 
     def find_map(self, map: str | Path | None) -> Path | None:
         """The file for a path, for the name of a shipped map, or by default."""
