@@ -6,8 +6,8 @@ from typing import Literal
 
 from rooms.errors import InputError
 from rooms.registry import suggestion
-from roomwise.folder import refuse_existing, replace
-from roomwise.runs import CONFIG, Run, opened
+from roomwise.runs import Run, opened
+from roomwise.writing import check_output, write_output
 from synthesis.results import Leg
 
 FORMATS = ["prism", "drn", "plan", "onnx"]
@@ -32,11 +32,7 @@ def export(
         raise InputError(f"unknown format {format!r}{suggestion(format, FORMATS)}")
     if format not in ("prism", "drn") and (planned or entrance or exit or policy):
         raise InputError("--planned, --entrance, --exit and --policy are for the formats prism and drn")
-    manifest = run.manifest
-    if out.resolve() in {
-        (run.path / name).resolve() for name in (CONFIG, "run.json", *manifest.checksums, *manifest.inputs.values())
-    }:
-        raise InputError("this file is part of the run; choose another --out", out)
+    check_output(out, force=force, inputs=run.code)
     if (plan := run.plan) is None:
         raise run.lacks("plan")
     run.warn_if_stale()
@@ -44,9 +40,8 @@ def export(
         from roomwise.deploy.export import export_onnx
 
         return export_onnx(run, out, force)[0]
-    refuse_existing(out, force)
     text = plan.to_json() if format == "plan" else _model(run, format, planned, entrance, exit, policy)
-    replace(out, text.encode())
+    write_output(out, text.encode(), force=force, inputs=run.code)
     return out
 
 

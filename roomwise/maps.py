@@ -11,6 +11,7 @@ from rooms.graph import OUTSIDE
 from rooms.protocol import Mapped, World, Zoned
 from roomwise.job import prepare
 from roomwise.tables import printable, table
+from roomwise.writing import write_output
 
 _MOST_COLUMNS, _MOST_ROWS, _MOST_ROOMS = 200, 200, 100
 _DARK = 110
@@ -22,6 +23,8 @@ class MapSummary:
     world: World
     facts: dict[str, Any]
     """The counts of rooms and doors, the places, and what the type of world adds, such as its size."""
+    inputs: tuple[Path, ...] = ()
+    """The files that were read, which no output may replace."""
 
     def to_dict(self) -> dict[str, Any]:
         graph = self.world.graph
@@ -38,17 +41,25 @@ class MapSummary:
         ]
         return self.facts | {"exits": exits}
 
-    def picture(self, path: str | Path | None = None) -> Any:
-        """The map as a PIL image, also written to `path` as a PNG."""
+    def picture(self, path: str | Path | None = None, *, force: bool = False) -> Any:
+        """The map as a PIL image, also written to `path` as a PNG. `force` replaces a file that is there."""
         from roomwise.report.picture import map_picture
+        from roomwise.report.raster import encode
 
-        return map_picture(self.world, path)
+        if path is not None and Path(path).suffix.lower() != ".png":
+            raise InputError("the picture is a PNG, so its name must end in .png", path)
+        picture = map_picture(self.world)
+        if path is not None:
+            write_output(Path(path), encode(picture, compress_level=3), force=force, inputs=self.inputs)
+        return picture
 
-    def save_cut(self, path: str | Path) -> None:
-        """Write the cut of an imported map as a file to edit and load again."""
-        if not hasattr(self.world, "save_cut"):
+    def save_cut(self, path: str | Path, *, force: bool = False) -> None:
+        """Write the cut of an imported map as a file to edit and load again. `force` replaces a file that is there."""
+        if not hasattr(self.world, "cut_text"):
             raise InputError("--save-cut is for imported floor plans; this map names its own rooms")
-        self.world.save_cut(path)
+        if Path(path).suffix.lower() != ".cut":
+            raise InputError("a cut is loaded by its ending, so its name must end in .cut", path)
+        write_output(Path(path), self.world.cut_text().encode(), force=force, inputs=self.inputs)
 
     def __repr__(self) -> str:
         facts = {name: value for name, value in self.facts.items() if value is not None and name != "notes"}
@@ -69,7 +80,9 @@ def map(map: str | Path | None = None, *, config: str | Path | None = None, **op
     graph = job.bare.graph
     counts = {"world": job.config.world["name"], "rooms": len(graph.rooms), "doors": graph.doors}
     sizes = dict.fromkeys(("width", "height", "free_cells"))
-    return MapSummary(job.bare, counts | sizes | {"places": sorted(graph.labels)} | dict(job.type.describe(job.bare)))
+    facts = counts | sizes | {"places": sorted(graph.labels)} | dict(job.type.describe(job.bare))
+    read = (config, job.source.map, *job.source.files.values(), *job.source.code.paths)
+    return MapSummary(job.bare, facts, tuple(Path(file).absolute() for file in read if file))
 
 
 def _text(value: object) -> str:

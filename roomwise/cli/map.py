@@ -8,6 +8,7 @@ from typer import Option
 import roomwise
 from roomwise.cli.options import (
     MAP,
+    Force,
     Json,
     Map,
     taking,
@@ -22,6 +23,7 @@ def command(
     save_cut: Annotated[
         Path | None, Option("--save-cut", metavar="FILE.cut", help="Write an imported map's cut, to edit and load.")
     ] = None,
+    force: Force = False,
     json: Json = False,
     **options: Any,
 ) -> None:
@@ -29,7 +31,7 @@ def command(
     with quiet_stdout():
         summary = roomwise.map(map, **options)
         if picture:
-            summary.picture(picture)
+            summary.picture(picture, force=force)
         if save_cut:
-            summary.save_cut(save_cut)
+            summary.save_cut(save_cut, force=force)
     show(summary.to_dict() if json else {}, summary, json)

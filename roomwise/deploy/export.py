@@ -12,10 +12,11 @@ import numpy as np
 from latent.policy import LatentPolicy
 from rooms.errors import InputError
 from rooms.protocol import Deployable
-from roomwise.folder import digest, refuse_existing, replace
+from roomwise.folder import digest
 from roomwise.job import Job
 from roomwise.runs import Run
 from roomwise.scenarios.world import RuledWorld
+from roomwise.writing import write_output
 
 PACKAGE = "roomwise_pilot"
 
@@ -27,15 +28,36 @@ def export_onnx(run: Run, out: str | Path, force: bool = False) -> list[Path]:
     out = Path(out)
     if out.suffix.lower() != ".onnx":
         raise InputError("--out needs a file that ends in .onnx; the plan and the code go beside it", out)
-    refuse_existing(out, force)
     files = _files(run, out)
-    for path, data in files.items():
-        # Several controllers can share one copy of the package.
-        if not (path.is_file() and path.read_bytes() == data):
-            refuse_existing(path, force)
-    for path, data in files.items():
-        replace(path, data)
+    beside = {path: data for path, data in files.items() if path != out}
+    write_output(out, files[out], force=force, inputs=run.code, beside=beside, outdated=_earlier_files(out))
     return list(files)
+
+
+def _earlier_files(out: Path) -> set[Path]:
+    """The side files that an earlier export to `out` wrote, less those since changed or that another export needs."""
+    hashes = _hashes(out)
+    if not hashes:
+        return set()
+    paths = {name: out.parent / PACKAGE / name for name in hashes.keys() - {"model", "arrays"}}
+    found = {out.with_suffix(".json")}
+    if any(_hashes(other) for other in out.parent.glob("*.onnx") if other.name != out.name):
+        paths = {}
+    elif "__init__.py" not in hashes:  # release 0.1 recorded no hash of it
+        found.add(out.parent / PACKAGE / "__init__.py")
+    paths["arrays"] = out.with_suffix(".npz")
+    return found | {
+        path for name, path in paths.items() if path.is_file() and digest(path.read_bytes()) == hashes.get(name)
+    }
+
+
+def _hashes(model: Path) -> dict[str, str]:
+    """What the export of `model` recorded of its files. It is empty if the file beside it is not an export's."""
+    try:
+        about = json.loads(model.with_suffix(".json").read_bytes())
+        return dict(about["hashes"]) if about.keys() >= {"format", "plan", "certified"} else {}
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return {}
 
 
 def _files(run: Run, out: Path) -> dict[Path, bytes]:
@@ -58,10 +80,10 @@ def _files(run: Run, out: Path) -> dict[Path, bytes]:
 
     package = out.parent / PACKAGE
     files = {out: model, package / "__init__.py": Path(pilot.__file__).read_bytes()}
-    hashes = {"model": digest(model)}
+    hashes = {"model": digest(model), "__init__.py": digest(files[package / "__init__.py"])}
     if isinstance(job.bare, Deployable):
         arrays, modules = job.bare.deployment(sorted(set(plan.rules.target.tolist())))
-        np.savez_compressed(packed := io.BytesIO(), allow_pickle=False, **arrays)
+        np.savez_compressed(packed := io.BytesIO(), **arrays)  # type: ignore[arg-type]
         files[out.with_suffix(".npz")], hashes["arrays"] = packed.getvalue(), digest(packed.getvalue())
         for module in modules:
             files[package / module.name] = module.read_bytes()

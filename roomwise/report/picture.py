@@ -1,16 +1,13 @@
 """The picture of a map: its rooms, doors, starts and places."""
 
 import math
-from pathlib import Path
 
 import networkx as nx
 import numpy as np
 from PIL import Image, ImageDraw
 
-from rooms.errors import InputError
 from rooms.protocol import World
-from roomwise.folder import replace
-from roomwise.report.raster import encode, font, paint
+from roomwise.report.raster import font, paint
 from roomwise.report.scene import Scene, build_scene, paint_ground, room_network
 from roomwise.report.shapes import INK, PAPER, door_marks, landmarks, room_labels, room_shapes
 
@@ -22,10 +19,8 @@ _ROOM_PIXELS = 40
 _MARGIN = 44
 
 
-def map_picture(world: World, path: str | Path | None = None) -> Image.Image:
-    """The map with neighbouring rooms in different colours. With a `path`, it is also written there as PNG."""
-    if path is not None and Path(path).suffix.lower() != ".png":
-        raise InputError("the picture is a PNG, so its name must end in .png", path)
+def map_picture(world: World) -> Image.Image:
+    """The map with neighbouring rooms in different colours."""
     graph = world.graph
     numbers = nx.greedy_color(room_network(graph))
     colours = _TINTS[[numbers[room] % len(_TINTS) for room in range(len(graph.rooms))]]
@@ -34,11 +29,7 @@ def map_picture(world: World, path: str | Path | None = None) -> Image.Image:
     shapes += room_labels(scene, {index: room.name for index, room in enumerate(graph.rooms)}) + landmarks(scene)
     scale = _scale(scene)
     picture = paint(scene, shapes, scene.view, scale)
-    if scene.ground:
-        picture = _with_rulers(picture, scale)
-    if path is not None:
-        replace(Path(path), encode(picture, compress_level=3))
-    return picture
+    return _with_rulers(picture, scale) if scene.ground else picture
 
 
 def _scale(scene: Scene) -> float:

@@ -11,11 +11,11 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from rooms.errors import InputError
-from roomwise.folder import refuse_existing, replace
 from roomwise.scenarios.actions import Named, Signs
 from roomwise.scenarios.agent import Agent
 from roomwise.scenarios.product import Automaton, automaton, check
 from roomwise.scenarios.referee import preferred
+from roomwise.writing import write_output
 
 
 class Guarded(nn.Module):
@@ -63,7 +63,6 @@ def export_onnx(agent: Agent, out: Path, force: bool) -> None:
         import onnx
     except ImportError:
         raise InputError("this needs ONNX: in the checkout, run pip install '.[onnx]'") from None
-    refuse_existing(out, force)
     space = agent.observation_space
     if not (isinstance(space, spaces.Box) and len(space.shape) == 1 and isinstance(agent.rules.actions, Named | Signs)):
         raise InputError("only an agent with flat Box observations and with named or signed actions can be exported")
@@ -87,4 +86,4 @@ def export_onnx(agent: Agent, out: Path, force: bool) -> None:
         )
     model = onnx.load_from_string(written.getvalue())
     onnx.helper.set_model_props(model, {"sensors": json.dumps(table.sensors), "rules": agent.rules.fingerprint})
-    replace(out, model.SerializeToString())
+    write_output(out, model.SerializeToString(), force=force, inputs=filter(None, [agent.rules.program.file]))

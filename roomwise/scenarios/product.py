@@ -14,10 +14,12 @@ MAX_CELLS = 20_000_000
 """A bound on states times scenarios times events."""
 MAX_LISTED = 10
 
+Fault = Literal["deadlock", "error", "endless", "asleep"]
+
 
 @dataclass(frozen=True)
 class Finding:
-    kind: Literal["deadlock", "error", "endless"]
+    kind: Fault
     events: tuple[str, ...]
     """A shortest way there."""
     cause: str
@@ -90,7 +92,7 @@ class _Product:
         moves[np.isin(rows, list(rules.errors)).any(0)] = False
         return moves
 
-    def finding(self, kind: Literal["deadlock", "error", "endless"], state: int, cause: str) -> Finding:
+    def finding(self, kind: Fault, state: int, cause: str) -> Finding:
         rules, way = self.rules, []
         while state:
             state, event = self.ways[state]
@@ -100,7 +102,10 @@ class _Product:
 
 
 def check(rules: Rules, *, shielded: bool = False) -> Check:
-    """Find where the rules block every action, fail, or never end a super step. A shield rules out blocked actions."""
+    """Find where the rules block every action, fail, never end a super step, or leave a scenario asleep for ever.
+
+    A shield rules out blocked actions.
+    """
     product = _Product(rules, shielded)
     rows, findings = product.rows, []
     failed = np.isin(rows, list(rules.errors))
@@ -117,7 +122,26 @@ def check(rules: Rules, *, shielded: bool = False) -> Check:
     for state in sorted(cycles)[:MAX_LISTED]:
         names = [name for name, row in zip(rules.names, rows[:, state], strict=True) if _requests(rules, row)]
         findings.append(product.finding("endless", state, f"a super step never ends, kept up by {' and '.join(names)}"))
-    return Check(rows.shape[1], product.complete, tuple(findings))
+    return Check(rows.shape[1], product.complete, (*findings, *_asleep(product)[:MAX_LISTED]))
+
+
+def _asleep(product: _Product) -> list[Finding]:
+    """Scenarios that only the rules' own events could wake, where no such event ever happens."""
+    rules, rows = product.rules, product.rows
+    if not product.complete:
+        return []
+    sources, _, targets = np.array(product.edges, np.int64).reshape(-1, 3).T
+    # A state in which another scenario has failed has no way on, and that fault is reported by itself.
+    sound = ~np.isin(rows, list(rules.errors)).any(0)
+    findings = []
+    for name, own in zip(rules.names, rows, strict=True):
+        for row in np.setdiff1d(own[sound], own[sources][own[sources] != own[targets]]):
+            waking = np.flatnonzero(rules.points.after[row] != row)
+            if len(waking) and waking.min() >= rules.external:
+                events = " or ".join(rules.events[event] for event in waking)
+                cause = f"scenario {name} never wakes: {events} is always blocked, or never requested"
+                findings.append(product.finding("asleep", int((own == row).argmax()), cause))
+    return findings
 
 
 def _requests(rules: Rules, row: int) -> bool:
