@@ -33,6 +33,8 @@ class Aim:
     spec: str
     deadline: int | None
     target: float | None
+    reading: str | None = None
+    """The formula with brackets that show how it was read; None where that is as it was written."""
 
 
 @dataclass(frozen=True)
@@ -62,19 +64,35 @@ class Outcome:
     goal: Aim
     waypoints: list[dict[str, Any]] | None
     """The route in the map's own coordinates, where the world has such."""
+    conditions: dict[str, str] = field(default_factory=dict, kw_only=True)
+    """The rules of the world that was certified, in words and units. Empty in a result stored without them."""
+    horizon: str = field(default="", kw_only=True)
+    """How long an episode may last, in words."""
+    inherited: dict[str, Any] = field(default_factory=dict, kw_only=True)
+    """The settings, by dotted key, that came from the run whose policies were used."""
+    options: dict[str, Any] = field(default_factory=dict, kw_only=True)
+    """The options of `certify` that the certificate was made with, which may differ from those in config.toml."""
 
     @property
     def met(self) -> bool:
         """Whether the target, if there is one, is certified."""
-        return self.goal.target is None or self.bound >= self.goal.target
+        return self.certified.meets(self.goal.target)
 
     @property
     def bound(self) -> float:
         """What a target is held against: under rules of conduct, success counts only with no rule broken."""
-        return self.certified.probability if self.certified.compliant is None else self.certified.compliant
+        return self.certified.bound
+
+    @property
+    def weakest(self) -> str | None:
+        """The room where most episodes failed or, if none were run, most are predicted to. None if none fail."""
+        if self.measured is None:
+            return self.predicted.weakest
+        worst = max(self.measured.failures, key=lambda failures: failures.total, default=None)
+        return worst.room if worst else None
 
     def to_dict(self) -> dict[str, Any]:
-        return TypeAdapter(Outcome).dump_python(self, mode="json")
+        return TypeAdapter(Outcome).dump_python(self, mode="json") | {"weakest": self.weakest}
 
     def __str__(self) -> str:
         from roomwise.summaries import result_text

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter
@@ -35,6 +35,10 @@ class Case:
     """Whether the target is certified; None where there is none."""
     replanned: bool
     """Whether the setting changed the rooms, so that the trip's own plan did not fit."""
+    ends: dict[str, Any] = field(default_factory=dict)
+    """Its `start` and `goal`, or `start_xy` and `goal_xy` in metres. An end that the map itself marks is left out."""
+    spec: str | None = None
+    deadline: int | None = None
 
 
 @dataclass(frozen=True)
@@ -124,7 +128,7 @@ def certify_trips(
             certified, measured = certify(
                 job.world, policies, fitting, job.config, seed=seed, attempt=attempt, trips=total, executor=executor
             )
-            holds = None if wanted.target is None else certified.probability >= wanted.target
+            holds = None if wanted.target is None else certified.meets(wanted.target)
             cases.append(Case(trip.title(), setting, certified, measured, holds, fitting is not plan))
         limits += _limits(cases[-len(settings) :])
         results = TripResults(wanted.confidence, wanted.target, tuple(cases), tuple(limits))

@@ -42,7 +42,7 @@ class _Measurement:
         self.legs, self.discount, self.rules = legs, discount, rules
         self.rooms = np.array([exit.to for exit in legs.graph.exits])
         self.endings = np.zeros((len(legs.graph.rooms), len(Ending)), np.int64)
-        self.crossings, self.arrivals, self.values = np.zeros((3, len(legs)))
+        self.crossings, self.arrivals, self.values, self.losses = np.zeros((4, len(legs)))
         self.violations = np.zeros(len(rules or ()), np.int64)
         self.examples: dict[str, tuple[int, ...]] = {}
         self.value = 0.0
@@ -62,6 +62,7 @@ class _Measurement:
         np.add.at(self.endings, (self.rooms[entrance], episodes.ending), 1)
         leg, arrived = self.legs.taken(crossings), crossings.exit == crossings.target
         np.add.at(self.crossings, leg, 1.0)
+        np.add.at(self.losses, leg[last & ~success[crossings.episode]], 1.0)
         np.add.at(self.arrivals, leg[arrived], 1.0)
         np.add.at(self.values, leg[arrived], self.discount ** crossings.steps[arrived])
         for ending in np.unique(episodes.ending):
@@ -74,13 +75,17 @@ class _Measurement:
         episodes = sum(totals)
         legs = tuple(
             LegFigures(
-                self.legs.named(leg), float(self.arrivals[leg] / count), float(self.values[leg] / count), int(count)
+                self.legs.named(leg),
+                probability=float(self.arrivals[leg] / count),
+                value=float(self.values[leg] / count),
+                crossings=int(count),
+                failure=float(self.losses[leg] / count),
             )
             for leg, count in enumerate(self.crossings.tolist())
             if count
         )
         failures = tuple(
-            Failures(room.name, row[Ending.HIT], row[Ending.TIMEOUT], sum(row[Ending.LATE :]))
+            Failures(room.name, row[Ending.HIT], row[Ending.TIMEOUT], sum(row[Ending.LATE :]), row[Ending.LATE])
             for room, row in zip(self.legs.graph.rooms, self.endings.tolist(), strict=True)
             if sum(row) > row[Ending.SUCCESS]
         )

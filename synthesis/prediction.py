@@ -95,11 +95,17 @@ def evaluate(
     timed = plan.goal.deadline is not None
     route = legs.along(plan.route(steps=(lambda *leg: durations[legs.along([leg])[0]]) if timed else None))
     counts = np.zeros(len(legs)) if crossings is None else crossings
+    visits, losses = _visits_and_losses(chain)
+    # A leg of the route that the chain never comes to fails where it passes no exit.
+    passed = np.bincount(estimates.leg, estimates.chance, len(legs))
+    failures = np.divide(losses, visits, out=1.0 - passed, where=visits > 0).clip(0, 1)
 
     def figures(some: np.ndarray) -> tuple[LegFigures, ...]:
-        return tuple(LegFigures(legs.named(n), float(chances[n]), float(values[n]), int(counts[n])) for n in some)
+        return tuple(
+            LegFigures(legs.named(n), float(chances[n]), float(values[n]), int(counts[n]), float(failures[n]))
+            for n in some
+        )
 
-    losses = _losses(chain)
     dearest = np.argsort(-losses, kind="stable")[: min(MAX_COSTS, (losses > _NO_COST).sum())]
     costs = tuple(Cost(legs.named(leg), float(losses[leg])) for leg in dearest)
     rooms: Counter[str] = Counter()
@@ -125,11 +131,13 @@ def focus(predicted: Predicted, graph: RoomGraph) -> dict[tuple[int, int], float
     return weights
 
 
-def _losses(chain: Stitched) -> np.ndarray:
-    """For each leg, the expected crossings of it times the chance that one loses the episode."""
+def _visits_and_losses(chain: Stitched) -> tuple[np.ndarray, np.ndarray]:
+    """For each leg, the expected crossings of it in an episode, and the chance that the episode is lost on it."""
     model = chain.model(chain.transitions.chance)
     # The slight leak keeps the visits finite in a plan that goes round for ever.
     flow = sparse.eye_array(model.size) - model.matrix.T * (1 - 1e-12)
     visits = np.atleast_1d(spsolve(flow.tocsc(), np.eye(1, model.size, BEGIN)[0]))
     lost = 1 - model.matrix.sum(axis=1) - model.win
-    return np.bincount(chain.leg[1:], (visits * np.where(lost > _NO_COST, lost, 0))[1:], len(chain.legs))
+    losses = visits * np.where(lost > _NO_COST, lost, 0)
+    leg, size = chain.leg[1:], len(chain.legs)
+    return np.bincount(leg, visits[1:], size), np.bincount(leg, losses[1:], size)

@@ -1,5 +1,6 @@
 """What verification, prediction and certification report, as plain data. Rooms and exits go by name."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 
@@ -97,9 +98,12 @@ class Verification:
 class LegFigures:
     leg: Leg
     probability: float
+    """Of leaving by the target. Leaving by another exit is no failure: the plan goes on from there."""
     value: float
     crossings: int
     """How many crossings the figures rest on; 0 where they are the prior's."""
+    failure: float | None = None
+    """The chance that a crossing loses the episode; None in a result stored without it."""
 
 
 @dataclass(frozen=True)
@@ -153,6 +157,12 @@ class Failures:
     timeout: int
     other: int
     """The goal was violated, the deadline passed, or the plan had no way on."""
+    late: int = 0
+    """How many of `other` missed the deadline."""
+
+    @property
+    def total(self) -> int:
+        return self.hit + self.timeout + self.other
 
 
 @dataclass(frozen=True)
@@ -180,7 +190,10 @@ class Measured:
 
 @dataclass(frozen=True)
 class Certificate:
-    """Bounds on true probabilities. They hold together, and with every other attempt's, at the stated confidence."""
+    """Bounds on true probabilities.
+
+    At the stated confidence they hold together, and with those of every attempt made at that confidence or a higher.
+    """
 
     probability: float
     """A lower bound on the chance of success."""
@@ -200,3 +213,20 @@ class Certificate:
     """A lower bound on the chance of success with no rule of conduct broken."""
     steps: int = 0
     """Simulator steps that were sampled for it."""
+
+    @property
+    def bound(self) -> float:
+        """What a target is held against: under rules of conduct, success counts only with no rule broken."""
+        return self.probability if self.compliant is None else self.compliant
+
+    def meets(self, target: float | None) -> bool:
+        """Whether the target, if there is one, is certified."""
+        return target is None or self.bound >= target
+
+
+def joint_confidence(certificates: Iterable[Certificate]) -> float:
+    """The confidence with which certificates of one run all hold.
+
+    Attempt k spends (1 - its confidence) / (k (k + 1)), so together they spend at most 1 - the lowest confidence.
+    """
+    return min(certificate.confidence for certificate in certificates)
