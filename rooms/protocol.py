@@ -104,6 +104,30 @@ class Enterable(Protocol):
 
 
 @runtime_checkable
+class Touching(Protocol):
+    """A simulator in which the agent can be hit on a place, which it has then touched but not reached."""
+
+    def touched(self) -> np.ndarray:
+        """int32 [slot]: the exit of the place on which the last step's hit happened, or `NONE`."""
+
+
+@runtime_checkable
+class Overruling(Protocol):
+    """A simulator in which a step may hold a forced move after the action, or a wait in its place."""
+
+    def moves_made(self) -> np.ndarray:
+        """[slot, 2]: the last step's action, or `NONE` if the agent waited, and then its forced move, or `NONE`."""
+
+
+@runtime_checkable
+class Limited(Protocol):
+    """A world that knows which crossings its step limit rules out."""
+
+    def overlong(self) -> Mapping[tuple[int, int], str]:
+        """The cause, for each entrance and target between which no agent can get in time."""
+
+
+@runtime_checkable
 class Advising(Protocol):
     """A simulator with a teacher, for training only. The teacher may use what the agent cannot see."""
 

@@ -30,6 +30,10 @@ class FloorWorld(GridWorld):
         busier = GridWorld(self.layout, self.rules, self.vehicles * 2, scatter=True)
         return [busier, *practice_worlds(self.rules, speed, seed)]
 
+    def cut_text(self) -> str:
+        """The walls and doors as a `.cut` map that can be edited."""
+        return cut_text(self.plan)
+
     def save_cut(self, path: str | Path) -> None:
         """Write the walls and doors as a map that can be edited. An existing file may hold edits, so it is kept."""
         if Path(path).suffix.lower() != ENDING:
