@@ -47,8 +47,11 @@ class Source:
     """The folder of the config file."""
     code: Code = field(default_factory=Code)
     files: dict[str, Path] = field(default_factory=dict)
+    """The side files that have been asked for."""
     stored: bool = False
-    """True in a run folder, where `files` lists all that may be read."""
+    """True in a run folder, where `copies` lists all that may be read."""
+    copies: Mapping[str, Path] = field(default_factory=dict)
+    """A run folder's copies of side files, which stand in for the files that its config and its map name."""
 
     def file(self, name: str) -> Path:
         """A file that the settings name, such as a route graph."""
@@ -64,11 +67,10 @@ class Source:
         return self.base if self.map is None else self.map.parent
 
     def _find(self, key: str, path: Path) -> Path:
-        if not self.stored:
-            return self.files.setdefault(key, path)
-        if key not in self.files:
-            raise InputError(f"the run folder has no copy of {key.partition(':')[2]}", self.map)
-        return self.files[key]
+        if self.stored and key not in self.copies:
+            remedy = "to plan with other files, use `roomwise synthesize`"
+            raise InputError(f"the run folder has no copy of {key.partition(':')[2]}; {remedy}", self.map)
+        return self.files.setdefault(key, self.copies.get(key, path))
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,8 @@ class WorldType:
     """Its own defaults for the other tables, such as `{"certify": {"episodes": 400}}`."""
     local: frozenset[str] = frozenset()
     """Keys that belong to one map, such as its start. Policies taken to another map leave them behind."""
+    unsuited: Callable[[Any], frozenset[str]] = lambda world: frozenset()
+    """Further keys that policies leave behind when taken to this world, such as those of things that its map lacks."""
     describe: Callable[[Any], Mapping[str, Any]] = lambda world: {}
     """What `roomwise map` says of a world besides its rooms and doors, such as `width`, `height`, `free_cells`."""
     trials: Mapping[str, tuple[Mapping[str, Any], ...]] = field(default_factory=dict)

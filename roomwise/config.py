@@ -27,6 +27,8 @@ S = TypeVar("S", bound=Settings)
 class CertificateChoice(CertificateSettings):
     method: Literal["auto", "rollouts", "compositional"] = "auto"
     """"auto" is compositional where the world declares its rooms independent, and rollouts elsewhere."""
+    first_attempt: int = Field(1, ge=1, le=10**6)
+    """The number of a new run folder's first attempt. A later one has other seeds and a smaller error budget."""
 
 
 class RefineSettings(Settings):

@@ -5,10 +5,10 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, StringConstraints
@@ -20,6 +20,13 @@ from rooms.files import read_text
 FORMAT = 1
 MANIFEST = "run.json"
 LOCK = ".lock"
+CONFIG = "config.toml"
+UNFINISHED = ".roomwise-unfinished"
+"""The subfolder in which a run is made while the one that it will replace stays whole."""
+FINISHED = ".roomwise-finished"
+"""The same, renamed once it is complete. From then on, whoever opens the folder finishes moving it in."""
+
+_NOT_OURS = "a run needs this name, and no run is known to have written the file; move it, or use another folder"
 
 T = TypeVar("T")
 
@@ -27,17 +34,44 @@ Name = Annotated[str, StringConstraints(pattern=r"^(inputs/(\d+/)?)?[^/\\]*[^/\\
 """A file of the folder. A manifest cannot point outside it."""
 
 
+class Recipe(BaseModel):
+    """How the stored certificate was made."""
+
+    settings: dict[str, Any] = {}
+    """Its settings other than the rules. Options of `certify` make them differ from the config file's."""
+    plan_seed: int | None = None
+    trained_from: int | None = None
+    """The first attempt of the one unbroken `run` that made it, if there was one."""
+
+
 class Manifest(BaseModel):
     format: int = FORMAT
     version: str = roomwise.__version__
     command: list[str] = []
-    """The command that repeats the run."""
+    """The command that began the run, as it was given."""
     inputs: dict[str, Name] = {}
     """The copy of the map, and of each side file by the name that it was asked for."""
     code: dict[str, str] = {}
     """The hash of each file of the user's code."""
     checksums: dict[Name, list[str]] = {}
     """Each written file's hash. The one before it stays, since a kill may fall between the manifest and the file."""
+    about: dict[Name, dict[str, dict[str, str | None]]] = {}
+    """For each file of figures, and each of those hashes, what the figures are about."""
+    editable: list[Name] = []
+    """The files that were written for the user to edit, and so have no hash."""
+    spared: list[Name] = []
+    """Files of the replaced run that the command read, and so must leave."""
+    code_paths: list[str] = []
+    """Where the user's code was. It serves hints alone, and is never loaded from there."""
+    built_on: str | None = None
+    """The shipped type of world that the user's own is built on."""
+    recipe: Recipe | None = None
+
+    @property
+    def names(self) -> set[str]:
+        """The files that the run wrote."""
+        config = [CONFIG] if self.command else []  # release 0.1.0 did not list it
+        return {MANIFEST, *config, *self.checksums, *self.editable, *self.inputs.values()}
 
 
 def digest(data: bytes) -> str:
@@ -84,21 +118,66 @@ def check_vacant(path: Path, force: bool, resumable: bool = True) -> None:
         raise InputError("--out needs a folder, and this is a file", path)
     if force or not path.exists():
         return
-    if (path / MANIFEST).exists():
+    if (path / MANIFEST).exists() or (path / FINISHED).exists():
         remedy = "give --resume to go on with it," if resumable else "choose another,"
         raise InputError(f"the folder holds a run; {remedy} or give --force to replace it", path)
-    if any(file.name != LOCK for file in path.iterdir()):
+    if any(file.name not in (LOCK, UNFINISHED) for file in path.iterdir()):
         raise InputError("the folder holds other files; choose another, or give --force to write among them", path)
+
+
+@contextmanager
+def _locked(lock: FileLock, folder: Path) -> Iterator[None]:
+    with _naming(folder, "write to the folder"):
+        if (folder / LOCK).is_file() and (folder / LOCK).stat().st_size:  # taking the lock would empty it
+            raise InputError(_NOT_OURS, folder / LOCK)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise InputError("another roomwise command is working on this folder", folder) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _written(folder: Path) -> set[str]:
+    """The names that a run has written in this folder. There are none if its manifest cannot be read."""
+    with suppress(OSError, ValueError):
+        manifest = Manifest.model_validate_json((folder / MANIFEST).read_bytes())
+        if {"format", "checksums"} <= manifest.model_fields_set and manifest.format <= FORMAT:
+            return manifest.names
+    return set()
+
+
+def _refuse_clashes(folder: Path, names: Iterable[str]) -> None:
+    """Raise if writing these names would replace something that no run wrote."""
+    written = _written(folder)
+    for name in sorted(names):
+        if os.path.lexists(folder / name) and (name not in written or (folder / name).is_dir()):
+            raise InputError(_NOT_OURS, folder / name)
+        for parent in Path(name).parents:
+            if os.path.lexists(folder / parent) and not (folder / parent).is_dir():
+                raise InputError(_NOT_OURS, folder / parent)
 
 
 class Folder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
         self._lock = FileLock(self.path.absolute() / LOCK, timeout=0)
+        self._staged = False
+
+    @property
+    def root(self) -> Path:
+        """Where the files are: `path`, except while this run is being made to replace another."""
+        if self._staged:
+            return self.path / UNFINISHED
+        if (self.path / FINISHED).exists():
+            self._move_in()
+        return self.path
 
     @property
     def manifest(self) -> Manifest:
-        path = self.path / MANIFEST
+        path = self.root / MANIFEST
         if not path.is_file():
             cause = f"this is not a run folder: it has no {MANIFEST}" if self.path.exists() else "no such run folder"
             raise InputError(cause, self.path)
@@ -112,61 +191,136 @@ class Folder:
     @contextmanager
     def lock(self) -> Iterator[None]:
         """Keep other commands from writing here. The system lifts the lock when its process ends."""
-        with _naming(self.path, "write to the folder"):
-            try:
-                self._lock.acquire()
-            except Timeout:
-                raise InputError("another roomwise command is working on this folder", self.path) from None
-        try:
+        with _locked(self._lock, self.path):
             yield
-        finally:
-            self._lock.release()
 
     def has(self, name: str) -> bool:
-        return (self.path / name).is_file()
+        return (self.root / name).is_file()
 
     def read(self, name: str) -> bytes:
-        data = read_bytes(self.path / name)
+        data = read_bytes(self.root / name)
         if digest(data) not in self.manifest.checksums.get(name, [digest(data)]):
-            raise InputError("the file is damaged, or was changed after it was written", self.path / name)
+            raise InputError("the file is damaged, or was changed after it was written", self.root / name)
         return data
 
     def parse(self, name: str, parser: Callable[[bytes], T]) -> T:
         with self._parsing(name):
             return parser(self.read(name))
 
-    def write(self, name: str, data: bytes) -> None:
+    def check_writable(self, *names: str) -> None:
+        """Raise if a file of the user's has one of these names."""
+        _refuse_clashes(self.root, names)
+
+    def write(self, name: str, data: bytes, about: dict[str, str | None] | None = None) -> None:
         with self.lock():
             manifest = self.manifest
+            self.check_writable(name)
             before = [found for found in manifest.checksums.get(name, []) if found == self.digest(name)]
             manifest.checksums[name] = [*before[:1], digest(data)]
+            if about is not None:
+                earlier = {key: value for key, value in manifest.about.get(name, {}).items() if key in before}
+                manifest.about[name] = earlier | {digest(data): about}
             self.write_manifest(manifest)
-            replace(self.path / name, data)
+            replace(self.root / name, data)
 
     def write_manifest(self, manifest: Manifest) -> None:
-        replace(self.path / MANIFEST, manifest.model_dump_json(indent=2).encode())
+        replace(self.root / MANIFEST, manifest.model_dump_json(indent=2).encode())
 
     def remove(self, *names: str) -> None:
+        """Remove those of these files that the run wrote, and give up their names."""
         with self.lock(), _naming(self.path, "remove a file"):
-            for name in names:
-                (self.path / name).unlink(missing_ok=True)
+            manifest = self.manifest
+            written = [name for name in names if name in manifest.checksums]
+            for name in written:
+                (self.root / name).unlink(missing_ok=True)
+                del manifest.checksums[name]
+                manifest.about.pop(name, None)
+            if written:
+                self.write_manifest(manifest)
 
     def digest(self, name: str) -> str | None:
-        return digest(read_bytes(self.path / name)) if self.has(name) else None
+        return digest(read_bytes(self.root / name)) if self.has(name) else None
 
     @contextmanager
-    def create(self, manifest: Manifest, files: Mapping[str, bytes], force: bool) -> Iterator[None]:
-        """Begin a run here and hold its lock. A folder that is new appears whole or not at all."""
+    def create(
+        self,
+        manifest: Manifest,
+        files: Mapping[str, bytes],
+        force: bool,
+        later: Iterable[str] = (),
+        inputs: Iterable[Path] = (),
+    ) -> Iterator[None]:
+        """Begin a run here with `files`, and hold its lock. It appears whole or not at all.
+
+        A run that is here already stays whole until the block ends without an error. `later` names the files that
+        the run may write afterwards, and `inputs` are those that the command read. Neither these nor any file that no
+        run wrote is ever replaced: a clash is refused at once.
+        """
+        manifest = manifest.model_copy(update={"editable": list(files)})
         if not self.path.exists() and self._appear(manifest, files):
             with self.lock():
                 yield
             return
-        check_vacant(self.path, force)
+        names = {MANIFEST, *files, *later}
+        check_vacant(self.root, force)
+        self.check_writable(*names)
         with self.lock():
             check_vacant(self.path, force)
-            self._clear()
-            self._fill(manifest, files)
-            yield
+            manifest.spared = self._spared(names, files, inputs)
+            if replacing := self.has(MANIFEST):
+                self._stage(manifest, files)
+            else:
+                with self.replacing():
+                    self._stage(manifest, files)
+            with self.replacing() if replacing else nullcontext():
+                yield
+
+    @contextmanager
+    def replacing(self) -> Iterator[None]:
+        """Work on the unfinished run, and put it in the place of the old one if the block ends without an error."""
+        with self.lock():
+            self._staged = True
+            try:
+                yield
+                names = self.manifest.names
+            finally:
+                self._staged = False
+            self.check_writable(*names)
+            with _naming(self.path, "replace the run"):
+                (self.path / UNFINISHED).rename(self.path / FINISHED)
+            self._move_in()
+
+    def _spared(self, names: set[str], files: Mapping[str, bytes], inputs: Iterable[Path]) -> list[str]:
+        """The old run's files that are inputs of the new one. It raises if the new one would change any."""
+        read = {path.resolve() for path in inputs}
+        spared = sorted(name for name in _written(self.path) if (self.path / name).resolve() in read)
+        for name in names.intersection(spared):
+            if files.get(name) != read_bytes(self.path / name):
+                cause = "the command reads this file, and the new run would replace it; use a copy, or another --out"
+                raise InputError(cause, self.path / name)
+        return spared
+
+    def _stage(self, manifest: Manifest, files: Mapping[str, bytes]) -> None:
+        stage = self.path / UNFINISHED
+        with _naming(stage, "remove an unfinished run"):
+            if stage.exists():
+                (stage / MANIFEST).unlink(missing_ok=True)
+                shutil.rmtree(stage)
+        Folder(stage)._fill(manifest, files)
+
+    def _move_in(self) -> None:
+        """Each step can be taken twice, and the manifest goes last, so this goes on from wherever a kill left it."""
+        new = self.path / FINISHED
+        with _locked(self._lock, self.path), _naming(self.path, "replace the run"):
+            if (new / MANIFEST).exists():
+                manifest = Folder(new).manifest
+                for name in _written(self.path) - manifest.names - set(manifest.spared):
+                    (self.path / name).unlink(missing_ok=True)
+                for name in sorted(manifest.names, key=lambda name: name == MANIFEST):
+                    if (new / name).exists():
+                        (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+                        (new / name).replace(self.path / name)
+            shutil.rmtree(new, ignore_errors=True)
 
     def _appear(self, manifest: Manifest, files: Mapping[str, bytes]) -> bool:
         with _naming(self.path, "make the folder"):
@@ -181,12 +335,6 @@ class Folder:
             shutil.rmtree(stage)
         return True
 
-    def _clear(self) -> None:
-        """Remove the files of an earlier run, the latest first, and leave all others."""
-        with suppress(InputError):  # there is none, or its manifest cannot be read
-            earlier = self.manifest
-            self.remove(*reversed(earlier.checksums), *earlier.inputs.values())
-
     def _fill(self, manifest: Manifest, files: Mapping[str, bytes]) -> None:
         for name, data in files.items():
             replace(self.path / name, data)
@@ -198,4 +346,4 @@ class Folder:
             yield
         except (ValueError, KeyError, TypeError, RuntimeError) as error:
             cause = str(error).partition("\n")[0]
-            raise InputError(f"the file is damaged ({cause})", self.path / name) from None
+            raise InputError(f"the file is damaged ({cause})", self.root / name) from None

@@ -1,12 +1,14 @@
 """From what a user gives to a checked config and a world."""
 
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rooms.documents import holds
 from rooms.errors import InputError
 from rooms.plugins import Code, is_reference
 from rooms.protocol import Timed, World
@@ -15,6 +17,7 @@ from rooms.settings import Settings
 from roomwise import composing
 from roomwise import config as configs
 from roomwise.config import Config, Layer
+from roomwise.folder import CONFIG, MANIFEST, Folder, Manifest
 
 if TYPE_CHECKING:
     from latent.foreign import OwnPolicy
@@ -25,6 +28,8 @@ OBJECT = "object"
 """The name of a world that was given as a Python object. A run folder cannot build it again."""
 
 _BUILT_IN = {"rainbow": "rainbow", "latent": "wae"}
+_OF_TRAINING = {"training", "refine", "policies", *_BUILT_IN}
+"""Tables that say how the policies were made, and not what is done with them."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,15 @@ class Job:
     type: WorldType
     bare: World
     """The world without its scenarios."""
+    inherited: dict[str, Any] = field(default_factory=dict)
+    """The settings that were taken from the run of `--policies` and are not defaults, by dotted key."""
+    config_file: Path | None = None
+
+    @property
+    def inputs(self) -> list[Path]:
+        """The user's files that it has read."""
+        files = self.config_file, self.source.map, *self.source.files.values(), *self.source.code.paths
+        return [file for file in files if file is not None]
 
     @cached_property
     def world(self) -> World:
@@ -167,12 +181,13 @@ class Origin:
         if self.map and Path(self.map).name != (default and default.name):
             raise InputError(f"give the MAP to plan on; the policies were made on {Path(self.map).name}")
 
-    def layer(self, name: str, kind: WorldType) -> Layer:
+    def layer(self, name: str, kind: WorldType, unsuited: frozenset[str] = frozenset()) -> Layer:
         """Its settings that are not defaults, less those that belong to its map, its goal or another type of world."""
         data = self.config.model_dump(mode="json", exclude_defaults=True, exclude={"map", "world", "goal"})
-        data.get("certificate", {}).pop("target", None)
+        for key in ("target", "first_attempt"):
+            data.get("certificate", {}).pop(key, None)
         own = self.config.world["name"]
-        local, usual = kind.local, kind.settings
+        local, usual = kind.local | unsuited, kind.settings
         if own != name and own != OBJECT and not is_reference(own):
             other = world_type(own, Code({}))
             local, usual = local | other.local, other.settings
@@ -182,6 +197,14 @@ class Origin:
             key: value for key, value in self.config.world.items() if key in wanted and value != defaults.get(key)
         }
         return Layer(data)
+
+
+def copies(folder: Path, manifest: Manifest, map: Path | None) -> dict[str, Path]:
+    """A run folder's side files. Those that its own map names serve no other map."""
+    files = {key: folder / name for key, name in manifest.inputs.items()}
+    own = files.pop("map", None)
+    same = own is not None and map is not None and own.resolve() == map.resolve()
+    return {key: path for key, path in files.items() if same or not key.startswith("map:")}
 
 
 def user_layers(config: str | Path | None, options: Mapping[str, Any]) -> list[Layer]:
@@ -200,30 +223,75 @@ def prepare(
     config: str | Path | None,
     options: Mapping[str, Any],
     origin: Origin | None = None,
+    code: Iterable[str | Path] = (),
 ) -> Job:
-    """A new job, from a map, a config file and options."""
+    """A new job, from a map, a config file and options. `code` vouches for files that a run's own config names."""
     base = Path(config).parent if config else Path()
     layers = user_layers(config, options)
-    source = Source(base=base, code=Code())
+    stored = _run_of(config)
+    hashes, given = dict(stored.code), list(code)
+    foreign = {file for file in hashes if not (base / file).is_file()}
     if origin:
-        foreign = _names(origin.config.data()) - _names([layer.data for layer in layers])
-        source.code = Code(origin.hashes, origin.code, foreign)
-        source.code.hashes |= origin.hashes
-        if any("policies" in layer.data for layer in layers):
-            raise configs.blame(layers, ("policies",), "[policies] must first be fitted, with `run` or `train`")
+        _refuse_new_policies(layers, origin)
+        foreign |= _names(origin.config.data()) - _names([layer.data for layer in layers])
+        hashes, given = {**origin.hashes, **hashes}, [*origin.code, *given]
+    source = Source(base=base, code=Code(hashes, given, foreign))
+    source.code.hashes |= origin.hashes if origin else {}
 
     if map is not None and not isinstance(map, str | Path):
         name, kind = OBJECT, object_type(map)
     else:
         if map is None and (named := _setting(layers, "map")):
-            map = base / named if (base / named).exists() or Path(named).suffix else named
+            map = named_map(base, named)
         name = _setting(layers, "world", "name") or (origin.world_name(map) if origin else world_name(map))
         kind = _find_type(name, layers, source)
         source = replace(source, map=kind.find_map(map))
+        source.copies = copies(base, stored, source.map)
         if origin and map is None and name == origin.config.world["name"]:
             origin.require_map(source.map)
-    inherited = [origin.layer(name, kind)] if origin else []
-    return build([Layer({"world": {"name": name}}), *inherited, *layers], source, kind)
+    first = Layer({"world": {"name": name}})
+    if origin is None:
+        job = build([first, *layers], source, kind)
+    else:
+        job = _inheriting(origin, name, [first, *layers], source, kind)
+    return replace(job, config_file=Path(config) if config else None)
+
+
+def named_map(base: Path, name: str) -> str | Path:
+    """What `map =` means in a config file that lies in `base`: a file, or else the name of a shipped map."""
+    return base / name if (base / name).exists() or Path(name).suffix else name
+
+
+def _run_of(config: str | Path | None) -> Manifest:
+    """The manifest of the run whose own config this is, or else an empty one."""
+    if config and Path(config).name == CONFIG and Path(config).with_name(MANIFEST).is_file():
+        with suppress(InputError):  # a file of the user's that has the same name
+            return Folder(Path(config).parent).manifest
+    return Manifest()
+
+
+def _refuse_new_policies(layers: Sequence[Layer], origin: Origin) -> None:
+    asked = configs.merge(*(layer.data for layer in layers)).get("policies", {})
+    if asked and asked != origin.config.data()["policies"]:
+        raise configs.blame(layers, ("policies",), "[policies] must first be fitted, with `run` or `train`")
+
+
+def _inheriting(origin: Origin, name: str, layers: Sequence[Layer], source: Source, kind: WorldType) -> Job:
+    """The job whose defaults are the settings of `origin`."""
+    # The stored networks can only be read by the code that made them, whatever a full config says.
+    makers = Layer({table: {"name": getattr(origin.config, table).name} for table in _BUILT_IN})
+    taken = origin.layer(name, kind)
+    job = build([taken, *layers, makers], source, kind)
+    if (suited := origin.layer(name, kind, kind.unsuited(job.bare))).data != taken.data:
+        job = build([taken := suited, *layers, makers], source, kind)
+    given = configs.merge(*(layer.data for layer in layers))
+    usual = dict(configs.leaves(kind.defaults))
+    inherited = {
+        ".".join(keys): value
+        for keys, value in configs.leaves(taken.data)
+        if keys[0] not in _OF_TRAINING and not holds(given, keys) and usual.get(keys) != value
+    }
+    return replace(job, inherited=inherited)
 
 
 def _find_type(name: str, layers: Sequence[Layer], source: Source) -> WorldType:

@@ -12,10 +12,10 @@ from rooms.errors import InputError
 from rooms.files import read_text
 from rooms.protocol import World
 from roomwise.config import Layer, leaves, option_words
-from roomwise.folder import MANIFEST, check_vacant, read_bytes, replace
+from roomwise.folder import MANIFEST, check_vacant, read_bytes
 from roomwise.job import Job, Origin, prepare, user_layers
 from roomwise.result import Result
-from roomwise.runs import CONFIG, Run, opened
+from roomwise.runs import Run, opened
 from roomwise.steps import Crew, Steps
 from synthesis.compositional.store import KindStore
 
@@ -36,7 +36,7 @@ class Request:
         return self.map if isinstance(self.map, str | Path) else None
 
     def job(self, origin: Origin | None = None) -> Job:
-        return prepare(self.map, self.config, self.options, origin)
+        return prepare(self.map, self.config, self.options, origin, Run("", self.code).code)
 
     def command(self, out: str | Path, **more: Any) -> list[str]:
         """The same request as a command line."""
@@ -86,11 +86,10 @@ def begin(
     given = request.map
     run = Run(out, request.code, None if given is None or isinstance(given, str | Path) else given)
     needs_goal = request.verb == "run"
-    if resume and (run.path / MANIFEST).exists():
-        with opened(run).lock(), crew.steps(job := _resumed(run, request).check(needs_goal)) as steps:
+    if resume and run.has(MANIFEST):
+        with run.resume(), crew.steps(job := _resumed(run, request).check(needs_goal)) as steps:
             steps.check_training()
-            if job.config.data() != run.config.data():
-                replace(run.path / CONFIG, job.config.toml().encode())
+            run.amend(job.config)
             yield steps, run, run.trained(latest=True) if run.has_policies() else None
     else:
         check_vacant(run.path, force)

@@ -1,12 +1,15 @@
 """A run folder, read and written as typed data. Opening one runs no code from it."""
 
 import json
+import shlex
+import shutil
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+import tomli_w
 from pydantic import TypeAdapter
 
 from latent.foreign import attach, detach
@@ -14,9 +17,11 @@ from rooms.errors import InputError
 from rooms.plugins import Code
 from rooms.protocol import World
 from rooms.registry import Source, world_type
+from roomwise import identity, repeating
 from roomwise import job as jobs
 from roomwise.config import Config, Layer, file_layer, option_layers, resolve
-from roomwise.folder import Folder, Manifest, digest, read_bytes
+from roomwise.folder import CONFIG, MANIFEST, UNFINISHED, Folder, Manifest, Recipe, digest, read_bytes, replace
+from roomwise.identity import RULES, Identity
 from roomwise.result import Candidate, Outcome, Result
 from synthesis.compositional.store import KindStore
 from synthesis.results import Pac, Predicted, Verification
@@ -27,7 +32,6 @@ if TYPE_CHECKING:
     from synthesis.plan import Plan
     from synthesis.survey import Survey
 
-CONFIG = "config.toml"
 CHECKPOINT = "checkpoint.safetensors"
 POLICIES = "policies.safetensors"
 CURVES = "curves.json"
@@ -39,11 +43,14 @@ ATTEMPTS = "attempts.json"
 RESULT = "result.json"
 KINDS = "kinds.json"
 TRIPS = "trips.json"
+FOOTAGE = "footage.json"
+REPORT = "report.html"
 
-_ABOUT_POLICIES = (RESULT, TRIPS, "report.html", "footage.json", PREDICTION, PLAN, SURVEY, VERIFICATION)
+_ABOUT_POLICIES = (RESULT, TRIPS, REPORT, FOOTAGE, PREDICTION, PLAN, SURVEY, VERIFICATION)
+_WRITTEN = (*_ABOUT_POLICIES, POLICIES, CHECKPOINT, CURVES, ATTEMPTS, KINDS)
 
-RULES = ("world", "goal", "scenarios", "policies")
-"""The tables of a config that a certificate is about."""
+_OF_KINDS = (POLICIES, identity.WORLD_CODE, identity.EPISODE_CODE)
+"""All that certified kinds of room are about. Each kind names its own shape and rules, and serves any map."""
 
 T = TypeVar("T")
 
@@ -51,12 +58,26 @@ T = TypeVar("T")
 class _Prediction(NamedTuple):
     predicted: Predicted
     pac: Pac | None
-    about: dict[str, str | None]
+    about: Identity
     """Hashes of what the plan was made from."""
 
 
 def _json(data: Any) -> bytes:
     return json.dumps(data, indent=1, allow_nan=False).encode() + b"\n"
+
+
+def _count(data: bytes) -> int:
+    return int(json.loads(data)["attempts"])
+
+
+def _attempts_in(folder: Path) -> int:
+    with suppress(InputError):
+        return Folder(folder).parse(ATTEMPTS, _count)
+    return 0
+
+
+def _free_settings(config: Config) -> dict[str, Any]:
+    return {key: value for key, value in config.data().items() if key not in ("map", *RULES)}
 
 
 class Run(Folder):
@@ -66,6 +87,9 @@ class Run(Folder):
         super().__init__(path)
         self.code = [code] if isinstance(code, str | Path) else list(code or ())
         self._world = world
+        self._setting_at_lock: Identity | None = None
+        self._planned = False
+        self._trained_from: int | None = None
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
@@ -80,6 +104,11 @@ class Run(Folder):
     @property
     def config(self) -> Config:
         return resolve([self._layer()])
+
+    @property
+    def certified_config(self) -> Config:
+        """The settings that the stored certificate was made with, options of `certify` included."""
+        return resolve([self._layer(), Layer(self._recipe().settings)])
 
     @property
     def curves(self) -> "tuple[Point, ...]":
@@ -104,7 +133,7 @@ class Run(Folder):
     @property
     def kinds(self) -> KindStore | None:
         """The kinds of room that have been certified with these policies."""
-        return self.parse(KINDS, KindStore.from_json) if self.has(KINDS) else None
+        return self.parse(KINDS, KindStore.from_json) if self.has(KINDS) and not self.stale(KINDS) else None
 
     @property
     def outcome(self) -> Outcome | None:
@@ -118,18 +147,61 @@ class Run(Folder):
 
     @property
     def attempts(self) -> int:
-        """How many certificates have been begun."""
+        """How many certificates have been begun, by this run and by those that it replaced or is being replaced by."""
         if not self.has(ATTEMPTS) and ATTEMPTS in self.manifest.checksums and self.has(RESULT):
             raise InputError("the record of attempts is missing, so another would not be sound", self.path / ATTEMPTS)
-        return self.parse(ATTEMPTS, lambda data: int(json.loads(data)["attempts"])) if self.has(ATTEMPTS) else 0
+        return max(self.parse(ATTEMPTS, _count) if self.has(ATTEMPTS) else 0, self._attempts_here())
 
-    def stale(self) -> list[str]:
-        """What has changed since the plan was made. With any reason here, its certificate is not about this folder."""
-        prediction = self._typed(PREDICTION, _Prediction)
-        if prediction is None:
+    def identity(self) -> Identity:
+        """What a figure made now would be about: the controller, the map, the rules and the code's revisions."""
+        return self._setting() | self._controller()
+
+    def stale(self, name: str = RESULT) -> list[str]:
+        """What has changed since that file of figures was made. With any reason here, it is not about this folder.
+
+        Before there is a certificate, the answer for it is the plan's.
+        """
+        if name == RESULT and not self.has(PREDICTION):
             return [f"{PREDICTION} is missing"] if self.has(RESULT) else []
-        now = self._about()
-        return [f"{name} has changed" for name, before in prediction.about.items() if now.get(name) != before]
+        if not self.has(name):
+            return self.stale(PREDICTION) if name == RESULT else []
+        before, now = self._about(name), self.identity()
+        if before is None:
+            return [f"{name} does not record what it is about"]
+        if name == KINDS:
+            before, now = ({key: about.get(key) for key in _OF_KINDS} for about in (before, now))
+        return identity.changes(before, now)
+
+    def record(self, name: str, data: bytes) -> None:
+        """Write a file of figures, with what they are about."""
+        self.write(name, data, self._worked_on())
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """Figures are about the map and rules as they were when work began, even if the user edits them meanwhile."""
+        with super().lock():
+            outer = self._setting_at_lock
+            if outer is None and self.has(MANIFEST) and self.has(CONFIG):
+                with suppress(InputError):  # a damaged run can still be replaced
+                    self._setting_at_lock = self._setting()
+            try:
+                yield
+            finally:
+                self._setting_at_lock = outer
+
+    def repeat_commands(self, folder: str | Path | None = None, out: str | Path = "repeat") -> list[list[str]]:
+        """Commands that make the stored certificate again in `out`, from this folder alone and the user's code.
+
+        `folder` is how they name this folder; by default its absolute path, so that they run from anywhere.
+        """
+        outcome, place = self.outcome, str(self.path.resolve() if folder is None else folder)
+        attempt = outcome.certified.attempt if outcome else 1
+        return repeating.commands(self._recipe(), attempt, self.config.data(), place, str(out), self._code_paths())
+
+    def resume_command(self) -> str:
+        """The command line that goes on with this run."""
+        verb = "train" if self.command[1:2] == ["train"] else "run"
+        return self._resume_command(verb)
 
     def warn_if_stale(self) -> None:
         if reasons := self.stale():
@@ -168,7 +240,7 @@ class Run(Folder):
     def candidate(self) -> Candidate | None:
         """The frozen plan with its policies, unless there is none or it is stale."""
         prediction, plan = self._typed(PREDICTION, _Prediction), self.plan
-        if prediction is None or plan is None or self.stale():
+        if prediction is None or plan is None or self.stale(PREDICTION):
             return None
         return Candidate(
             self.trained(), plan, prediction.predicted, prediction.pac, self.verification, self.survey, self.kinds
@@ -177,7 +249,7 @@ class Run(Folder):
     def kept(self) -> Result | None:
         """The outcome with its controller, unless there is none or it is stale."""
         outcome = self.outcome
-        candidate = outcome and self.candidate()
+        candidate = self.candidate() if outcome and not self.stale() else None
         return Result(**vars(outcome), candidate=candidate, path=self.path) if candidate else None
 
     def controller(self) -> "Controller":
@@ -188,13 +260,14 @@ class Run(Folder):
         return Controller(plan, self.trained().policies)
 
     def lacks(self, what: str) -> InputError:
-        return InputError(
-            f"the run has no {what} yet; finish it with: roomwise run --out {self.path} --resume", self.path
-        )
+        return InputError(f"the run has no {what} yet; finish it with: {self._resume_command('run')}", self.path)
 
     @contextmanager
     def begin(self, job: jobs.Job, command: Sequence[str], force: bool) -> Iterator[None]:
-        """Make this the folder of a new job, with copies of its files, and hold its lock."""
+        """Make this the folder of a new job, with copies of its files, and hold its lock.
+
+        A run that is here already gives way when the block ends without an error. Its attempts stay counted.
+        """
         wanted = ({"map": job.source.map} if job.source.map else {}) | job.source.files
         inputs: dict[str, str] = {}
         for number, (key, path) in enumerate(wanted.items()):
@@ -202,9 +275,35 @@ class Run(Folder):
             inputs[key] = f"inputs/{number}/{path.name}" if name in inputs.values() else name
         files = {inputs[key]: read_bytes(path) for key, path in wanted.items()}
         files[CONFIG] = job.config.model_copy(update={"map": inputs.get("map")}).toml().encode()
-        with self.create(Manifest(command=list(command), inputs=inputs, code=job.source.code.hashes), files, force):
-            self.remove(*_ABOUT_POLICIES, POLICIES, CHECKPOINT, CURVES, ATTEMPTS, KINDS)
+        manifest = Manifest(
+            command=list(command),
+            inputs=inputs,
+            code=job.source.code.hashes,
+            code_paths=sorted(set(map(str, job.source.code.paths))),
+            built_on=identity.shipped_type(job.bare),
+        )
+        earlier = max(self._attempts_here(), job.config.certificate.first_attempt - 1)
+        with self.create(manifest, files, force, _WRITTEN, job.inputs), self._working():
+            if earlier:
+                self.write(ATTEMPTS, _json({"attempts": earlier}))
+            if self.command[1:2] == ["run"] and job.config.training.seconds is None:
+                self._trained_from = earlier + 1
             yield
+
+    @contextmanager
+    def resume(self) -> Iterator[None]:
+        """Hold the lock to go on with the latest run begun here, which may be one that is to replace another."""
+        unfinished = (self.root / UNFINISHED / MANIFEST).exists()
+        with opened(self).lock():
+            self.check_writable(*_WRITTEN)
+            with self.replacing() if unfinished else nullcontext(), self._working():
+                yield
+
+    def amend(self, config: Config) -> None:
+        """Take these budgets and settings of planning and certifying. The rules stay as they are written."""
+        free = _free_settings(config)
+        if free != _free_settings(self.config):
+            replace(self.root / CONFIG, tomli_w.dumps({**self._layer().data, **free}).encode())
 
     def checkpoint(self, trained: "Trained") -> None:
         self._write_policies(CHECKPOINT, trained)
@@ -217,7 +316,7 @@ class Run(Folder):
             self.remove(CHECKPOINT)
 
     def keep_verification(self, verification: Verification) -> None:
-        self.write(VERIFICATION, TypeAdapter(Verification).dump_json(verification))
+        self.record(VERIFICATION, TypeAdapter(Verification).dump_json(verification))
 
     def keep(self, candidate: Candidate) -> None:
         from synthesis import survey
@@ -228,19 +327,71 @@ class Run(Folder):
         if candidate.survey:
             self.write(SURVEY, survey.dump(candidate.survey))
         self.write(PLAN, candidate.plan.to_json().encode())
-        prediction = _Prediction(candidate.predicted, candidate.pac, self._about())
-        self.write(PREDICTION, TypeAdapter(_Prediction).dump_json(prediction))
+        prediction = _Prediction(candidate.predicted, candidate.pac, self._worked_on())
+        self.record(PREDICTION, TypeAdapter(_Prediction).dump_json(prediction))
+        self._planned = True
 
     def next_attempt(self) -> int:
         """Record that a certificate is begun, before it sees any sample."""
+        self.check_writable(RESULT, REPORT, FOOTAGE)
         attempt = self.attempts + 1
         self.write(ATTEMPTS, _json({"attempts": attempt}))
         return attempt
 
     def conclude(self, result: Result) -> None:
         if kinds := result.candidate.kinds:
-            self.write(KINDS, kinds.to_json().encode())
-        self.write(RESULT, _json(result.to_dict()))
+            self.record(KINDS, kinds.to_json().encode())
+        self.record(RESULT, _json(result.to_dict()))
+        if result.job:
+            manifest, config = self.manifest, result.job.config
+            seed = config.seed if self._planned else self._recipe().plan_seed
+            manifest.recipe = Recipe(settings=_free_settings(config), plan_seed=seed, trained_from=self._trained_from)
+            self.write_manifest(manifest)
+
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        """The span of `run`, `train` or `synthesize`. If it is cut short, the error says truly what is kept."""
+        outer, self._setting_at_lock = self._setting_at_lock, self._setting()
+        try:
+            yield
+        except BaseException as error:
+            old = f"The earlier run in {self.path} is unchanged. " if self._staged else ""
+            if isinstance(error, Exception) and not self.has_policies():
+                if self._staged and self._attempts_here() == _attempts_in(self.path):
+                    shutil.rmtree(self.root)
+            elif self.has_policies():
+                error.add_note(f"{old}Finished work is kept. Go on with: {self.resume_command()}")
+            elif self.command[1:2] != ["synthesize"]:
+                error.add_note(f"{old}Training had no checkpoint yet. Begin again with: {self.resume_command()}")
+            raise
+        finally:
+            self._setting_at_lock, self._planned, self._trained_from = outer, False, None
+
+    def _resume_command(self, verb: str) -> str:
+        code = (word for file in self._code_paths() for word in ("--code", file))
+        return shlex.join(["roomwise", verb, "--out", str(self.path), "--resume", *code])
+
+    def _code_paths(self) -> list[str]:
+        manifest = self.manifest
+        given = [str(Path(file).resolve()) for file in self.code]
+        return given if len(given) >= len(manifest.code) else manifest.code_paths or list(manifest.code)
+
+    def _attempts_here(self) -> int:
+        """The highest count that can be read in the folder, of the run in place and of an unfinished one."""
+        return max(_attempts_in(self.path), _attempts_in(self.path / UNFINISHED))
+
+    def _recipe(self) -> Recipe:
+        """As recorded or, in a folder of release 0.1.0, as far as its result tells."""
+        if recipe := self.manifest.recipe:
+            return recipe
+        config, outcome = self.config, self.outcome
+        if outcome is None:
+            return Recipe(plan_seed=config.seed, settings={"seed": config.seed})
+        told = {"confidence": outcome.certified.confidence, "target": outcome.goal.target}
+        if outcome.measured and outcome.goal.target is None:
+            told["episodes"] = outcome.measured.episodes
+        certificate = {key: value for key, value in told.items() if value is not None}
+        return Recipe(plan_seed=config.seed, settings={"seed": config.seed, "certificate": certificate})
 
     def _write_policies(self, name: str, trained: "Trained") -> None:
         from latent import storage
@@ -248,22 +399,49 @@ class Run(Folder):
         self.write(name, storage.dump(detach(trained)))
         self.write(CURVES, json.dumps(trained.curves).encode())
 
-    def _about(self) -> dict[str, str | None]:
-        data = self._layer().data
-        tables = {
-            f"[{name}] in {CONFIG}": json.dumps(data.get(name), sort_keys=True, default=str).encode() for name in RULES
-        }
-        files = {name: self.digest(name) for name in (*self.manifest.inputs.values(), POLICIES, PLAN)}
-        return files | {name: digest(text) for name, text in tables.items()}
+    def _about(self, name: str) -> Identity | None:
+        """What a file of figures is about, if that is known."""
+        manifest = self.manifest
+        if recorded := manifest.about.get(name):
+            # A damaged file is named as such when it is read.
+            return recorded.get(self.digest(name) or "", [*recorded.values()][-1])
+        # Release 0.1.0 recorded this for the plan alone, and could certify trips under another map than the plan's.
+        prediction = self._typed(PREDICTION, _Prediction)
+        if prediction is None or name == TRIPS or name not in manifest.checksums:
+            return None
+        assumed = identity.first_revisions(self._layer().data) | manifest.code
+        return assumed | {identity.MAP: manifest.inputs.get("map")} | prediction.about
+
+    def _worked_on(self) -> Identity:
+        return (self._setting_at_lock or self._setting()) | self._controller()
+
+    def _controller(self) -> Identity:
+        return {name: self.digest(name) for name in (POLICIES, PLAN)}
+
+    def _setting(self) -> Identity:
+        """All of the identity but the controller."""
+        manifest, data = self.manifest, self._layer().data
+        files = {name: self.digest(name) for name in manifest.inputs.values()}
+        named, map = manifest.inputs.get("map"), self._map()
+        if map is not None and (named is None or Path(map).resolve() != (self.root / named).resolve()):
+            named = f"{data['map']} {digest(read_bytes(Path(map))) if Path(map).is_file() else ''}"
+        return files | {identity.MAP: named} | manifest.code | identity.of_rules(data, manifest.built_on)
 
     def _layer(self) -> Layer:
         _ = self.manifest  # a folder of another format is named as such before its config is read
-        return file_layer(self.path / CONFIG)
+        return file_layer(self.root / CONFIG)
+
+    def _map(self) -> str | Path | None:
+        """The map that the config names, which is the folder's copy unless the user has pointed it elsewhere."""
+        named = self._layer().data.get("map", self.manifest.inputs.get("map"))
+        return None if named is None else jobs.named_map(self.root, str(named))
 
     def _source(self) -> Source:
-        manifest = self.manifest
-        files = {key: self.path / name for key, name in manifest.inputs.items()}
-        return Source(files.pop("map", None), self.path, Code(manifest.code, self.code), files, stored=True)
+        manifest, map = self.manifest, self._map()
+        if isinstance(map, str):
+            map = world_type(str(self.config.world.get("name")), Code(manifest.code, self.code)).find_map(map)
+        copies = jobs.copies(self.root, manifest, map)
+        return Source(map, self.root, Code(manifest.code, self.code), stored=True, copies=copies)
 
     def _typed(self, name: str, kind: type[T]) -> T | None:
         return self.parse(name, TypeAdapter(kind).validate_json) if self.has(name) else None

@@ -51,6 +51,11 @@ def build() -> typer.Typer:
     return app
 
 
+def _with_notes(message: str, error: BaseException) -> str:
+    """A run that is cut short notes on the error what is kept, and how to go on."""
+    return "\n".join([message, *getattr(error, "__notes__", ())])
+
+
 def program() -> None:
     """`main` as a process of its own. Collecting garbage among torch's objects would slow its start and its end."""
     gc.set_threshold(50_000)
@@ -66,11 +71,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
             warnings.showwarning = lambda message, *place, **more: typer.echo(f"warning: {message}", err=True)
             build()(arguments, prog_name="roomwise")
     except (InputError, OSError) as error:
-        typer.echo(f"error: {error}", err=True)
+        typer.echo(_with_notes(f"error: {error}", error), err=True)
         sys.exit(2)
     except SystemExit as ended:
         if ended.code in [128 + number for number in _STOPS]:
-            typer.echo("Interrupted. Finished work is kept, and `run` and `train` go on with --resume.", err=True)
+            typer.echo(_with_notes("Interrupted.", ended), err=True)
         raise
     finally:
         for number, handler in previous.items():

@@ -1,5 +1,6 @@
 """roomwise config."""
 
+from pathlib import Path
 from typing import Any
 
 from roomwise.cli.options import CERTIFICATE, GOAL, MAP, RULES, TRAINING, Json, Map, Seed, taking
@@ -12,5 +13,10 @@ def command(map: Map = None, json: Json = False, **options: Any) -> None:
     from roomwise.job import prepare
 
     with quiet_stdout():
-        config = prepare(map, options.pop("config", None), options).config
+        job = prepare(map, options.pop("config", None), options)
+    config = job.config
+    if (path := job.source.map) and (map or config.map):
+        # The output may be saved anywhere, so a file gets its whole path.
+        shipped = {file: name for name, file in job.type.maps.items()}
+        config = config.model_copy(update={"map": shipped.get(path, str(Path(path).absolute()))})
     show(config.data(), config.toml(), json)
