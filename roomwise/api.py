@@ -6,13 +6,14 @@ dicts, such as `training={"steps": 100_000}`.
 
 from collections.abc import Iterable
 from concurrent.futures import Executor
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from latent.policies import Policies
 from rooms.errors import InputError
 from rooms.protocol import World
-from roomwise import pipeline
+from roomwise import claims, pipeline
 from roomwise.config import option_layers
 from roomwise.folder import check_vacant
 from roomwise.itinerary import Sweep, Trips, read_itinerary
@@ -160,7 +161,8 @@ def certify(
 ) -> Any:
     """A fresh certificate for the run's controller. It plans first where there is no plan, or a stale one.
 
-    It returns a `Result` or, with `trips` or a `sweep` of settings, `TripResults` that hold together.
+    It returns a `Result` or, with `trips` or a `sweep` of settings, `TripResults` that hold together. Where the run's
+    episodes already rule out `target`, no attempt is spent: the stored result comes back, and is not `met`.
     """
     folder = opened(folder, code)
     options = {"episodes": episodes, "confidence": confidence, "target": target, "method": method, "seed": seed}
@@ -172,6 +174,13 @@ def certify(
             return results
     job = folder.job(**options).check()
     with folder.lock(), Crew(workers, scheduler, progress).steps(job) as steps:
+        if (
+            target is not None
+            and (kept := folder.kept())
+            and (cause := claims.out_of_reach(job, kept, folder.attempts + 1))
+        ):
+            steps.bars.say(cause)
+            return replace(kept, goal=replace(kept.goal, target=target))
         earlier, candidate = folder.outcome, folder.candidate()
         if candidate is None or candidate.plan.graph != job.world.graph:
             trained = folder.trained()

@@ -6,8 +6,8 @@ from typing import Any, Protocol
 
 from latent.trained import Trained
 from rooms.protocol import Located
-from roomwise import composing
-from roomwise.result import Aim, Candidate, Result, Training
+from roomwise import claims, composing
+from roomwise.result import Candidate, Result, Training
 from roomwise.steps import Focus, Steps
 from synthesis.compositional.store import KindStore
 
@@ -91,11 +91,25 @@ def replan(steps: Steps, trained: Trained, kinds: KindStore | None) -> Candidate
 
 def certify(steps: Steps, journal: Journal, candidate: Candidate, training: Training) -> Result:
     """One attempt at a certificate. It is on record before it samples, so that a kill cannot hide it."""
+    job, plan = steps.job, candidate.plan
+    if composing.method(job) == "rollouts" and (cost := claims.cost(job, journal.attempts + 1)):
+        steps.bars.say(cost)
     certified, measured, candidate = steps.certify(candidate, journal.next_attempt())
-    goal = candidate.plan.goal
-    aim = Aim(goal.spec, goal.deadline, steps.job.config.certificate.target)
-    figures = candidate.predicted, measured, certified, candidate.pac
-    return Result(*figures, training, aim, _waypoints(steps, candidate), candidate, journal.path, steps.job)
+    return Result(
+        predicted=candidate.predicted,
+        measured=measured,
+        certified=certified,
+        pac=candidate.pac,
+        training=training,
+        goal=claims.aim(job, plan),
+        waypoints=_waypoints(steps, candidate),
+        conditions=claims.conditions(job),
+        horizon=claims.horizon(job, plan),
+        options=claims.options(job),
+        candidate=candidate,
+        path=journal.path,
+        job=job,
+    )
 
 
 def incumbent(steps: Steps, kept: Result | None) -> Result | None:
@@ -126,6 +140,7 @@ def _budgets(steps: Steps, start: Trained | None = None) -> list[int]:
 
 def _promising(steps: Steps, candidate: Candidate, attempt: int) -> bool:
     """Whether the target would be certified if the controller did just as predicted. Each attempt costs the next."""
+    from synthesis.certificate import budget
     from synthesis.intervals import lower_bound
 
     settings = steps.job.config.certificate
@@ -133,7 +148,7 @@ def _promising(steps: Steps, candidate: Candidate, attempt: int) -> bool:
         return True
     if composing.method(steps.job) == "compositional":
         return candidate.predicted.probability >= settings.target
-    episodes, delta = steps.job.episodes(attempt)
+    _, delta, episodes = budget(steps.job.world, settings, attempt)
     return bool(lower_bound(round(candidate.predicted.probability * episodes), episodes, delta) >= settings.target)
 
 

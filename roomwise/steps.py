@@ -114,4 +114,5 @@ class Steps:
         return LearningSettings(**tables | {"training": config.training.model_copy(update={"steps": steps})})
 
     def _sampling(self, bar: str) -> dict[str, Any]:
+        self.bars.update(bar, 0, 1)
         return {"seed": self.job.config.seed, "executor": self.executor, "watch": self.bars.watcher(bar)}

@@ -1,48 +1,48 @@
 """Results and verification as text for a terminal."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from typing import Any
 
 from roomwise.result import Outcome
+from roomwise.rounding import exact, lower, nearest, percent, upper
 from roomwise.tables import printable, table
 from synthesis.results import Figures, LegFigures, RoomCheck, Verification
 
 ROWS = 24
 """The most legs in one table. JSON has them all."""
 
-_DIGITS = 10_000
-
-
-def _floor(bound: float) -> float:
-    """A lower bound to four places. Rounding it to the nearest could make it untrue."""
-    return int(bound * _DIGITS) / _DIGITS
-
-
-def _ceiling(bound: float) -> float:
-    return -(-bound * _DIGITS // 1) / _DIGITS
-
 
 def _gap(bound: float | None) -> str:
     if bound is None:
         return "not on bits"
-    return f"{bound:.3g}, vacuous" if bound >= 1 else f"{_ceiling(bound):.4f}"
+    return f"{bound:.3g}, vacuous" if bound >= 1 else f"{upper(bound):f}"
+
+
+def _estimate(share: float | None) -> Decimal | None:
+    return None if share is None else nearest(share)
 
 
 def _figures(result: Outcome) -> str:
     predicted, measured, certified = result.predicted, result.measured, result.certified
 
     def row(name: str, estimate: float | None, seen: float | None, bound: str | None) -> dict[str, object]:
-        return {"": name, "predicted": estimate, "measured": seen, "certified": bound}
+        return {"": name, "predicted": _estimate(estimate), "measured": _estimate(seen), "certified": bound}
 
     def share(count: int | None) -> float | None:
         return count / measured.episodes if measured and count is not None else None
 
+    def at_least(bound: float) -> str:
+        return f"at least {lower(bound, result.goal.target):f}"
+
     seen = (measured.successes, measured.collisions, measured.timeouts, measured.compliant) if measured else [None] * 4
     success, collision, timeout, compliant = map(share, seen)
-    rows = [row("success", predicted.probability, success, f"at least {_floor(certified.probability):.4f}")]
+    rows = [row("success", predicted.probability, success, at_least(certified.probability))]
     if certified.compliant is not None:
-        rows.append(row("success, no rule broken", None, compliant, f"at least {_floor(certified.compliant):.4f}"))
+        rows.append(row("success, no rule broken", None, compliant, at_least(certified.compliant)))
     rows += [
-        row("any collision", None, collision, f"at most {_ceiling(certified.collision):.4f}"),
+        row("any collision", None, collision, f"at most {upper(certified.collision):f}"),
         row("time-out", None, timeout, None),
         row("discounted value", predicted.value, measured.value if measured else None, None),
     ]
@@ -50,24 +50,62 @@ def _figures(result: Outcome) -> str:
 
 
 def _route(route: Sequence[LegFigures], measured: Sequence[LegFigures]) -> str:
-    seen = {figures.leg: figures.probability for figures in measured}
-    shown = sorted(sorted(range(len(route)), key=lambda index: route[index].probability)[:ROWS])
+    seen = {figures.leg: figures.failure for figures in measured}
+    risks = [seen.get(figures.leg, figures.failure) or 0 for figures in route]
+    shown = sorted(sorted(range(len(route)), key=lambda index: -risks[index])[:ROWS])
     several = len({figures.leg.policy for figures in route}) > 1
     rows = [
         {"leg": index + 1, "room": leg.room, "target": leg.target}
         | ({"policy": leg.policy} if several else {})
-        | {"predicted": route[index].probability, "measured": seen.get(leg)}
+        | {"fails, predicted": route[index].failure, "fails, measured": seen.get(leg)}
         for index in shown
         for leg in [route[index].leg]
     ]
-    return table(rows, "Route:" if len(route) <= ROWS else f"Route, the {ROWS} riskiest of its {len(route):,} legs:")
+    which = "Route" if len(route) <= ROWS else f"Route, the {ROWS} riskiest of its {len(route):,} legs"
+    return table(rows, f"{which}, with the chance that a crossing of each leg loses the episode:")
+
+
+def conditions_text(conditions: Mapping[str, str]) -> list[str]:
+    """The lines that state a world's rules."""
+    lines = [printable(f"- {name}: {words}") for name, words in conditions.items()]
+    return ["World:", *lines] if lines else []
+
+
+def _subject(result: Outcome) -> str:
+    """What the figures are about."""
+    goal = result.goal
+    lines = [
+        f"Goal: {printable(goal.spec)}"
+        + (f", read as {printable(goal.reading)}" if goal.reading else "")
+        + (f", within {goal.deadline:,} steps" if goal.deadline else "")
+    ]
+    if result.horizon:
+        lines.append(f"Horizon: {result.horizon}")
+    lines += conditions_text(result.conditions)
+    if result.inherited:
+        lines.append(printable(f"Inherited from the policies' run: {settings_text(result.inherited)}."))
+    return "\n".join(lines)
+
+
+def settings_text(settings: Mapping[str, Any]) -> str:
+    """Keys and values as a config gives them."""
+    return ", ".join(f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in settings.items())
+
+
+def _weakest(result: Outcome) -> str:
+    if result.weakest is None:
+        return f"Weakest room: none, as no episode {'failed' if result.measured else 'is predicted to fail'}."
+    if result.measured is None:
+        return f"Weakest room: {printable(result.weakest)}, as predicted."
+    totals = [failures.total for failures in result.measured.failures]
+    return f"Weakest room: {printable(result.weakest)}, with {max(totals):,} of the {sum(totals):,} failures."
 
 
 def result_text(result: Outcome) -> str:
     certified, goal, training = result.certified, result.goal, result.training
     basis = f"{result.measured.episodes:,} fresh episodes" if certified.method == "rollouts" and result.measured else ""
     notes = [
-        f"Certified with {certified.confidence * 100:.10g}% confidence by the {certified.method} method"
+        f"Certified with {percent(exact(certified.confidence))} confidence by the {certified.method} method"
         + (f", from {basis}" if basis else "")
         + f" (attempt {certified.attempt}). It assumes:",
         *(f"- {printable(assumption)}" for assumption in certified.assumptions),
@@ -76,12 +114,13 @@ def result_text(result: Outcome) -> str:
         notes.append(f"PAC: transition loss {result.pac.transition_loss:.3f}, value gap {_gap(result.pac.value_gap)}.")
     if training.steps:
         notes.append(f"Training: {training.steps:,} steps in {training.seconds:,.0f} s.")
-    ending = [f"Weakest room: {printable(result.predicted.weakest or 'none costs the plan anything')}."]
+    ending = [_weakest(result)]
     if goal.target is not None:
-        ending.append(f"The target {goal.target} is {'certified' if result.met else 'NOT certified'}.")
+        ruled = "" if certified.compliant is None else ", for success with no rule broken,"
+        ending.append(f"The target {goal.target}{ruled} is {'certified' if result.met else 'NOT certified'}.")
     route = result.predicted.route
     parts = [
-        f"Goal: {printable(goal.spec)}" + (f", within {goal.deadline:,} steps" if goal.deadline else ""),
+        _subject(result),
         _route(route, result.measured.legs if result.measured else ()) if route else "",
         _figures(result),
         "\n".join(notes),
@@ -115,7 +154,7 @@ def verification_text(verification: Verification, rows: int | None = ROWS) -> st
     legend = (
         "refitted: the latent chain refitted from counts, with all lives; measured: held-out crossings.\n"
         "learned: the learned transition network, for one life; first life: held-out crossings, for one life.\n"
-        f"value gap: refitted minus true, with {verification.confidence * 100:.10g}% confidence each. "
+        f"value gap: refitted minus true, with {percent(exact(verification.confidence))} confidence each. "
         "loss: the transition loss."
     )
     models = [
@@ -124,7 +163,7 @@ def verification_text(verification: Verification, rows: int | None = ROWS) -> st
             "transitions": check.model,
             "codes": check.codes,
             "loss": check.transition_loss,
-            "loss at most": check.loss_bound and _ceiling(check.loss_bound),
+            "loss at most": check.loss_bound and upper(check.loss_bound),
             "average gap at most": _gap(check.average_gap),
             "gap from the start at most": _gap(check.start_gap),
         }

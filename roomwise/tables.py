@@ -1,6 +1,7 @@
 """Plain text tables, which are also Markdown."""
 
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 
 
 def _cell(value: object) -> str:
@@ -10,6 +11,8 @@ def _cell(value: object) -> str:
         return "yes" if value else "no"
     if isinstance(value, int):
         return f"{value:,}"
+    if isinstance(value, Decimal):
+        return f"{value:f}"
     if isinstance(value, float):
         return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:,.1f}" if abs(value) >= 10 else f"{value:.4f}"
     return printable(str(value)).replace("|", "\\|")
@@ -27,7 +30,7 @@ def table(rows: Sequence[Mapping[str, object]], title: str = "") -> str:
     for name in names:
         cells = [name, *(_cell(row.get(name)) for row in rows)]
         width = max(3, *map(len, cells))
-        numeric = any(type(row.get(name)) in (int, float) for row in rows)
+        numeric = any(type(row.get(name)) in (int, float, Decimal) for row in rows)
         head, *body = (cell.rjust(width) if numeric else cell.ljust(width) for cell in cells)
         columns.append([head, "-" * (width - 1) + (":" if numeric else "-"), *body])
     lines = [f"| {' | '.join(line)} |" for line in zip(*columns, strict=True)]

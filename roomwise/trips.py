@@ -1,19 +1,23 @@
 """Certificates that hold together, for several trips under a sweep of settings, with the policies frozen."""
 
+import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter
 
 from latent.policies import Policies
 from rooms.errors import InputError
+from roomwise import claims
 from roomwise.itinerary import Itinerary, Trip
 from roomwise.job import Job
 from roomwise.progress import Bars
+from roomwise.rounding import exact, lower, nearest, percent, upper
 from roomwise.runs import Run
+from roomwise.summaries import conditions_text
 from roomwise.tables import printable, table
 from synthesis.results import Certificate, Measured
 
@@ -21,6 +25,7 @@ if TYPE_CHECKING:
     from synthesis.plan import Plan
 
 TRIPS = "trips.json"
+_ENDS = ("start", "start_xy", "goal", "goal_xy")
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,18 @@ class Case:
     spec: str | None = None
     deadline: int | None = None
 
+    @property
+    def ends_text(self) -> str:
+        """Such as "from (1.5, 2) m to dock"."""
+
+        def end(key: str) -> str:
+            if (point := self.ends.get(f"{key}_xy")) is not None:
+                return f"({point[0]:g}, {point[1]:g}) m"
+            given = self.ends.get(key, f"the map's {key}")
+            return given if isinstance(given, str) else f"cell {', '.join(map(str, given))}"
+
+        return f"from {end('start')} to {end('goal')}"
+
 
 @dataclass(frozen=True)
 class Limit:
@@ -54,12 +71,30 @@ class Limit:
 
 @dataclass(frozen=True)
 class TripResults:
-    """The content of trips.json. All its bounds hold together, and with the run's others, at `confidence`."""
+    """The content of trips.json. All its bounds hold together at `confidence`; see also `joint_confidence`."""
 
     confidence: float
     target: float | None
     cases: tuple[Case, ...]
     limits: tuple[Limit, ...]
+    conditions: dict[str, str] = field(default_factory=dict)
+    """The rules of the run's own world, in words and units, which each case's `setting` changes."""
+
+    @classmethod
+    def judged(
+        cls, confidence: float, target: float | None, cases: Sequence[Case], conditions: dict[str, str]
+    ) -> "TripResults":
+        """With each case held against the target. A trip's cases come together, in the order of the sweep."""
+        cases = [replace(case, holds=None if target is None else case.certified.meets(target)) for case in cases]
+        trips = itertools.groupby(cases, lambda case: (case.trip, case.ends, case.spec))
+        limits = [limit for _, trip in trips for limit in _limits(list(trip))]
+        return cls(confidence, target, tuple(cases), tuple(limits), conditions)
+
+    @classmethod
+    def from_json(cls, data: bytes) -> "TripResults":
+        """The verdicts are drawn from the stored bounds again, as an older file's may ignore rules of conduct."""
+        stored = TypeAdapter(cls).validate_json(data)
+        return cls.judged(stored.confidence, stored.target, stored.cases, stored.conditions)
 
     @property
     def met(self) -> bool:
@@ -69,20 +104,37 @@ class TripResults:
         return TypeAdapter(TripResults).dump_python(self, mode="json")
 
     def __str__(self) -> str:
-        title = f"These {len(self.cases)} certificates hold together with {100 * self.confidence:g}% confidence."
-        lines = [table([self._row(case) for case in self.cases], title), ""]
-        for limit in self.limits:
-            where = f"{limit.trip}, with {_words(limit.others)}" if limit.others else limit.trip
-            holds = f"{self.target} is certified at {limit.key} = {limit.holds_at}, and not at {limit.stops_at}."
-            lines.append(printable(f"{where}: {holds}"))
-        return "\n".join(lines).rstrip()
+        confidence = percent(exact(self.confidence))
+        title = f"These {len(self.cases)} certificates hold together with {confidence} confidence."
+        notes = self.limit_texts()
+        if any(case.certified.compliant is not None for case in self.cases):
+            notes.insert(0, "compliant: the bound on success with no rule broken, which a target is held against.")
+        parts = [
+            [*dict.fromkeys(map(_trip_text, self.cases)), *conditions_text(self.conditions)],
+            [table([self._row(case) for case in self.cases], title)],
+            [printable(note) for note in notes],
+        ]
+        return "\n\n".join("\n".join(lines) for lines in parts if lines)
+
+    def limit_texts(self) -> list[str]:
+        """A sentence for each place where the target stops being certified."""
+        return [
+            (f"{limit.trip}, with {_words(limit.others)}" if limit.others else limit.trip)
+            + f": {self.target} is certified at {limit.key} = {limit.holds_at}, and not at {limit.stops_at}."
+            for limit in self.limits
+        ]
 
     def _row(self, case: Case) -> dict[str, object]:
-        # A bound is rounded towards safety, so that what is printed is true too.
+        certified = case.certified
         row: dict[str, object] = {"trip": case.trip, **{key: str(value) for key, value in case.setting.items()}}
-        row["measured"] = case.measured.probability
-        row["certified"] = case.certified.probability * 10**4 // 1 / 10**4
-        row["collision at most"] = -(-case.certified.collision * 10**4 // 1) / 10**4
+        if any(other.replanned for other in self.cases):
+            row["replanned"] = case.replanned
+        row["episodes"] = case.measured.episodes
+        row["measured"] = nearest(case.measured.probability)
+        row["certified"] = lower(certified.probability, self.target)
+        if certified.compliant is not None:
+            row["compliant"] = lower(certified.compliant, self.target)
+        row["collision at most"] = upper(certified.collision)
         return row if self.target is None else row | {f"{self.target} holds": case.holds}
 
 
@@ -112,12 +164,13 @@ def certify_trips(
     # Bad input is found before any sampling, and before the attempt is spent.
     for trip in itinerary.trips:
         for setting in settings:
-            config = job_for(trip, setting).config
-    wanted, seed = config.certificate, config.seed
+            job = job_for(trip, setting)
+    wanted, seed, total = job.config.certificate, job.config.seed, len(itinerary.trips) * len(settings)
+    if cost := claims.cost(job, run.attempts + 1, total):
+        bars.say(cost)
 
-    attempt, total = run.next_attempt(), len(itinerary.trips) * len(settings)
+    attempt, conditions = run.next_attempt(), claims.conditions(run.job())
     cases: list[Case] = []
-    limits: list[Limit] = []
     for trip in itinerary.trips:
         kept = run.plan if trip == Trip(name=trip.name) and not run.stale() else None
         plan = kept or _plan(job_for(trip, {}), policies, executor)
@@ -128,10 +181,10 @@ def certify_trips(
             certified, measured = certify(
                 job.world, policies, fitting, job.config, seed=seed, attempt=attempt, trips=total, executor=executor
             )
-            holds = None if wanted.target is None else certified.meets(wanted.target)
-            cases.append(Case(trip.title(), setting, certified, measured, holds, fitting is not plan))
-        limits += _limits(cases[-len(settings) :])
-        results = TripResults(wanted.confidence, wanted.target, tuple(cases), tuple(limits))
+            ends = {key: value for key, value in job.config.world.items() if key in _ENDS}
+            about = ends, fitting.goal.spec, fitting.goal.deadline
+            cases.append(Case(trip.title(), setting, certified, measured, None, fitting is not plan, *about))
+        results = TripResults.judged(wanted.confidence, wanted.target, cases, conditions)
         run.write(TRIPS, TypeAdapter(TripResults).dump_json(results, indent=1))
     bars.update("trips", total, total, "")
     return results
@@ -157,6 +210,11 @@ def _limits(cases: list[Case]) -> Iterator[Limit]:
             stop = next((index for index, case in enumerate(line) if not case.holds), 0)
             if stop:
                 yield Limit(line[0].trip, dict(others), key, line[stop - 1].setting[key], line[stop].setting[key])
+
+
+def _trip_text(case: Case) -> str:
+    deadline = f"within {case.deadline:,} steps" if case.deadline else "with no deadline"
+    return printable(f"Trip: {case.trip}" + (f"; {case.ends_text}; {case.spec}, {deadline}" if case.spec else ""))
 
 
 def _words(setting: Mapping[str, Any]) -> str:

@@ -30,12 +30,14 @@ class Steps(NamedTuple):
         crossings, traces = sample.crossings, sample.traces
         assert traces is not None
         label = np.full(len(traces.code), NONE, np.int8)
-        label[offsets(crossings.steps)[1:] - 1] = np.where(crossings.exit == crossings.target, Label.GOAL, Label.RESET)
+        label[offsets(crossings.traced)[1:] - 1] = np.where(crossings.exit == crossings.target, Label.GOAL, Label.RESET)
         label[traces.hit | traces.timeout] = Label.BAD
         ends = np.flatnonzero(label != NONE)
         end = np.repeat(ends, np.diff(ends, prepend=-1))
         left = end - np.arange(len(end)) + 1
-        return cls(spread(crossings.steps)[0], traces.code, traces.action, label, label[end], left, traces.timeout[end])
+        return cls(
+            spread(crossings.traced)[0], traces.code, traces.action, label, label[end], left, traces.timeout[end]
+        )
 
     def values(self, discount: float) -> np.ndarray:
         """What each step's attempt came to from there on."""
@@ -54,7 +56,7 @@ class Traced(NamedTuple):
 
     @classmethod
     def of(cls, legs: Legs, sample: Sample) -> "Traced":
-        return cls(sample, Steps.of(sample), legs.taken(sample.crossings), offsets(sample.crossings.steps)[:-1])
+        return cls(sample, Steps.of(sample), legs.taken(sample.crossings), offsets(sample.crossings.traced)[:-1])
 
     def independent(self, groups: np.ndarray) -> np.ndarray:
         """Each episode's first crossing in each group. Later ones depend on it."""

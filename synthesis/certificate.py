@@ -3,6 +3,7 @@
 import hashlib
 import math
 from concurrent.futures import Executor
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,6 +28,23 @@ ALLOWANCE = 0.25
 """A target gets enough episodes to be certified by a controller with this share of the failures that it allows."""
 
 
+class Budget(NamedTuple):
+    """What one certificate spends."""
+
+    delta: float
+    """Its part of the error budget."""
+    each: float
+    """The error allowed to each of its bounds."""
+    episodes: int
+
+
+def budget(world: World, settings: CertificateSettings, attempt: int, trips: int = 1) -> Budget:
+    """Known before the attempt is made. A target that needs too many episodes is refused."""
+    delta = attempt_delta(settings.confidence, attempt) / trips
+    each = delta / (3 if isinstance(world, Ruled) else 2)
+    return Budget(delta, each, episodes_needed(settings, each))
+
+
 def certify(
     world: World,
     policies: Policies,
@@ -43,9 +61,7 @@ def certify(
 
     With `trips` above 1, that many certificates share the attempt's error budget and so hold together.
     """
-    delta = attempt_delta(settings.certificate.confidence, attempt) / trips
-    each = delta / (3 if isinstance(world, Ruled) else 2)
-    episodes = episodes_needed(settings.certificate, each)
+    delta, each, episodes = budget(world, settings.certificate, attempt, trips)
     seeds = fresh_seeds(world, policies, plan, episodes, seed=seed, attempt=attempt)
     measured = measure(world, policies, plan, seeds, settings, executor=executor, watch=watch)
     certificate = Certificate(

@@ -65,7 +65,7 @@ class Chains:
     @classmethod
     def fit(cls, legs: Legs, crossings: Crossings, traces: Traces) -> "Chains":
         taken = legs.taken(crossings)
-        crossing, step = spread(crossings.steps)
+        crossing, step = spread(crossings.traced)
         columns = (taken[crossing], step // PHASE, traces.code)
         rows, state = distinct(*columns)
         visits = np.bincount(state)
@@ -78,7 +78,7 @@ class Chains:
 
         goes_on = step[1:] > 0
         inner = links(state[:-1][goes_on], state[1:][goes_on])
-        ends = links(state[offsets(crossings.steps)[1:] - 1], crossings.exit)
+        ends = links(state[offsets(crossings.traced)[1:] - 1], crossings.exit)
         return cls(States(leg, phase, code, entrance, visits), inner, ends)
 
     def over(self, older: "Chains") -> "Chains":
@@ -140,7 +140,7 @@ class Chains:
 
     def likelihoods(self, legs: Legs, crossings: Crossings, traces: Traces) -> tuple[np.ndarray, np.ndarray]:
         """The chance that the chains give to each crossing's first state, and to where each step led."""
-        crossing, step = spread(crossings.steps)
+        crossing, step = spread(crossings.traced)
         states, width = self.states, max(len(self.states.leg), len(legs.graph.exits)) + 2
         phases = int(max(states.phase.max(initial=0), step.max(initial=0) // PHASE)) + 1
 
@@ -153,7 +153,7 @@ class Chains:
         wanted = key(legs.taken(crossings)[crossing], step // PHASE, traces.code)
         state = locate(key(states.leg, states.phase, states.code), wanted)
         steps = look_up(self.inner.state * width + self.inner.to, self.inner.chance, state * width + np.roll(state, -1))
-        last = offsets(crossings.steps)[1:] - 1
+        last = offsets(crossings.traced)[1:] - 1
         steps[last] = look_up(
             self.ends.state * width + self.ends.to, self.ends.chance, state[last] * width + crossings.exit
         )

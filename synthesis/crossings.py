@@ -9,6 +9,9 @@ import numpy as np
 
 Columns = TypeVar("Columns", bound=NamedTuple)
 
+MAX_TRACE = 1024
+"""After this many steps of a crossing, its trace keeps only those that cost a life or end it, to bound the memory."""
+
 
 class Ending(IntEnum):
     SUCCESS = 0
@@ -51,10 +54,12 @@ class Crossings(NamedTuple):
     hits: np.ndarray
     timeouts: np.ndarray
     broken: np.ndarray
+    traced: np.ndarray
+    """Its entries in the traces, if any were kept: as many as its steps, unless those are over `MAX_TRACE`."""
 
 
 class Traces(NamedTuple):
-    """One entry for each step, crossing after crossing."""
+    """One entry for each traced step, crossing after crossing."""
 
     code: np.ndarray
     action: np.ndarray
@@ -72,6 +77,11 @@ class Sample:
     def steps(self) -> int:
         """The simulator steps that it took."""
         return int(self.crossings.steps.sum())
+
+    @property
+    def shortened(self) -> np.ndarray:
+        """For each crossing, whether its trace leaves steps out."""
+        return self.crossings.traced < self.crossings.steps
 
 
 def select(table: Columns, rows: np.ndarray) -> Columns:

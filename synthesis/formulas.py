@@ -11,11 +11,13 @@ from rooms.errors import InputError
 MAX_LENGTH = 20_000
 MAX_DEPTH = 200
 
-_TOKEN = re.compile(r'"[^"]*"|\w+(?:[.-]\w+)*|->|&&|\|\||\S')
+_NAME = re.compile(r"\w+(?:[.-]\w+)*")
+_TOKEN = re.compile(rf'"[^"]*"|{_NAME.pattern}|->|&&|\|\||\S')
 _SPELLINGS = {"&&": "&", "||": "|", "~": "!", "True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 _PREFIX = ("!", "F", "G", "X")
 _BINDING = {"->": 1, "|": 2, "&": 3, "U": 4, "W": 4, "R": 4}
 _TIGHTEST = 5
+_RESERVED = {*_SPELLINGS, *_PREFIX, *_BINDING, "true", "false"}
 _DUALS = {"&": "|", "|": "&", "true": "false", "false": "true", "F": "G", "G": "F", "U": "R", "R": "U", "X": "X"}
 _DUALS |= {"label": "not", "not": "label", "W": "W"}
 
@@ -33,6 +35,14 @@ class Formula:
         if self.label:
             return self.label if self.operator == "label" else f"!{self.label}"
         parts = [f"({part})" if len(part.parts) > 1 else str(part) for part in self.parts]
+        return f" {self.operator} ".join(parts) if len(parts) > 1 else " ".join([self.operator, *parts])
+
+    def bracketed(self) -> str:
+        """Text that means the same whichever way the operators bind. Storm's F and X bind more loosely than ours."""
+        if self.label:
+            name = self.label if _NAME.fullmatch(self.label) and self.label not in _RESERVED else f'"{self.label}"'
+            return name if self.operator == "label" else f"!{name}"
+        parts = [f"({part.bracketed()})" if part.parts else part.bracketed() for part in self.parts]
         return f" {self.operator} ".join(parts) if len(parts) > 1 else " ".join([self.operator, *parts])
 
 
@@ -57,6 +67,12 @@ def parse(text: str, labels: Collection[str]) -> tuple[Formula, frozenset[str]]:
             "this ')' closes nothing" if unmatched else f"expected &, |, -> or U before {parser.token!r}"
         )
     return parser.normal(written, negated=False), frozenset(parser.named)
+
+
+def reading(text: str, labels: Collection[str]) -> str | None:
+    """The formula with brackets that show how it is read, or None if it was written so."""
+    bracketed = parse(text, labels)[0].bracketed()
+    return None if "".join(bracketed.split()) == "".join(text.split()) else bracketed
 
 
 class _Parser:

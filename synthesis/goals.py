@@ -44,11 +44,18 @@ class Goal:
 
 
 def compile_goal(spec: str, graph: RoomGraph, deadline: int | None = None) -> Goal:
-    """The goal's automaton. A formula that is bad, or that no way through the graph meets, is refused."""
+    """The goal's automaton. A formula is refused if it is bad, or if it or one of its operands can never hold."""
+    from synthesis.vacuity import idle_operand  # SciPy is slow to import, and a controller does without it
+
     states, initial, table, letter = automaton(spec, [exit.labels for exit in graph.exits])
     goal = Goal(spec, deadline, states, initial, table, letter)
+    formula = parse(spec, graph.labels)[0]
+    idle, read = idle_operand(formula, graph), formula.bracketed()[:_MAX_TEXT]
     if not _can_be_met(goal, graph):
-        raise InputError(f"no way through the map's rooms meets the goal {spec[:_MAX_TEXT]!r}")
+        why = f". It is read as {read}, where {idle}" if idle else ""
+        raise InputError(f"no way through the map's rooms meets the goal {spec[:_MAX_TEXT]!r}{why}")
+    if idle:
+        raise InputError(f"the goal {spec[:_MAX_TEXT]!r} is read as {read}, where {idle}")
     return goal
 
 

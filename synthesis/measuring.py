@@ -6,7 +6,7 @@ import numpy as np
 
 from latent.policies import Policies
 from rooms.protocol import Ruled, World
-from synthesis.crossings import Ending, Sample
+from synthesis.crossings import Ending, Sample, distinct
 from synthesis.legs import Legs
 from synthesis.plan import Plan
 from synthesis.results import Failures, LegFigures, Measured
@@ -45,6 +45,7 @@ class _Measurement:
         self.crossings, self.arrivals, self.values, self.losses = np.zeros((4, len(legs)))
         self.violations = np.zeros(len(rules or ()), np.int64)
         self.examples: dict[str, tuple[int, ...]] = {}
+        self.first_seeds = np.zeros(self.endings.shape, np.uint64)
         self.value = 0.0
         self.collisions = self.compliant = self.steps = 0
 
@@ -59,7 +60,11 @@ class _Measurement:
         self.steps += sample.steps
         entrance, last = episodes.start.copy(), np.diff(crossings.episode, append=-1) != 0
         entrance[crossings.episode[last]] = crossings.entrance[last]
-        np.add.at(self.endings, (self.rooms[entrance], episodes.ending), 1)
+        rooms = self.rooms[entrance]
+        first = np.unique(distinct(rooms, episodes.ending)[1], return_index=True)[1]
+        first = first[self.endings[rooms[first], episodes.ending[first]] == 0]
+        self.first_seeds[rooms[first], episodes.ending[first]] = seeds[first]
+        np.add.at(self.endings, (rooms, episodes.ending), 1)
         leg, arrived = self.legs.taken(crossings), crossings.exit == crossings.target
         np.add.at(self.crossings, leg, 1.0)
         np.add.at(self.losses, leg[last & ~success[crossings.episode]], 1.0)
@@ -69,6 +74,18 @@ class _Measurement:
             most = SUCCESSFUL_EXAMPLES if ending == Ending.SUCCESS else EXAMPLES
             name, found = Ending(ending).name.lower(), seeds[episodes.ending == ending][:most].tolist()
             self.examples[name] = (*self.examples.get(name, ()), *found)[:most]
+
+    def failures(self, room: int) -> Failures:
+        counts = self.endings[room].tolist()
+        seen = {ending.name.lower(): ending for ending in Ending if ending != Ending.SUCCESS and counts[ending]}
+        return Failures(
+            room=self.legs.graph.rooms[room].name,
+            hit=counts[Ending.HIT],
+            timeout=counts[Ending.TIMEOUT],
+            other=sum(counts[Ending.LATE :]),
+            endings={name: counts[ending] for name, ending in seen.items()},
+            examples={name: int(self.first_seeds[room, ending]) for name, ending in seen.items()},
+        )
 
     def result(self) -> Measured:
         totals = self.endings.sum(axis=0).tolist()
@@ -84,11 +101,7 @@ class _Measurement:
             for leg, count in enumerate(self.crossings.tolist())
             if count
         )
-        failures = tuple(
-            Failures(room.name, row[Ending.HIT], row[Ending.TIMEOUT], sum(row[Ending.LATE :]), row[Ending.LATE])
-            for room, row in zip(self.legs.graph.rooms, self.endings.tolist(), strict=True)
-            if sum(row) > row[Ending.SUCCESS]
-        )
+        failures = tuple(map(self.failures, np.flatnonzero(self.endings[:, Ending.HIT :].any(axis=1)).tolist()))
         return Measured(
             probability=totals[Ending.SUCCESS] / episodes,
             value=self.value / episodes,

@@ -78,12 +78,13 @@ def lifted_bound(
         last = np.diff(crossings.episode[traced.steps.crossing], append=-1) != 0
         stepping = np.where(np.isin(traced.steps.label, (Label.BAD, Label.RESET)) & ~last, 1, own.losses(traced))
         entering = np.where(stepping[traced.first] == 1, 1, entering)
-    crossing, step = spread(crossings.steps)
+    crossing, step = spread(crossings.traced)
     weighted = stepping * discount ** (crossings.began[crossing] + step + 1)
     totals = np.bincount(crossing, weighted, len(entering)) + entering * discount**crossings.began
     summed = np.bincount(crossings.episode, totals, episodes)
-    # An episode that was cut short might have lost more.
+    # An episode that was cut short, or not traced in full, might have lost more.
     capped = np.where(held_out.episodes.ending == Ending.CUT, 1, np.minimum(summed, 1))
+    capped[crossings.episode[held_out.shortened]] = 1
     gap = float(mean_upper_bound(capped.mean(), episodes, 1 - confidence))
     return Pac(
         transition_loss=float(stepping.sum() / max(len(stepping), 1)),

@@ -48,7 +48,7 @@ def predict(
     """Refit the latent chains to fresh episodes of the plan, and stitch them.
 
     Legs that those episodes never take keep the search's estimates, and their chains in verification's `survey`.
-    There is a PAC bound only if the policies that ran act on their bits alone.
+    There is a PAC bound only if the policies that ran act on their bits alone, and the chains saw every step.
     """
     plan, planner, legs = search.plan, settings.planner, Legs.of(world.graph, policies)
     episodes = affordable(planner.predict_episodes, legs, search.estimates, plan, planner)
@@ -65,7 +65,8 @@ def predict(
         own = PolicyChains.of(legs, policies, Traced.of(legs, fitted), settings.verify.codes)
         fresh = replace(fresh, estimates=own.estimates(planner.discount))
     pac, steps = None, fitted.steps
-    if all(policies.members[plan.policies[policy]].on_bits for policy in np.unique(fitted.crossings.policy)):
+    on_bits = all(policies.members[plan.policies[policy]].on_bits for policy in np.unique(fitted.crossings.policy))
+    if on_bits and not fitted.shortened.any():
         held_out = sample(math.ceil(episodes / HELD_OUT), 1, None)
         pac = lifted_bound(legs, fresh.chains, held_out, planner.discount, settings.certificate.confidence, own)
         steps += held_out.steps

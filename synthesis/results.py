@@ -157,8 +157,10 @@ class Failures:
     timeout: int
     other: int
     """The goal was violated, the deadline passed, or the plan had no way on."""
-    late: int = 0
-    """How many of `other` missed the deadline."""
+    endings: dict[str, int] = field(default_factory=dict)
+    """The same episodes by their way of ending, such as "hit" or "late". Empty in a result stored without it."""
+    examples: dict[str, int] = field(default_factory=dict)
+    """For each of those ways, the seed of the first episode that ended so in this room."""
 
     @property
     def total(self) -> int:

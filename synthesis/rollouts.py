@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from latent.policies import Policies
-from latent.protocol import Randomised, RoomPolicy
+from latent.protocol import Decision, Randomised, RoomPolicy
 from rooms.errors import InputError
 from rooms.protocol import NONE, Enterable, Simulator, Step, World, slots_for, world_actions
 from synthesis.controller import Controller, Guide
-from synthesis.crossings import Crossings, Ending, Episodes, Sample, Traces, join, select, stack
+from synthesis.crossings import MAX_TRACE, Crossings, Ending, Episodes, Sample, Traces, join, select, stack
 from synthesis.legs import Legs
 from synthesis.plan import Plan
 from synthesis.roamer import Roamer
@@ -161,6 +161,7 @@ class _Batch:
         self.episodes = Episodes(*np.zeros((5, len(chunk.seeds)), np.int64))
         # Per slot: its episode, the crossings that it has finished, and the tallies of the current one.
         self.episode, self.crossed, self.began, self.hits, self.timeouts, self.broken = np.zeros((6, size), np.int64)
+        self.entries = np.zeros(size, np.int64)
         self.crossings = [Crossings(*np.zeros((len(Crossings._fields), 0), np.int64))]
         self.traces = [Traces(np.zeros(0, np.int32), np.zeros(0, np.int16), *np.zeros((2, 0), np.bool_))]
         self.traced = [np.zeros(0, np.int64)]
@@ -178,18 +179,21 @@ class _Batch:
             self.hits += step.hit
             self.timeouts += step.timeout
             self.broken |= step.broken
+            ended = (step.exit != NONE) | step.failed
             if self.chunk.traces:
-                trace = Traces(
-                    decision.codes.astype(np.int32), decision.actions.astype(np.int16), step.hit, step.timeout
-                )
-                self.traces.append(select(trace, running))
-                self.traced.append(self.episode[running])
+                self.trace(running & ((self.entries < MAX_TRACE) | ended | step.hit | step.timeout), decision, step)
             if spectator:
                 spectator(simulator, targets, step)
-            ended = np.flatnonzero((step.exit != NONE) | step.failed)
-            if len(ended):
-                self.end_crossings(ended, step)
+            if ended.any():
+                self.end_crossings(np.flatnonzero(ended), step)
         return self.sample()
+
+    def trace(self, kept: np.ndarray, decision: Decision, step: Step) -> None:
+        if kept.any():
+            trace = Traces(decision.codes.astype(np.int32), decision.actions.astype(np.int16), step.hit, step.timeout)
+            self.traces.append(select(trace, kept))
+            self.traced.append(self.episode[kept])
+            self.entries += kept
 
     def end_crossings(self, slots: np.ndarray, step: Step) -> None:
         controller, episode, began = self.controller, self.episode[slots], self.began[slots]
@@ -205,11 +209,12 @@ class _Batch:
                 hits=self.hits[slots],
                 timeouts=self.timeouts[slots],
                 broken=self.broken[slots],
+                traced=self.entries[slots],
             )
         )
         self.episodes.hits[episode] += self.hits[slots]
         self.episodes.broken[episode] |= self.broken[slots]
-        self.hits[slots] = self.timeouts[slots] = self.broken[slots] = 0
+        self.hits[slots] = self.timeouts[slots] = self.broken[slots] = self.entries[slots] = 0
         self.crossed[slots] += 1
         controller.stop(slots[step.failed[slots] & ~step.hit[slots]], Ending.TIMEOUT)
         controller.advance(step.exit, step.failed)

@@ -29,7 +29,9 @@ class Survey:
             Chains.fit(legs, sample.crossings, sample.traces),
             Evidence.of(legs, sample.crossings, discount),
         )
-        return cls(_choices(legs), chains.estimates(counted, discount), counted.crossings, chains)
+        # A chain knows nothing of the steps that a trace leaves out, and so would overstate the value.
+        estimates = counted.estimates if sample.shortened.any() else chains.estimates(counted, discount)
+        return cls(_choices(legs), estimates, counted.crossings, chains)
 
     @classmethod
     def unsampled(cls, legs: Legs, estimates: Estimates) -> "Survey":

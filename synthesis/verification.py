@@ -9,7 +9,7 @@ from latent.policies import Policies
 from latent.protocol import Label
 from rooms.protocol import NONE, World
 from synthesis.attempts import Traced, commonest_loop
-from synthesis.crossings import grouped, means, select
+from synthesis.crossings import MAX_TRACE, grouped, means, select
 from synthesis.foresight import foresight
 from synthesis.intervals import mean_upper_bound
 from synthesis.learned import PolicyChains
@@ -86,9 +86,9 @@ class _Checker:
         return float(bound) if self.members[policy].on_bits else None
 
     def bounds(self, fitted_groups: np.ndarray, groups: np.ndarray, count: int) -> RoomBounds:
-        """For groups of crossings. A group's horizon is the longest first attempt in its fitting half."""
+        """For groups of crossings. A group's horizon is the longest first attempt traced in its fitting half."""
         horizons = np.ones(count, np.int64)
-        np.maximum.at(horizons, fitted_groups, self.fitting.steps.left[self.fitting.first])
+        np.maximum.at(horizons, fitted_groups, self.fitting.steps.left[self.fitting.first].clip(max=MAX_TRACE))
         chosen = self.held_out.independent(groups)
         first = self.held_out.first[chosen]
         lengths = self.held_out.steps.left[first]

@@ -33,7 +33,7 @@ def show_result(result: "Result", as_json: bool) -> None:
     """Print a result, and exit with status 1 if its target is not certified."""
     show(result.to_dict(), f"{result}\nThe run is in {result.path}; open report.html there.", as_json)
     if not result.met:
-        weakest = result.predicted.weakest
+        weakest = result.weakest
         room = f"; the weakest room is {weakest!r}" if weakest else ""
         print(f"The target {result.goal.target} is not certified{room}.", file=sys.stderr)
         sys.exit(1)

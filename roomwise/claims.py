@@ -1,0 +1,97 @@
+"""What a certificate is about, in words, and what can be said of it before any episode is run."""
+
+import json
+from typing import TYPE_CHECKING, Any
+
+from rooms.protocol import Ruled
+from roomwise import composing
+from roomwise.config import leaves
+from roomwise.job import Job
+from roomwise.result import Aim, Outcome
+from roomwise.rounding import nearest
+
+if TYPE_CHECKING:
+    from synthesis.plan import Plan
+
+_MODES = {
+    "auto": "breaking one is possible, and was penalised in training",
+    "fixed": "breaking one is possible, and was penalised in training",
+    "shield": "a shield blocks the actions that would break one",
+    "watch": "breaking one is possible, and is only counted",
+}
+_DOUBT = 0.001
+"""The most chance that a target within reach is taken to be out of it."""
+
+
+def aim(job: Job, plan: "Plan") -> Aim:
+    from synthesis.formulas import reading
+
+    goal = plan.goal
+    return Aim(goal.spec, goal.deadline, job.config.certificate.target, reading(goal.spec, plan.graph.labels))
+
+
+def conditions(job: Job) -> dict[str, str]:
+    """The world's rules as its type states them or, for a type that states none, its table [world]."""
+    stated = dict(job.type.conditions(job.bare)) or {
+        ".".join(keys): value if isinstance(value, str) else json.dumps(value)
+        for keys, value in leaves(job.config.world)
+    }
+    scenarios = job.config.scenarios
+    if scenarios.file is not None and isinstance(job.world, Ruled):
+        names = ", ".join(job.world.rule_names)
+        stated["rules of conduct"] = f"{names}, from {scenarios.file}; mode {scenarios.mode}: {_MODES[scenarios.mode]}"
+    return stated
+
+
+def horizon(job: Job, plan: "Plan") -> str:
+    """How long an episode may last before it counts as failed."""
+    from synthesis.rollouts import patience
+
+    deadline, room_steps = plan.goal.deadline, job.config.world.get("room_steps")
+    limits = [f"{deadline:,} steps for the whole task" if deadline else "no deadline for the whole task"]
+    if isinstance(room_steps, int):
+        limits.append(f"{room_steps:,} steps for each try at crossing a room")
+    if composing.method(job) == "rollouts":
+        limits.append(f"at most {patience(plan):,} crossings")
+    return f"one episode, with {', '.join(limits[:-1])}{' and ' * (len(limits) > 1)}{limits[-1]}."
+
+
+def options(job: Job) -> dict[str, Any]:
+    """The options of `certify` that ask for this job's certificate."""
+    return job.config.certificate.model_dump(mode="json", exclude_none=True) | {"seed": job.config.seed}
+
+
+def cost(job: Job, attempt: int, cases: int = 1) -> str | None:
+    """How far the target raises the number of episodes, if it does. One that needs too many is refused."""
+    from synthesis.certificate import budget
+
+    settings = job.config.certificate
+    episodes = budget(job.world, settings, attempt, cases).episodes
+    if episodes == settings.episodes:
+        return None
+    each = f" for each of {cases:,} cases" if cases > 1 else ""
+    return f"The target {settings.target} takes {episodes:,} episodes{each}, in place of {settings.episodes:,}."
+
+
+def out_of_reach(job: Job, earlier: Outcome, attempt: int) -> str | None:
+    """Why the job's target is not worth an attempt, where the same controller's earlier episodes rule it out."""
+    from synthesis.certificate import budget
+    from synthesis.intervals import upper_bound
+
+    measured, settings = earlier.measured, job.config.certificate
+    if measured is None or settings.target is None:
+        return None
+    wins = measured.successes if measured.compliant is None else measured.compliant
+    if upper_bound(wins, measured.episodes, _DOUBT) >= settings.target:
+        return None
+    price = f"attempt {attempt}"
+    if composing.method(job) == "rollouts":
+        episodes = budget(job.world, settings, attempt).episodes
+        price += f" and {episodes:,} episodes (about {episodes * measured.steps // measured.episodes:,} steps)"
+    ruled = "" if measured.compliant is None else " with no rule broken"
+    return (
+        f"The target {settings.target} is out of this controller's reach: it measured "
+        f"{nearest(wins / measured.episodes):f}{ruled} in {measured.episodes:,} episodes. Trying would cost {price}, "
+        "so no attempt is spent, and the stored certificate stands. To train toward the target, give it to "
+        "`roomwise run`; for a fresh certificate, leave --target out."
+    )
