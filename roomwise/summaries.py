@@ -50,19 +50,25 @@ def _figures(result: Outcome) -> str:
 
 
 def _route(route: Sequence[LegFigures], measured: Sequence[LegFigures]) -> str:
-    seen = {figures.leg: figures.failure for figures in measured}
-    risks = [seen.get(figures.leg, figures.failure) or 0 for figures in route]
+    # A result stored without the chances of failing can only say how often the target was missed.
+    event = "misses its target exit" if route[0].failure is None else "loses the episode"
+
+    def risk(figures: LegFigures) -> float:
+        return 1 - figures.probability if figures.failure is None else figures.failure
+
+    seen = {figures.leg: risk(figures) for figures in measured}
+    risks = [seen.get(figures.leg, risk(figures)) for figures in route]
     shown = sorted(sorted(range(len(route)), key=lambda index: -risks[index])[:ROWS])
     several = len({figures.leg.policy for figures in route}) > 1
     rows = [
         {"leg": index + 1, "room": leg.room, "target": leg.target}
         | ({"policy": leg.policy} if several else {})
-        | {"fails, predicted": route[index].failure, "fails, measured": seen.get(leg)}
+        | {"predicted risk": risk(route[index]), "measured risk": seen.get(leg)}
         for index in shown
         for leg in [route[index].leg]
     ]
     which = "Route" if len(route) <= ROWS else f"Route, the {ROWS} riskiest of its {len(route):,} legs"
-    return table(rows, f"{which}, with the chance that a crossing of each leg loses the episode:")
+    return table(rows, f"{which}. A leg's risk is the chance that a crossing of it {event}:")
 
 
 def conditions_text(conditions: Mapping[str, str]) -> list[str]:

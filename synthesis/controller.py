@@ -96,13 +96,22 @@ class Controller:
             codes[rows], actions[rows] = self._members[member].decide({k: v[rows] for k, v in observation.items()})
         return Decision(codes, actions)
 
-    def advance(self, exits: Any, failed: Any = False) -> None:
-        """Take note of the exit that each slot passed (`NONE` or None for no exit), and of those with no life left."""
+    def advance(self, exits: Any, failed: Any = False, touched: Any = NONE) -> None:
+        """Take note of the exit that each slot passed (`NONE` or None for no exit), and of those with no life left.
+
+        `touched` is the place on which a slot lost a life. That can violate the goal, but never counts toward it.
+        """
         exits = self._indices(exits)
         self.stop(np.flatnonzero(self.running & failed), Ending.HIT)
+        self.stop(np.flatnonzero(self.violates(touched)), Ending.VIOLATED)
         slots = np.flatnonzero(self.running & (exits != NONE))
         if len(slots):
             self._enter(slots, exits[slots])
+
+    def violates(self, touched: Any) -> np.ndarray:
+        """The running slots whose goal is violated by touching these places."""
+        places = self._indices(touched)
+        return self.running & (places != NONE) & (self.plan.goal.after(self.states, places) == VIOLATED)
 
     def stop(self, slots: np.ndarray, ending: Ending) -> None:
         self.targets[slots], self.ending[slots] = NONE, ending

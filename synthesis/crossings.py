@@ -46,7 +46,7 @@ class Crossings(NamedTuple):
     policy: np.ndarray
     """An index into the policies' sorted names."""
     exit: np.ndarray
-    """The exit passed, or `NONE` where the last life was lost."""
+    """The exit passed, or `NONE` where the last life was lost, or any life on a place that violates the goal."""
     began: np.ndarray
     """The steps of the episode that came before it, forced ones included."""
     steps: np.ndarray

@@ -12,7 +12,7 @@ import numpy as np
 from latent.policies import Policies
 from latent.protocol import Decision, Randomised, RoomPolicy
 from rooms.errors import InputError
-from rooms.protocol import NONE, Enterable, Simulator, Step, World, slots_for, world_actions
+from rooms.protocol import NONE, Enterable, Simulator, Step, Touching, World, slots_for, world_actions
 from synthesis.controller import Controller, Guide
 from synthesis.crossings import MAX_TRACE, Crossings, Ending, Episodes, Sample, Traces, join, select, stack
 from synthesis.legs import Legs
@@ -168,6 +168,7 @@ class _Batch:
 
     def run(self, spectator: Spectator | None) -> Sample:
         simulator, controller = self.simulator, self.controller
+        touches = simulator.touched if isinstance(simulator, Touching) else None
         self.refill(np.arange(len(self.episode)))
         if spectator:
             spectator(simulator, controller.targets.copy(), None)
@@ -179,13 +180,14 @@ class _Batch:
             self.hits += step.hit
             self.timeouts += step.timeout
             self.broken |= step.broken
-            ended = (step.exit != NONE) | step.failed
+            touched = touches() if touches and step.hit.any() else NONE
+            ended = (step.exit != NONE) | step.failed | controller.violates(touched)
             if self.chunk.traces:
                 self.trace(running & ((self.entries < MAX_TRACE) | ended | step.hit | step.timeout), decision, step)
             if spectator:
                 spectator(simulator, targets, step)
             if ended.any():
-                self.end_crossings(np.flatnonzero(ended), step)
+                self.end_crossings(np.flatnonzero(ended), step, touched)
         return self.sample()
 
     def trace(self, kept: np.ndarray, decision: Decision, step: Step) -> None:
@@ -195,7 +197,7 @@ class _Batch:
             self.traced.append(self.episode[kept])
             self.entries += kept
 
-    def end_crossings(self, slots: np.ndarray, step: Step) -> None:
+    def end_crossings(self, slots: np.ndarray, step: Step, touched: np.ndarray | int) -> None:
         controller, episode, began = self.controller, self.episode[slots], self.began[slots]
         self.crossings.append(
             Crossings(
@@ -217,7 +219,7 @@ class _Batch:
         self.hits[slots] = self.timeouts[slots] = self.broken[slots] = self.entries[slots] = 0
         self.crossed[slots] += 1
         controller.stop(slots[step.failed[slots] & ~step.hit[slots]], Ending.TIMEOUT)
-        controller.advance(step.exit, step.failed)
+        controller.advance(step.exit, step.failed, touched)
         controller.stop(slots[controller.running[slots] & (self.crossed[slots] >= self.chunk.crossings)], Ending.CUT)
         self.refill(self.settle(slots))
 

@@ -63,7 +63,10 @@ def test_it_says_how_and_where_episodes_failed():
     certificate, measured = certify(RISKY, ONE, PLAN, QUICK, seed=0, attempt=1)
     assert 0.66 < certificate.probability < 0.72 and 0.19 < certificate.collision < 0.25
     first, second = measured.failures
-    assert first == Failures("s", measured.collisions - second.hit, 0, 0)
+    hits = measured.collisions - second.hit
+    assert first == Failures("s", hits, 0, 0, {"hit": hits}, first.examples)
+    assert second.examples["timeout"] == measured.examples["timeout"][0]
+    assert measured.examples["hit"][0] in (first.examples["hit"], second.examples["hit"])
     assert second.timeout == measured.timeouts == 2000 - measured.successes - measured.collisions
     assert [leg.probability for leg in measured.legs] == pytest.approx([0.9, 0.8], abs=0.03)
     assert measured.legs[1].value == pytest.approx(0.99 * measured.legs[1].probability)
