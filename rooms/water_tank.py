@@ -6,6 +6,8 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from rooms.environments import own_metadata
+
 WAIT, ADD_HOT, ADD_COLD = range(3)
 MEASURE = 0.08
 """What one action adds, as a share of the tank."""
@@ -17,7 +19,8 @@ HEATING_COST = 0.2
 class WaterTankEnv(gymnasium.Env):
     """The observation is the level and the temperature, each from 0 to 1. A step at a good level earns 1."""
 
-    def __init__(self) -> None:
+    def __init__(self, render_mode: str | None = None) -> None:
+        self.metadata = own_metadata(render_mode)
         self.observation_space, self.action_space = spaces.Box(0, 1, (2,)), spaces.Discrete(3)
         self._level = self._temperature = 0.5
 

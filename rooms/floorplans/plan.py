@@ -1,5 +1,6 @@
 """A floor plan as it was read."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,10 +9,15 @@ import numpy as np
 
 from rooms.errors import InputError
 from rooms.floorplans.frame import Frame
-from rooms.grid.layout import FLOOR, WALL
+from rooms.grid.layout import FLOOR, MAX_SIDE, WALL
 
-MAX_SIDE = 4096
-"""Cells or pixels."""
+MAX_CELLS = 4096**2
+LIMIT = f"the limit is {MAX_CELLS:,} cells and {MAX_SIDE:,} a side"
+
+OPEN_YAW = (
+    "the map's origin has a yaw, which Nav2's costmap and AMCL ignore and other tools apply; say which is meant with "
+    "--set world.apply_yaw=false (as Nav2) or --set world.apply_yaw=true"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +29,8 @@ class FloorPlan:
     """None where the map has no scale."""
     robot_radius: float = 0.5
     """What the walls were grown by: in metres, or in cells where there is no frame."""
+    open_yaw: bool = False
+    """Whether the frame has a yaw that may or may not be meant, so that no point can be put in metres."""
     is_cut: bool = False
     """Whether its doors are already drawn."""
     counts: Mapping[str, int] = field(default_factory=dict)
@@ -36,6 +44,10 @@ class FloorPlan:
         return cls(np.where(free, np.uint8(FLOOR), np.uint8(WALL)), str(source))
 
 
-def check_size(width: int, height: int, path: Path) -> None:
-    if max(width, height) > MAX_SIDE:
-        raise InputError(f"the map is {width:,} x {height:,}, and the limit is {MAX_SIDE:,} x {MAX_SIDE:,}", path)
+def fits(rows: int, columns: int) -> bool:
+    return rows * columns <= MAX_CELLS and max(rows, columns) <= MAX_SIDE
+
+
+def is_turned(yaw: float) -> bool:
+    """Whether a yaw in radians is more than rounding: over a millimetre in 100 m."""
+    return abs(math.remainder(yaw, math.tau)) > 1e-5

@@ -1,49 +1,48 @@
-"""ROS map_server maps: a YAML file and an occupancy image."""
+"""ROS maps as floor plans: choosing the cells that stand for an occupancy grid."""
 
 import math
-import warnings
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
-import yaml
-from PIL import Image
-from pydantic import ConfigDict, Field, field_validator
-from scipy import ndimage, spatial
+from scipy import ndimage
 
-from rooms.documents import validate
 from rooms.errors import InputError
-from rooms.files import read_text
+from rooms.floorplans.cells import free_cells, grid_shape
 from rooms.floorplans.frame import Frame
-from rooms.floorplans.plan import MAX_SIDE, FloorPlan, check_size
-from rooms.settings import Settings
+from rooms.floorplans.occupancy import UNEXPLORED, OccupancyGrid, read_occupancy
+from rooms.floorplans.plan import LIMIT, MAX_CELLS, FloorPlan, fits, is_turned
+from rooms.grid.layout import MAX_SIDE
 
 CELL_SIZE = 0.25
 """Metres."""
 
-UNEXPLORED = 205
-"""The grey that mapping tools write where they have not looked."""
+FINER = (0.8, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1)
+"""The shares of the cell size that are tried, before that of one pixel, where cells close a narrow passage."""
 
-MAX_YAML_BYTES = 2**16
+SHIFTS = 5
+"""The most positions of the cells that are tried along each axis."""
+
+Point = tuple[float, float]
 
 
-class Metadata(Settings):
-    model_config = ConfigDict(extra="ignore")
+@dataclass(frozen=True)
+class _Laying:
+    """One way to lay cells over an image."""
 
-    image: str = Field(min_length=1)
-    resolution: float = Field(ge=1e-4, le=1e3)
-    origin: tuple[float, float, float]
-    negate: bool
-    occupied_thresh: float = Field(ge=0, le=1)
-    free_thresh: float = Field(ge=0, le=1)
-    mode: Literal["trinary", "scale", "raw"] = "trinary"
+    size: float
+    """Metres."""
+    shift: Point = (0.0, 0.0)
+    """Pixels left of and below the image's corner."""
 
-    @field_validator("mode", mode="before")
-    @classmethod
-    def _any_case(cls, mode: object) -> object:
-        return mode.lower() if isinstance(mode, str) else mode
+    def fits(self, grid: OccupancyGrid) -> bool:
+        return fits(*grid_shape(grid, self.size / grid.resolution, self.shift))
+
+    def lay(self, grid: OccupancyGrid, radius: float) -> tuple[np.ndarray, Frame]:
+        cells = free_cells(grid, self.size / grid.resolution, radius / grid.resolution, self.shift)
+        return cells, Frame(self.size, _moved(grid, -self.shift[0], -self.shift[1]), len(cells))
 
 
 def read_ros(
@@ -52,106 +51,105 @@ def read_ros(
     cell_size: float | None = None,
     robot_radius: float | None = None,
     enter_unexplored: bool = False,
+    apply_yaw: bool | None = None,
+    points: Sequence[Point] = (),
 ) -> FloorPlan:
-    """The cells that the robot's centre may stand on. `find` gives the path of the image that the YAML names."""
-    metadata = _read_metadata(path)
-    cell_size = cell_size or max(CELL_SIZE, metadata.resolution)
-    if cell_size < metadata.resolution:
-        raise InputError(f"cell_size {cell_size:g} m is finer than the map's {metadata.resolution:g} m pixels", path)
+    """The cells that the robot's centre may stand on. `find` gives the path of the image that the YAML names.
+
+    Lengths are in metres. Where the cells would part `points` that the robot can drive between, they are moved,
+    and if no `cell_size` is given, made smaller.
+    """
+    grid = read_occupancy(path, find, enter_unexplored)
+    counts, (x, y, yaw) = grid.counts(), grid.origin
+    open_yaw = apply_yaw is None and is_turned(yaw)
+    if apply_yaw is False:
+        grid = replace(grid, origin=(x, y, 0.0))
+    size = cell_size or max(CELL_SIZE, grid.resolution)
+    if size < grid.resolution:
+        raise InputError(f"cell_size {size:g} m is finer than the map's {grid.resolution:g} m pixels", path)
     notes = []
     if robot_radius is None:
-        robot_radius = cell_size / 2
+        robot_radius = size / 2
         notes.append(f"No robot_radius was given, so the robot is one cell wide: radius {robot_radius:g} m.")
-
-    grey, opaque = _read_image(find(metadata.image), path)
-    free, occupied = _classify(grey, metadata)
-    free &= opaque
-    occupied &= opaque
-    unexplored = free & (grey == UNEXPLORED)
-    if not enter_unexplored and unexplored.any():
-        free &= ~unexplored
+    if grid.unexplored:
         notes.append(
-            f"{unexplored.sum():,} pixels of grey {UNEXPLORED} are free by free_thresh, but mapping tools write that "
+            f"{grid.unexplored:,} pixels of grey {UNEXPLORED} are free by free_thresh, but mapping tools write that "
             "grey for unexplored space, so they are blocked. Set enter_unexplored = true to free them."
         )
+    if counts["free_pixels"] and not _Laying(size).fits(grid):
+        grid = _cropped(grid, size, path, keep_corner=open_yaw)
+        notes.append("The image is too large to use whole, so rows and columns count from the box of its free space.")
 
-    cells = _free_cells(free, cell_size / metadata.resolution, robot_radius / metadata.resolution)
+    cells, frame = _Laying(size).lay(grid, robot_radius) if counts["free_pixels"] else (np.zeros((1, 1), bool), None)
+    if frame and not open_yaw and (laying := _joining(grid, size, robot_radius, points, cells, frame)):
+        closed = f"Cells of {size:g} m from the map's origin close a passage that the robot fits through"
+        if cell_size and laying.size != size:
+            raise InputError(f"{closed.lower()}; set cell_size = {laying.size:g}, or leave it out", path)
+        cells, frame = laying.lay(grid, robot_radius)
+        notes.append("{}, so cells of {:g} m are laid from {:g},{:g}.".format(closed, laying.size, *frame.origin))
     if not cells.any():
-        raise InputError(f"no {cell_size:g} m cell is free for a robot of radius {robot_radius:g} m", path)
-    counts = {"free_pixels": free.sum(), "occupied_pixels": occupied.sum(), "unknown_pixels": (~free & ~occupied).sum()}
-    return replace(
-        FloorPlan.of_floor(cells, path),
-        frame=Frame(cell_size, metadata.origin, len(cells)),
-        robot_radius=robot_radius,
-        counts={name: int(count) for name, count in counts.items()},
-        notes=tuple(notes),
-    )
+        raise InputError(f"no {size:g} m cell is free for a robot of radius {robot_radius:g} m", path)
+    plan = FloorPlan.of_floor(cells, path)
+    return replace(plan, frame=frame, robot_radius=robot_radius, open_yaw=open_yaw, counts=counts, notes=tuple(notes))
 
 
-def _read_metadata(path: Path) -> Metadata:
-    try:
-        data = yaml.safe_load(read_text(path, MAX_YAML_BYTES))
-    except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark
-        place = (mark.line + 1, mark.column + 1) if mark else ()
-        raise InputError(f"this is not valid YAML: {error.problem}", path, *place) from None
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise InputError(f"this is not valid YAML: {str(error).splitlines()[0]}", path) from None
-    if not isinstance(data, dict):
-        raise InputError("expected a ROS map's keys, such as `image: map.pgm` and `resolution: 0.05`", path)
-    metadata = validate(Metadata, data, path)
-    if metadata.free_thresh >= metadata.occupied_thresh:
-        raise InputError("free_thresh must be below occupied_thresh", path)
-    return metadata
+def _moved(grid: OccupancyGrid, right: float, up: float) -> tuple[float, float, float]:
+    """The origin, moved by some pixels along the image's own axes."""
+    x, y, yaw = grid.origin
+    if not (right or up):
+        return grid.origin
+    cos, sin = grid.resolution * math.cos(yaw), grid.resolution * math.sin(yaw)
+    return round(x + right * cos - up * sin, 9), round(y + right * sin + up * cos, 9), yaw
 
 
-def _read_image(path: Path, named_in: Path) -> tuple[np.ndarray, np.ndarray | bool]:
-    """Each pixel's grey from 0 to 255, and whether it is opaque."""
-    try:
-        if not path.is_file():
-            raise InputError(f"its image {path} does not exist", named_in)
-        # Our own limit is lower than the one that Pillow warns of.
-        with (
-            warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
-            Image.open(path) as image,
-        ):
-            check_size(*image.size, path)
-            if image.mode.startswith("I"):
-                return np.asarray(image, np.float32) / 257, True
-            if image.mode == "L" and not image.has_transparency_data:
-                return np.asarray(image), True
-            colours = np.asarray(image.convert("RGBA"))
-    except Image.DecompressionBombError:
-        raise InputError(f"the image is larger than the limit of {MAX_SIDE:,} x {MAX_SIDE:,}", path) from None
-    except (OSError, ValueError, SyntaxError) as error:
-        raise InputError(f"cannot read the image: {error}", path) from None
-    return colours[..., :3].mean(-1, dtype=np.float32), colours[..., 3] == 255
+def _cropped(grid: OccupancyGrid, size: float, path: Path, keep_corner: bool) -> OccupancyGrid:
+    """The box that holds every free pixel, if its cells are within the limit."""
+    free = grid.free
+    (top, bottom), (left, right) = (np.flatnonzero(free.any(axis))[[0, -1]].tolist() for axis in (1, 0))
+    if keep_corner:
+        bottom, left = len(free) - 1, 0
+    values = grid.values[top : bottom + 1, left : right + 1]
+    grid = replace(grid, values=values, origin=_moved(grid, left, len(free) - 1 - bottom))
+    if not _Laying(size).fits(grid):
+        rows, columns = grid_shape(grid, size / grid.resolution)
+        enough = 1.01 * size * max(math.sqrt(rows * columns / MAX_CELLS), max(rows, columns) / MAX_SIDE)
+        cause = f"its free space spans {columns:,} x {rows:,} cells of {size:g} m, and {LIMIT}"
+        raise InputError(f"{cause}; set cell_size = {math.ceil(enough * 100) / 100:g} or more", path)
+    return replace(grid, values=np.ascontiguousarray(values))
 
 
-def _classify(grey: np.ndarray, metadata: Metadata) -> tuple[np.ndarray, np.ndarray]:
-    """The free and the occupied pixels. Modes trinary and scale differ only between the two, which is blocked."""
-    levels = grey.astype(np.float64)  # grey 205 is 0.196078, against a usual threshold of 0.196
-    if metadata.mode == "raw":
-        occupancy = np.where(levels <= 100, levels / 100, np.nan)
-    else:
-        occupancy = (levels if metadata.negate else 255 - levels) / 255
-    return occupancy <= metadata.free_thresh, occupancy >= metadata.occupied_thresh
+def _regions(cells: np.ndarray, frame: Frame, points: Sequence[Point]) -> np.ndarray:
+    """For each point, the number of its connected free space, or 0 if it is not on a free cell."""
+    rows, columns = np.floor(frame.to_grid(points) + 0.5).clip(-1, cells.shape).astype(int).T + 1
+    return ndimage.label(np.pad(cells, 1))[0][rows, columns]
 
 
-def _free_cells(free: np.ndarray, size: float, radius: float) -> np.ndarray:
-    """Cells of `size` pixels, laid from the lower-left corner, that keep `radius` from every blocked pixel.
+def _joining(
+    grid: OccupancyGrid, size: float, radius: float, points: Sequence[Point], cells: np.ndarray, frame: Frame
+) -> _Laying | None:
+    """The coarsest laying that joins the first point to all those that a way leads to, if `cells` do not."""
+    if len(points) < 2:
+        return None
+    found = _regions(cells, frame, points)
+    if not found.all() or (found == found[0]).all():
+        return None  # a point off the free cells is refused by name, with the nearest one
 
-    A point at least hypot(radius, size / 2) from two neighbouring centres is at least `radius` from the line
-    between them, so moves are clear too. No radius is so small that a pixel inside the cell is missed.
-    """
-    reach = math.hypot(max(radius, size / 2), size / 2)
-    upright = np.pad(free[::-1], 1)  # off the image is unknown
-    centres = [(np.arange(math.ceil(side / size - 1e-9)) + 0.5) * size + 0.5 for side in free.shape]
-    under = [np.minimum(np.rint(axis).astype(int), side + 1) for axis, side in zip(centres, free.shape, strict=True)]
-    cells = upright[np.ix_(*under)]
-    edges = spatial.KDTree(np.argwhere(ndimage.binary_dilation(upright) & ~upright), balanced_tree=False)
-    for row, y in zip(cells, centres[0], strict=True):
-        xs = centres[1][row]
-        distances, _ = edges.query(np.column_stack([np.full_like(xs, y), xs]), distance_upper_bound=reach + 1e-9)
-        row[row.copy()] = np.isinf(distances)
-    return cells[::-1]
+    def joined(laying: _Laying) -> np.ndarray:
+        regions = _regions(*laying.lay(grid, radius), points)
+        return (regions == regions[0]) & regions.all()
+
+    finest = _Laying(grid.resolution)
+    wanted = joined(finest) if finest.fits(grid) else np.ones(len(points), bool)
+    if (found == found[0])[wanted].all():
+        return None
+    return next((laying for laying in _layings(grid, size) if laying.fits(grid) and joined(laying)[wanted].all()), None)
+
+
+def _layings(grid: OccupancyGrid, size: float) -> Iterator[_Laying]:
+    finer = [round(share * size, 6) for share in FINER]
+    for one in [size, *(one for one in finer if one > grid.resolution)]:
+        pixels = one / grid.resolution
+        count = min(SHIFTS, math.ceil(pixels - 1e-9))
+        for right, up in sorted(product(range(count), repeat=2), key=sum):
+            yield _Laying(one, (right * pixels / count, up * pixels / count))
+    yield _Laying(grid.resolution)

@@ -17,16 +17,23 @@ from rooms.settings import Settings
 
 MAX_BYTES = 16 * 2**20
 MAX_FEATURES = 20_000
+FRAME = "map"
 
 
 class _Open(Settings):
     model_config = ConfigDict(extra="ignore")
 
 
-class _Properties(_Open):
-    id: int | None = None
-    startid: int | None = None
-    endid: int | None = None
+class _Node(_Open):
+    id: int
+    frame: str | None = None
+
+
+class _Edge(_Open):
+    startid: int
+    endid: int
+    cost: float | None = None
+    overridable: bool | None = None
 
 
 class _Geometry(_Open):
@@ -35,7 +42,7 @@ class _Geometry(_Open):
 
 
 class _Feature(_Open):
-    properties: _Properties
+    properties: dict[str, Any] | None = None
     geometry: _Geometry | None = None
 
 
@@ -50,7 +57,7 @@ class _Point(_Open):
 @dataclass(frozen=True)
 class RouteGraph:
     network: nx.DiGraph
-    """Nodes by id with their `xy`, and straight edges with their `length`."""
+    """Nodes by id with their `xy`, and straight edges with their `cost`."""
     path: Path
 
     def xy(self, node: int) -> tuple[float, float]:
@@ -59,9 +66,9 @@ class RouteGraph:
         return self.network.nodes[node]["xy"]
 
     def way(self, source: int, target: int) -> list[int]:
-        """The nodes of a shortest way, without the last."""
+        """The nodes of a cheapest way, without the last."""
         try:
-            return nx.shortest_path(self.network, source, target, weight="length")[:-1]
+            return nx.shortest_path(self.network, source, target, weight="cost")[:-1]
         except nx.NetworkXNoPath:
             raise InputError(f"no edges lead from node {source} to node {target}", self.path) from None
 
@@ -86,7 +93,7 @@ class RouteGraph:
 
 
 def read_route_graph(path: Path) -> RouteGraph:
-    """Edge ids are not read: real files repeat them."""
+    """Points are nodes and lines are edges, and other shapes are skipped. Edge ids are not read: files repeat them."""
     try:
         data = json.loads(read_text(path, MAX_BYTES))
     except json.JSONDecodeError as error:
@@ -96,21 +103,35 @@ def read_route_graph(path: Path) -> RouteGraph:
     network = nx.DiGraph()
     edges = []
     for index, feature in enumerate(validate(_Collection, data, path).features):
-        about, where = feature.properties, f"features.{index}"
-        if feature.geometry and feature.geometry.type.lower() == "point":
-            if about.id is None or about.id in network:
-                raise InputError(f"{where}: each node needs an id of its own, and this has {about.id}", path)
-            point = validate(_Point, {"coordinates": feature.geometry.coordinates}, f"{path}, {where}")
-            network.add_node(about.id, xy=tuple(point.coordinates[:2]))
-        elif about.startid is None or about.endid is None:
-            raise InputError(f"{where} is neither a Point nor an edge with startid and endid", path)
-        else:
-            edges.append((where, about.startid, about.endid))
+        about, where = feature.properties or {}, f"{path}, features.{index}"
+        shape = feature.geometry.type.lower() if feature.geometry else None
+        if feature.geometry and shape == "point":
+            node = validate(_Node, about, where)
+            if node.id in network:
+                raise InputError(f"each node needs an id of its own, and this has {node.id}", where)
+            if (node.frame or FRAME).lstrip("/") != FRAME:
+                cause = f"node {node.id} is in the frame {node.frame!r}, whose place on the map is not known"
+                raise InputError(f"{cause}; give its coordinates in the frame {FRAME!r}", where)
+            point = validate(_Point, {"coordinates": feature.geometry.coordinates}, where)
+            network.add_node(node.id, xy=tuple(point.coordinates[:2]))
+        elif shape in ("linestring", "multilinestring") or (shape is None and "startid" in about):
+            edges.append((validate(_Edge, about, where), where))
     if not network:
         raise InputError("the route graph has no nodes", path)
-    for where, *ends in edges:
-        for end in ends:
-            if end not in network:
-                raise InputError(f"{where} is an edge to node {end}, which the file does not have", path)
-        network.add_edge(*ends, length=math.dist(*(network.nodes[end]["xy"] for end in ends)))
+    for edge, where in edges:
+        _add_edge(network, edge, where)
     return RouteGraph(network, path)
+
+
+def _add_edge(network: nx.DiGraph, edge: _Edge, where: str) -> None:
+    """An edge costs its length, unless its own cost is fixed. Of two between the same nodes, the cheaper counts."""
+    ends = edge.startid, edge.endid
+    for end in ends:
+        if end not in network:
+            raise InputError(f"this is an edge to node {end}, which the file does not have", where)
+    cost = math.dist(*(network.nodes[end]["xy"] for end in ends))
+    if edge.overridable is False:
+        if edge.cost is None or edge.cost <= 0:
+            raise InputError("an edge that is not overridable needs a cost above 0", where)
+        cost = edge.cost
+    network.add_edge(*ends, cost=min(cost, network.edges[ends]["cost"]) if network.has_edge(*ends) else cost)

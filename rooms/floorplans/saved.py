@@ -7,7 +7,7 @@ import numpy as np
 
 from rooms.errors import InputError
 from rooms.floorplans.frame import Frame
-from rooms.floorplans.plan import FloorPlan
+from rooms.floorplans.plan import FloorPlan, is_turned
 from rooms.floorplans.sheet import Sheet
 from rooms.grid.layout import FLOOR
 
@@ -24,11 +24,13 @@ def cut_text(plan: FloorPlan) -> str:
     if plan.frame:
         header += [f"cell_size {plan.frame.cell_size}", "origin {} {} {}".format(*plan.frame.origin)]
         header += [f"robot_radius {plan.robot_radius}"]
+        header += ["apply_yaw 1"] * (is_turned(plan.frame.origin[2]) and not plan.open_yaw)
     return "\n".join([*header, "map", *(row.tobytes().decode().replace(" ", ".") for row in plan.cells), ""])
 
 
-def read_cut(path: Path) -> FloorPlan:
-    sheet = Sheet.read(path, ("height", "width", *SCALE))
+def read_cut(path: Path, apply_yaw: bool | None = None) -> FloorPlan:
+    """`apply_yaw` decides on the origin's yaw where the header does not."""
+    sheet = Sheet.read(path, ("height", "width", "apply_yaw", *SCALE))
     cells = np.array(sheet.symbols(SYMBOLS))
     cells[cells == ord(".")] = FLOOR
     if not (cells == FLOOR).any():
@@ -38,4 +40,10 @@ def read_cut(path: Path) -> FloorPlan:
     (size,), (x, y, yaw), (radius,) = (sheet.numbers(key, count) for key, count in SCALE.items())
     if size <= 0 or radius < 0:
         raise InputError("cell_size must be above 0, and robot_radius at least 0", path, sheet.header["cell_size"][0])
-    return FloorPlan(cells, str(path), Frame(size, (x, y, yaw), len(cells)), radius, is_cut=True)
+    if "apply_yaw" in sheet.header:
+        applied = bool(sheet.numbers("apply_yaw", 1)[0])
+        if apply_yaw not in (None, applied):
+            raise InputError("this cut was made with another apply_yaw; cut its map again", path)
+        apply_yaw = applied
+    frame = Frame(size, (x, y, 0.0 if apply_yaw is False else yaw), len(cells))
+    return FloorPlan(cells, str(path), frame, radius, open_yaw=apply_yaw is None and is_turned(yaw), is_cut=True)

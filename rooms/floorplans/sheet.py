@@ -9,7 +9,8 @@ import numpy as np
 
 from rooms.errors import InputError
 from rooms.files import read_text
-from rooms.floorplans.plan import MAX_SIDE, check_size
+from rooms.floorplans.plan import LIMIT, fits
+from rooms.grid.layout import MAX_SIDE
 
 MAX_LINES = 4 * MAX_SIDE
 
@@ -56,7 +57,8 @@ class Sheet:
     def symbols(self, known: str) -> np.ndarray:
         """The rows as uint8, checked against the header's `width` and `height` and the `known` symbols."""
         width, height = self._side("width"), self._side("height")
-        check_size(width, height, self.path)
+        if not fits(height, width):
+            raise InputError(f"the map is {width:,} x {height:,}, and {LIMIT}", self.path)
         if len(self.rows) != height:
             cause = f"the header says height {height}, but {len(self.rows)} rows follow"
             raise InputError(cause, self.path, self.header["height"][0])

@@ -7,7 +7,7 @@ import numpy as np
 
 from rooms.errors import InputError
 from rooms.floorplans.frame import Frame
-from rooms.floorplans.plan import FloorPlan
+from rooms.floorplans.plan import OPEN_YAW, FloorPlan
 from rooms.floorplans.routes import RouteGraph
 from rooms.floorplans.settings import Spot
 from rooms.grid.layout import LAVA, WALL, Cell
@@ -69,6 +69,8 @@ class Locator:
     def _frame(self, role: str) -> Frame:
         if self.plan.frame is None:
             raise self._error(f"{role} is in metres, but this map has no scale; give its row and column")
+        if self.plan.open_yaw:
+            raise self._error(f"{role} is in metres, but {OPEN_YAW}")
         return self.plan.frame
 
     def _words(self, spot: Spot) -> str:

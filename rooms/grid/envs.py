@@ -14,6 +14,7 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from rooms.environments import Seeds, own_metadata, reseed, reset_mask
 from rooms.errors import InputError
 from rooms.graph import RoomGraph
 from rooms.grid.layout import SHIPPED, read_layout
@@ -42,16 +43,16 @@ def shortest_route(graph: RoomGraph) -> np.ndarray:
 class GridVectorEnv(VectorEnv):
     """`map` is a file or the name of a shipped map, and other keywords are `GridRules`."""
 
-    metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP, "render_modes": []}
-
     def __init__(
         self,
         num_envs: int,
         map: str | Path = "rooms-9",
         exit_reward: float = 0.3,
         max_episode_steps: int | None = None,
+        render_mode: str | None = None,
         **rules: Any,
     ) -> None:
+        self.metadata = own_metadata(render_mode, autoreset_mode=AutoresetMode.NEXT_STEP)
         shipped = SHIPPED / f"{map}.txt"
         self.world = GridWorld(read_layout(shipped if shipped.exists() else map), GridRules(**rules))
         self._route = shortest_route(self.world.graph)
@@ -66,11 +67,16 @@ class GridVectorEnv(VectorEnv):
         self._simulator = self.world.simulator(num_envs)
         self._targets, self._steps = np.zeros((2, num_envs), np.int32)
         self._over = np.zeros(num_envs, np.bool_)
+        self.randoms = np.random.default_rng().spawn(num_envs)
+        self._started = False
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
-        super().reset(seed=seed)
-        self._over[:] = True
-        return self._restart_and_observe()
+    def reset(self, *, seed: Seeds = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
+        mask = reset_mask(options, self.num_envs)
+        if not (self._started or mask.all()):
+            raise ValueError("the first reset must be of every sub-environment")
+        reseed(self.randoms, seed, mask)
+        self._started = True
+        return self._restart_and_observe(mask)
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict]:
         aimed = np.where(self._over, NONE, self._targets)
@@ -88,13 +94,14 @@ class GridVectorEnv(VectorEnv):
         self._targets[slots] = np.where((following == NONE) & stayed, aimed, following)
         if self._limit:
             truncated = ~self._over & ~terminated & (self._steps >= self._limit)
-        observations, infos = self._restart_and_observe()
+        observations, infos = self._restart_and_observe(self._over)
         self._over = terminated | truncated
         return observations, rewards, terminated, truncated, infos
 
-    def _restart_and_observe(self) -> tuple[np.ndarray, dict]:
-        slots = np.flatnonzero(self._over)
-        starts = self._simulator.reset(slots, self.np_random.integers(2**56, size=len(slots)))
+    def _restart_and_observe(self, mask: np.ndarray) -> tuple[np.ndarray, dict]:
+        slots = np.flatnonzero(mask)
+        seeds = np.array([self.randoms[slot].integers(2**56) for slot in slots], np.int64)
+        starts = self._simulator.reset(slots, seeds)
         self._targets[slots], self._steps[slots], self._over[slots] = self._route[starts], 0, False
         self._seen = self._simulator.observe(self._targets)
         infos = {"target": self._targets.copy(), "_target": np.ones(self.num_envs, np.bool_)}
@@ -104,13 +111,18 @@ class GridVectorEnv(VectorEnv):
 class GridEnv(gymnasium.Env):
     """One episode of `GridVectorEnv`, with the same keywords."""
 
-    def __init__(self, **keywords: Any) -> None:
+    def __init__(self, render_mode: str | None = None, **keywords: Any) -> None:
+        self.metadata = own_metadata(render_mode)
         self._batch = GridVectorEnv(1, **keywords)
-        self.observation_space, self.action_space = self._batch.single_observation_space, spaces.Discrete(4)
+        self.observation_space, self.action_space = (
+            self._batch.single_observation_space,
+            self._batch.single_action_space,
+        )
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
         super().reset(seed=seed)
-        observations, infos = self._batch.reset(seed=int(self.np_random.integers(2**56)))
+        self._batch.randoms[0] = self.np_random
+        observations, infos = self._batch.reset()
         return observations[0], {"target": int(infos["target"][0])}
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict]:

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from rooms.errors import InputError
-from rooms.files import read_text
+from rooms.files import read_text, refuse_image
+from rooms.grid.slips import refuse_slips
 
 Cell = tuple[int, int]
 
@@ -95,8 +96,11 @@ class Layout:
         return "".join(line.rstrip().ljust(len(line), ".") + "\n" for line in lines)
 
 
-def parse_layout(text: str, source: str = "") -> Layout:
-    """Read the text format. White space at the end of a line, and blank lines around the map, are not part of it."""
+def parse_layout(text: str, source: str = "", *, stored: bool = False) -> Layout:
+    """Read the text format. White space at the end of a line, and blank lines around the map, are not part of it.
+
+    A map that is `stored` in a run folder is what that run's figures are about, so it is not checked for slips.
+    """
     lines = [(number, line.rstrip()) for number, line in enumerate(text.split("\n"), 1)]
     filled = [number for number, line in lines if line]
     if not filled:
@@ -110,13 +114,16 @@ def parse_layout(text: str, source: str = "") -> Layout:
         if not line:
             raise InputError("a blank line inside the map; remove it, or write its floor as dots", source, number)
         if found := _UNKNOWN.search(line):
-            cause = f"unknown symbol {found[0]!r}; a map has # . X I G 3 4 5 8 L, a to z, and spaces"
+            cause = f"unknown symbol {found[0]!r}; a map has # . X I G 3 4 5 8 L, a to z and spaces, and no comments"
             if found[0] == "\0":
                 cause = "the file is binary or not UTF-8; save it as UTF-8 text"
             raise InputError(cause, source, number, found.start() + 1)
+    if not stored:
+        refuse_slips(lines, source)
     flat = "".join(line.replace(".", " ").ljust(width, "#") for _, line in lines)
     return Layout(np.frombuffer(flat.encode(), np.uint8).reshape(len(lines), width).copy(), source=source)
 
 
-def read_layout(path: str | Path) -> Layout:
-    return parse_layout(read_text(path), str(path))
+def read_layout(path: str | Path, *, stored: bool = False) -> Layout:
+    refuse_image(Path(path))
+    return parse_layout(read_text(path), str(path), stored=stored)

@@ -7,10 +7,12 @@ from hypothesis import strategies as st
 from PIL import Image, ImageFile
 
 from rooms.errors import InputError
+from rooms.floorplans.cells import free_cells
 from rooms.floorplans.entry import describe
 from rooms.floorplans.frame import Frame
 from rooms.floorplans.movingai import read_movingai
-from rooms.floorplans.ros import _free_cells, read_ros
+from rooms.floorplans.occupancy import OccupancyGrid
+from rooms.floorplans.ros import read_ros
 from rooms.grid.layout import WALL
 
 
@@ -76,7 +78,7 @@ def test_a_map_as_people_save_it(tmp_path, text):
         ("height 1\nmap\n..", "no width"),
         ("height two\nwidth 2\nmap\n..", "height needs a number"),
         ("height 1\nheight 1\nwidth 2\nmap\n..", "height twice"),
-        ("height 1\nwidth 4097\nmap\n.", "limit is 4,096"),
+        ("height 1\nwidth 30001\nmap\n.", "limit is .* 30,000 a side"),
         ("height 1\nwidth 2\nmap\n@@", "no free cell"),
     ],
 )
@@ -118,7 +120,7 @@ def test_rows_flip_and_the_yaw_is_applied(ros):
     pixels = np.full((2, 3), 254, np.uint8)
     upright = read(ros(pixels, resolution=1, origin=[10, 20, 0])).frame
     assert upright.to_metres([(0, 0), (1, 2)]) == pytest.approx(np.array([(10.5, 21.5), (12.5, 20.5)]))
-    turned = read(ros(pixels, resolution=1, origin=[10, 20, math.pi / 2])).frame
+    turned = read(ros(pixels, resolution=1, origin=[10, 20, math.pi / 2]), apply_yaw=True).frame
     assert turned.to_metres([(0, 0), (1, 2)]) == pytest.approx(np.array([(8.5, 20.5), (9.5, 22.5)]))
     assert turned.to_grid((8.5, 20.5)) == pytest.approx((0, 0), abs=1e-9)
 
@@ -127,7 +129,7 @@ def test_rows_flip_and_the_yaw_is_applied(ros):
 @given(st.integers(0, 999), st.floats(1, 5), st.floats(0, 6))
 def test_cells_and_the_moves_between_them_keep_the_radius(seed, size, radius):
     pixels = np.random.default_rng(seed).random((31, 40)) > 0.01
-    cells = _free_cells(pixels, size, radius)
+    cells = free_cells(OccupancyGrid(np.where(pixels, 0, 100).astype(np.int8), 1, (0, 0, 0)), size, radius)
     frame = Frame(size, (0, 0, 0), len(cells))
     blocked = Frame(1, (-1, -1, 0), 33).to_metres(np.argwhere(~np.pad(pixels, 1)))
 
@@ -149,6 +151,8 @@ def test_cells_and_the_moves_between_them_keep_the_radius(seed, size, radius):
         ({"origin": "[0, 0"}, "line 4.*not valid YAML"),
         ({"origin": "[" * 5000}, "not valid YAML"),
         ({"origin": "[0, .nan, 0]"}, "origin.*finite"),
+        ({"origin": "[0, 0, -nan]"}, "yaw is -nan.*write 0"),
+        ({"origin": "[0, 0, .nan]"}, "yaw is nan.*write 0"),
         ({"origin": "!!python/object/apply:os.getcwd []"}, "not valid YAML"),
         ({"mode": "binary"}, "mode should be"),
         ({"free_thresh": 0.7}, "below occupied_thresh"),
@@ -173,11 +177,11 @@ def test_bad_images_name_the_cause(ros, tmp_path):
         read(ros(GREYS), cell_size=0.1)
 
 
-@pytest.mark.parametrize("side", [4097, 10_000, 100_000])
+@pytest.mark.parametrize("side", [23_000, 100_000])
 def test_a_large_image_is_refused_before_it_is_decoded(ros, tmp_path, monkeypatch, side):
     monkeypatch.setattr(ImageFile.ImageFile, "load", lambda self: pytest.fail("it was decoded"))
     (tmp_path / "huge.pgm").write_text(f"P5\n{side} {side}\n255\n.")
-    with pytest.raises(InputError, match="limit .* 4,096 x 4,096"):
+    with pytest.raises(InputError, match="limit is 500,000,000 pixels"):
         read(ros(None, "huge.pgm"))
 
 
