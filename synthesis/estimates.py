@@ -69,6 +69,10 @@ class Evidence:
         parts = [part.estimates.scaled(part.crossings / np.where(total > 0, total, 1)) for part in (self, other)]
         return Evidence(stack(parts).merged(), total)
 
+    def with_losses(self, losses: np.ndarray) -> "Evidence":
+        """As if each leg had been crossed so many more times, and had failed in all of them."""
+        return self + Evidence(select(self.estimates, np.zeros(0, np.int64)), losses) if losses.any() else self
+
     def capped(self, crossings: float) -> "Evidence":
         return Evidence(self.estimates, np.minimum(self.crossings, crossings))
 

@@ -23,6 +23,7 @@ class Race:
 
     def __init__(self, settings: PlannerSettings) -> None:
         self.discount = settings.discount if settings.objective == "value" else 1 - settings.haste
+        self.collision_cost = settings.collision_cost
         self.plans: dict[Route, Plan] = {}
         self.scores: dict[Route, np.ndarray] = {}
 
@@ -44,7 +45,9 @@ class Race:
         return plans[best] if _lead(scores[best], scores[0]) > MARGIN else favourite
 
     def _scores(self, sample: Sample) -> np.ndarray:
-        return (sample.episodes.ending == Ending.SUCCESS) * self.discount**sample.episodes.elapsed
+        episodes = sample.episodes
+        won = (episodes.ending == Ending.SUCCESS) * self.discount**episodes.elapsed
+        return won - self.collision_cost * (episodes.hits > 0)
 
 
 def _lead(one: np.ndarray, other: np.ndarray) -> float:

@@ -46,7 +46,7 @@ NEGLIGIBLE = 2e-4
 class Search:
     plan: Plan
     estimates: Estimates
-    """What was believed of each leg at the end."""
+    """What was believed of each leg at the end, with no `collision_cost`."""
     rounds: int
     steps: int
 
@@ -73,7 +73,7 @@ def find_plan(
     plan = best_plan(legs, belief.mean(), goal, draft)
     _require_way(plan)
     random, race = np.random.default_rng([seed, Purpose.PLAN]), Race(planner)
-    tried, rounds, steps = np.zeros(len(legs)), 0, 0
+    (tried, collisions), rounds, steps = np.zeros((2, len(legs))), 0, 0
 
     def run(plans: Sequence[Plan], episodes: int) -> list[Sample]:
         nonlocal steps
@@ -97,9 +97,11 @@ def find_plan(
         samples = run(plans, math.ceil(affordable(planner.episodes, legs, belief.mean(), plan, planner) / len(plans)))
         for one, sample in zip(plans, samples, strict=True):
             race.record(one, sample)
-        news = Evidence.of(legs, join(samples).crossings, planner.discount)
+        crossings = join(samples).crossings
+        news = Evidence.of(legs, crossings, planner.discount)
+        collisions += np.bincount(legs.taken(crossings), crossings.hits > 0, len(legs))
         evidence, tried, rounds = evidence + news, tried + news.crossings, rounds + 1
-        belief = Belief(legs, evidence, planner.discount)
+        belief = Belief(legs, evidence.with_losses(planner.collision_cost * collisions), planner.discount)
         plan = best_plan(legs, belief.mean(), goal, draft)
         if watch:
             watch(rounds, planner.rounds + 1)
@@ -108,7 +110,7 @@ def find_plan(
     plan = race.winner(plan, partial(run, episodes=affordable(planner.episodes, legs, belief.mean(), plan, planner)))
     if watch:
         watch(planner.rounds + 1, planner.rounds + 1)
-    return Search(plan, belief.mean(), rounds, steps)
+    return Search(plan, Belief(legs, evidence, planner.discount).mean(), rounds, steps)
 
 
 def affordable(episodes: int, legs: Legs, estimates: Estimates, plan: Plan, settings: PlannerSettings) -> int:

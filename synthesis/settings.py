@@ -38,6 +38,8 @@ class PlannerSettings(Settings):
     """The discount of every reported value."""
     haste: float = Field(default=1e-5, ge=1e-8, le=0.01)
     """The share of its probability that a plan gives up to arrive one step sooner."""
+    collision_cost: float = Field(default=0.0, ge=0, le=1000)
+    """How many further failures a collision counts as. With 0 the plan does not care how an episode is lost."""
     refit: bool = True
     """Refit each leg's chain from counts. Otherwise plan and predict by the learned network alone, for one life."""
     rounds: int = Field(default=10, ge=0, le=1000)

@@ -82,6 +82,8 @@ def test_the_result_names_its_rules_horizon_reading_and_what_it_inherited(cli, t
     options = ["--spec", "F a | F b", "--deadline", 50, "--room-steps", 30, "--workers", 1]
     ended = cli("synthesize", hall, "--policies", tmp_path / "a", "--out", tmp_path / "b", *options)
     result = roomwise.Run(tmp_path / "b").result
+    assert result["inherited"].items() >= {"world.lives": 3, "world.independent": True}.items()
+    assert "world.lives = 3" in ended.out and "world.independent = true" in ended.out
     assert "3" in result["conditions"]["lives"] and f"- lives: {result['conditions']['lives']}" in ended.out
     assert "50 steps for the whole task and 30 steps for each try" in result["horizon"] in ended.out
     assert "read as (F a) | (F b)" in ended.out

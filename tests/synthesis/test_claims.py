@@ -25,6 +25,7 @@ from tests.synthesis.tabular import (
     HIT,
     ONE,
     QUICK,
+    TIMEOUT,
     TabularSimulator,
     TabularWorld,
     corridors,
@@ -110,6 +111,17 @@ def test_a_target_is_held_against_compliant_success_and_the_lowest_confidence_is
     assert [plain.meets(target) for target in (None, 0.95, 0.96)] == [True, True, False]
     assert not replace(plain, compliant=0.088).meets(0.9)
     assert joint_confidence([plain, replace(plain, confidence=0.9)]) == 0.9
+
+
+@pytest.mark.parametrize(("cost", "door", "chance"), [(0, "s>goal:busy", 0.8), (1, "s>goal:blocked", 0.72)])
+def test_with_a_cost_on_collisions_the_plan_takes_time_outs_instead(cost, door, chance):
+    outcomes = {(">s", "s>goal:busy"): 0.8, (">s", "s>goal:blocked"): {"s>goal:blocked": 0.72, TIMEOUT: 0.28}}
+    world = corridors(graph_of(">s", "s>goal:busy", "s>goal:blocked"), outcomes)
+    settings = SynthesisSettings(planner={"collision_cost": cost})
+    search = find_plan(world, ONE, compile_goal("F goal", world.graph), settings, seed=0)
+    predicted = predict(world, ONE, search, settings, seed=0)[0]
+    assert predicted.route[0].leg.target == door
+    assert (predicted.probability, predicted.optimum) == pytest.approx((chance, 0.8), abs=0.04)
 
 
 class Ambush(TabularWorld):
