@@ -21,7 +21,7 @@ from roomwise.job import prepare
 from roomwise.progress import Bars
 from roomwise.requests import Donor, Request, begin
 from roomwise.result import Result, Training
-from roomwise.runs import POLICIES, Run, opened
+from roomwise.runs import POLICIES, PREDICTION, Run, opened
 from roomwise.steps import Crew, Steps
 from roomwise.trips import certify_trips
 from roomwise.workers import pool
@@ -185,7 +185,7 @@ def certify(
         if candidate is None or candidate.plan.graph != job.world.graph:
             trained = folder.trained()
             job.check_policies(trained.policies)
-            for reason in folder.stale():
+            for reason in folder.stale(PREDICTION):
                 steps.bars.say(f"The plan is stale ({reason}), so a new one is made.")
             folder.keep(candidate := pipeline.replan(steps, trained, folder.kinds))
         training = earlier.training if earlier else Training(candidate.trained.steps, candidate.trained.seconds)

@@ -1,7 +1,7 @@
 """What a certificate is about, in words, and what can be said of it before any episode is run."""
 
 import json
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rooms.protocol import Ruled
 from roomwise import composing
@@ -54,11 +54,6 @@ def horizon(job: Job, plan: "Plan") -> str:
     if composing.method(job) == "rollouts":
         limits.append(f"at most {patience(plan):,} crossings")
     return f"one episode, with {', '.join(limits[:-1])}{' and ' * (len(limits) > 1)}{limits[-1]}."
-
-
-def options(job: Job) -> dict[str, Any]:
-    """The options of `certify` that ask for this job's certificate."""
-    return job.config.certificate.model_dump(mode="json", exclude_none=True) | {"seed": job.config.seed}
 
 
 def cost(job: Job, attempt: int, cases: int = 1) -> str | None:

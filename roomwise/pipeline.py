@@ -105,7 +105,7 @@ def certify(steps: Steps, journal: Journal, candidate: Candidate, training: Trai
         waypoints=_waypoints(steps, candidate),
         conditions=claims.conditions(job),
         horizon=claims.horizon(job, plan),
-        options=claims.options(job),
+        inherited=job.inherited,
         candidate=candidate,
         path=journal.path,
         job=job,

@@ -70,8 +70,6 @@ class Outcome:
     """How long an episode may last, in words."""
     inherited: dict[str, Any] = field(default_factory=dict, kw_only=True)
     """The settings, by dotted key, that came from the run whose policies were used."""
-    options: dict[str, Any] = field(default_factory=dict, kw_only=True)
-    """The options of `certify` that the certificate was made with, which may differ from those in config.toml."""
 
     @property
     def met(self) -> bool:

@@ -16,7 +16,7 @@ from roomwise.itinerary import Itinerary, Trip
 from roomwise.job import Job
 from roomwise.progress import Bars
 from roomwise.rounding import exact, lower, nearest, percent, upper
-from roomwise.runs import Run
+from roomwise.runs import PREDICTION, TRIPS, Run
 from roomwise.summaries import conditions_text
 from roomwise.tables import printable, table
 from synthesis.results import Certificate, Measured
@@ -24,7 +24,6 @@ from synthesis.results import Certificate, Measured
 if TYPE_CHECKING:
     from synthesis.plan import Plan
 
-TRIPS = "trips.json"
 _ENDS = ("start", "start_xy", "goal", "goal_xy")
 
 
@@ -166,13 +165,14 @@ def certify_trips(
         for setting in settings:
             job = job_for(trip, setting)
     wanted, seed, total = job.config.certificate, job.config.seed, len(itinerary.trips) * len(settings)
+    run.check_writable(TRIPS)
     if cost := claims.cost(job, run.attempts + 1, total):
         bars.say(cost)
 
     attempt, conditions = run.next_attempt(), claims.conditions(run.job())
     cases: list[Case] = []
     for trip in itinerary.trips:
-        kept = run.plan if trip == Trip(name=trip.name) and not run.stale() else None
+        kept = run.plan if trip == Trip(name=trip.name) and not run.stale(PREDICTION) else None
         plan = kept or _plan(job_for(trip, {}), policies, executor)
         for setting in settings:
             bars.update("trips", len(cases), total, f"{trip.title()} {_words(setting)}")
@@ -185,7 +185,7 @@ def certify_trips(
             about = ends, fitting.goal.spec, fitting.goal.deadline
             cases.append(Case(trip.title(), setting, certified, measured, None, fitting is not plan, *about))
         results = TripResults.judged(wanted.confidence, wanted.target, cases, conditions)
-        run.write(TRIPS, TypeAdapter(TripResults).dump_json(results, indent=1))
+        run.record(TRIPS, TypeAdapter(TripResults).dump_json(results, indent=1))
     bars.update("trips", total, total, "")
     return results
 

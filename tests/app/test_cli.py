@@ -1,5 +1,6 @@
 import json
 import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -96,7 +97,8 @@ def test_the_stored_command_repeats_the_run(cli, tiny_run, hall, tmp_path):
     first = roomwise.synthesize(hall, tiny_run, tmp_path / "a", workers=1, progress=False, **options)
     program, *words = shlex.split(shlex.join(roomwise.Run(tmp_path / "a").command))
     assert program == "roomwise"
-    assert cli(*words, "--force", "--workers", 1, "--json").json == first.to_dict()
+    shutil.rmtree(tmp_path / "a")
+    assert cli(*words, "--workers", 1, "--json").json == first.to_dict()
 
 
 def test_a_map_s_own_settings_stay_behind(tiny_run, hall, tmp_path):

@@ -81,7 +81,7 @@ def test_a_target_out_of_reach_ends_with_status_1_and_a_controller(cli, tiny, tm
         "--json",
     ]
     ended, run = cli(*words), roomwise.Run(tmp_path / "run")
-    assert ended.status == 1 and f"the weakest room is {ended.json['predicted']['weakest']!r}" in ended.err
+    assert ended.status == 1 and f"the weakest room is {ended.json['weakest']!r}" in ended.err
     assert ended.json == run.result and ended.json["training"]["steps"] >= 9000
     assert run.attempts == 1 and run.stale() == []
 
