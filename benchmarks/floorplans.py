@@ -137,7 +137,7 @@ def _follow(simulator: Any, controller: Any, pilot: Any, frame: Any, counts: dic
         hit = bool(step.hit[0])
         counts["steps"] += 1
         counts["exits"] += int(step.exit[0] != roomwise.NONE)
-        counts["other_actions"] += int(move is None or move.action != actions[0])
+        counts["other_actions"] += int(move is None or move.action not in (None, actions[0]))
 
 
 def measure(options: argparse.Namespace) -> dict[str, Any]:

@@ -16,8 +16,9 @@ from rooms.floorplans.routes import read_route_graph
 from rooms.floorplans.settings import FloorPlanSettings
 from rooms.floorplans.spots import Locator
 from rooms.floorplans.vehicles import build_vehicles
-from rooms.floorplans.world import FloorWorld
+from rooms.floorplans.world import REVISION, FloorWorld
 from rooms.grid import entry as grid
+from rooms.grid.conditions import conditions as grid_conditions
 from rooms.grid.layout import CHASER, DOOR, PATROLLER, START, WALL, WANDERER, Cell
 from rooms.registry import Source, WorldType
 
@@ -33,11 +34,11 @@ def build(source: Source, settings: FloorPlanSettings) -> FloorWorld:
     ends, places = given_points(locator, settings)
     if not plan.is_cut:
         plan = _with_doors(plan, settings, [*ends.values(), *places.values()])
-    layout, notes = furnish(plan, ends, places, settings)
+    layout, traffic, notes = furnish(plan, ends, places, settings)
     vehicles = build_vehicles(settings.vehicles, locator, settings.obstacle_seed)
-    if not (vehicles or np.isin(layout.cells, (PATROLLER, CHASER, WANDERER)).any()):
+    if not (vehicles or traffic.crowd or np.isin(layout.cells, (PATROLLER, CHASER, WANDERER)).any()):
         notes += ("Nothing moves here but the robot; adversaries and vehicles add obstacles.",)
-    return FloorWorld(replace(plan, notes=plan.notes + notes), layout, settings.rules(), vehicles)
+    return FloorWorld(replace(plan, notes=plan.notes + notes), layout, settings.rules(), vehicles, traffic)
 
 
 def read_plan(source: Source, settings: FloorPlanSettings) -> FloorPlan:
@@ -77,6 +78,15 @@ def describe(world: FloorWorld) -> dict[str, Any]:
     return about | {"points": {name: world.locate(cells[0]) for name, cells in places.items()}, "notes": plan.notes}
 
 
+def conditions(world: FloorWorld) -> dict[str, str]:
+    if (frame := world.plan.frame) is None:
+        return {"cells": "the map has no scale; the robot fills one cell and moves one cell a step"} | grid_conditions(
+            world
+        )
+    cells = f"{frame.cell_size:g} m; the robot has a radius of {world.plan.robot_radius:g} m and moves one cell a step"
+    return {"cells": cells} | grid_conditions(world, frame.cell_size)
+
+
 _OF_ONE_MAP = "start goal start_xy goal_xy places room_rewards adversaries route_graph vehicles enter_unexplored"
 
 WORLD = WorldType(
@@ -85,4 +95,6 @@ WORLD = WorldType(
     # A floor plan has no cherries, whatever the map that the policies come from had.
     local=frozenset({*_OF_ONE_MAP.split(), "cherry_chance"}),
     describe=describe,
+    revision=REVISION,
+    conditions=conditions,
 )

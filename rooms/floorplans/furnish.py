@@ -12,9 +12,12 @@ from rooms.floorplans.settings import FloorPlanSettings, Spot
 from rooms.floorplans.spots import Locator
 from rooms.floorplans.walking import farthest, farthest_pair
 from rooms.grid.layout import FLOOR, GOAL, LAVA, START, WALL, WANDERER, Cell, Layout
+from rooms.grid.limits import check_reach
+from rooms.grid.rules import Traffic
+from rooms.grid.tracker import body
 
 CLEARANCE = 4
-"""The fewest steps between a start and where a wanderer begins."""
+"""The fewest steps between a start and where a wanderer, with its body, begins."""
 
 
 def given_points(locator: Locator, settings: FloorPlanSettings) -> tuple[dict[str, Cell], dict[str, Cell]]:
@@ -30,17 +33,24 @@ def given_points(locator: Locator, settings: FloorPlanSettings) -> tuple[dict[st
 
 def furnish(
     plan: FloorPlan, ends: Mapping[str, Cell], places: Mapping[str, Cell], settings: FloorPlanSettings
-) -> tuple[Layout, tuple[str, ...]]:
-    """The layout, and a note on each end that had to be chosen."""
+) -> tuple[Layout, Traffic, tuple[str, ...]]:
+    """The layout, its traffic, and a note on each end that had to be chosen."""
     layout = Layout(plan.cells, {name: (cell,) for name, cell in places.items()}, plan.source)
     drawn = {end: cells[0] for end, symbol in (("start", START), ("goal", GOAL)) if (cells := layout.find(symbol))}
     known = drawn | dict(ends)
     region = _region(plan, known)
     chosen = _far_ends(region, plan.cells == FLOOR, known)
     wanted = chosen | dict(ends)
-    layout = _with_wanderers(layout.with_ends(wanted.get("start"), wanted.get("goal")), region, settings)
+    layout = layout.with_ends(wanted.get("start"), wanted.get("goal"))
+    traffic = Traffic(_reach(plan, settings), settings.stop_for_obstacles)
+    if settings.adversaries:
+        spots = _spots(layout, region, traffic.reach, settings.adversaries)
+        if settings.redraw_adversaries:
+            traffic = replace(traffic, crowd=settings.adversaries, region=region)
+        else:
+            layout = _with_wanderers(layout, region, spots, settings)
     note = "No {} was given, so it is at {},{} (row,column), far from the other end."
-    return layout, tuple(note.format(end, *cell) for end, cell in chosen.items())
+    return layout, traffic, tuple(note.format(end, *cell) for end, cell in chosen.items())
 
 
 def _region(plan: FloorPlan, ends: Mapping[str, Cell]) -> np.ndarray:
@@ -68,16 +78,31 @@ def _far_ends(region: np.ndarray, floor: np.ndarray, known: Mapping[str, Cell]) 
     return {"goal" if end == "start" else "start": farthest(region, among, cell)[0]}
 
 
-def _with_wanderers(layout: Layout, region: np.ndarray, settings: FloorPlanSettings) -> Layout:
+def _reach(plan: FloorPlan, settings: FloorPlanSettings) -> float:
+    """The distance in cells at which the robot touches an adversary."""
+    if not (plan.frame and settings.bodies):
+        return 0.0
+    reach = (plan.robot_radius + settings.adversary_radius) / plan.frame.cell_size
+    check_reach(reach, plan.source)
+    return reach
+
+
+def _spots(layout: Layout, region: np.ndarray, reach: float, wanted: int) -> np.ndarray:
+    """The floor that is clear of the start, which must have a cell for each wanderer."""
+    span = int(np.abs(body(0, 0, reach)).sum(1).max())
+    near_start = ndimage.binary_dilation(layout.cells == START, iterations=CLEARANCE + span - 1)
+    spots = region & (layout.cells == FLOOR) & ~near_start
+    if (count := np.count_nonzero(spots)) < wanted:
+        raise InputError(
+            f"there is floor for {count:,} wanderers clear of the start, not for {wanted:,}", layout.source
+        )
+    return spots
+
+
+def _with_wanderers(layout: Layout, region: np.ndarray, spots: np.ndarray, settings: FloorPlanSettings) -> Layout:
     """The cells are taken in one seeded order, so more wanderers, or another trip, leave the others where they were."""
-    if not settings.adversaries:
-        return layout
     order = np.random.default_rng(settings.obstacle_seed).permutation(np.flatnonzero(region))
-    near_start = ndimage.binary_dilation(layout.cells == START, iterations=CLEARANCE - 1)
-    order = order[((layout.cells == FLOOR) & ~near_start).ravel()[order]]
-    if len(order) < settings.adversaries:
-        cause = f"there is floor for {len(order):,} wanderers clear of the start, not for {settings.adversaries:,}"
-        raise InputError(cause, layout.source)
+    order = order[spots.ravel()[order]]
     cells = layout.cells.copy()
     cells.flat[order[: settings.adversaries]] = WANDERER
     return replace(layout, cells=cells)

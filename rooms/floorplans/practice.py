@@ -7,8 +7,8 @@ import numpy as np
 from rooms.floorplans.cut import find_cut
 from rooms.floorplans.vehicles import drive
 from rooms.grid.layout import DOOR, FLOOR, START, WALL, WANDERER, Layout
-from rooms.grid.rules import GridRules, Vehicle
-from rooms.grid.tracker import footprint
+from rooms.grid.rules import GridRules, Traffic, Vehicle
+from rooms.grid.tracker import body, footprint
 from rooms.grid.world import GridWorld
 
 SIDE = 72
@@ -16,15 +16,16 @@ VEHICLES = ((8, 4), (8, 4), (8, 4), (8, 4), (5, 3), (5, 3), (2, 2), (2, 2))
 """Lengths and widths in cells."""
 
 
-def practice_worlds(rules: GridRules, speed: float, seed: int) -> list[GridWorld]:
+def practice_worlds(rules: GridRules, traffic: Traffic, speed: float, seed: int) -> list[GridWorld]:
     """Aisles, offices, and a hall in which vehicles drive at `speed`."""
     random = np.random.default_rng(seed)
     rules = rules.model_copy(update={"room_rewards": {}})
     aisles, offices, hall, fleet = _aisles(random), _offices(random), _hall(random), _fleet(speed, random)
+    # Fewer wanderers where each is wider, so that a straight way meets as many.
+    width, traffic = math.sqrt(len(body(0, 0, traffic.reach))), Traffic(traffic.reach, traffic.stops)
     return [
-        GridWorld(_busy(aisles, 0.025, random), rules, scatter=True),
-        GridWorld(_busy(offices, 0.04, random), rules, scatter=True),
-        GridWorld(_busy(hall, 0.02, random), rules, fleet, scatter=True),
+        GridWorld(_busy(free, crowd / width, random), rules, vehicles, traffic=traffic, scatter=True)
+        for free, crowd, vehicles in ((aisles, 0.025, []), (offices, 0.04, []), (hall, 0.02, fleet))
     ]
 
 

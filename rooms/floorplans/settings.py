@@ -4,6 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
+from rooms.grid.limits import MAX_IN_PLAY
 from rooms.grid.rules import GridRules
 from rooms.settings import Settings
 
@@ -47,9 +48,13 @@ class Fleet(Settings):
 class FloorPlanSettings(GridRules):
     idle_cost: float = Field(0.0, ge=0, le=1)
     """Waiting far from a vehicle can be the right move."""
+    late_cost: float = Field(0.0, ge=0, le=1)
+    """Any more would make a collision cheaper than running out of steps."""
     cherry_chance: float = Field(0.0, ge=0, le=0)
     open_doors: bool = True
     """A cut is a line on the floor, so the robot may back over it."""
+    stop_for_obstacles: bool = True
+    """Whether the robot waits instead of moving onto an obstacle that it sees."""
 
     start: tuple[_Index, _Index] | Name | None = None
     """Row and column, or a place. Where an end is not given, it is put far from the other."""
@@ -70,10 +75,16 @@ class FloorPlanSettings(GridRules):
     door_width: int | None = Field(None, ge=0, le=32)
     """The cells across of the widest gap that is a doorway. By default 2, or 1 m."""
 
-    adversaries: int = Field(0, ge=0, le=200_000)
+    adversaries: int = Field(0, ge=0, le=MAX_IN_PLAY)
     """How many wanderers to add."""
+    redraw_adversaries: bool = True
+    """Whether they begin somewhere else in each episode."""
+    bodies: bool = True
+    """Whether, on a map with a scale, the robot and an adversary collide as discs. Otherwise they must share a cell."""
+    adversary_radius: float = Field(0.25, ge=0, le=1000)
+    """Metres. The default is half the width of a person's shoulders."""
     obstacle_seed: int = Field(0, ge=0)
-    """Decides where the wanderers begin, and the vehicles' tours."""
+    """Decides the vehicles' tours, and where wanderers begin that are not redrawn."""
     route_graph: str | None = None
     """A Nav2 route graph in GeoJSON."""
     vehicles: dict[str, Fleet] = Field({}, max_length=50)

@@ -10,15 +10,22 @@ from rooms.errors import InputError
 from rooms.floorplans.plan import FloorPlan
 from rooms.floorplans.saved import ENDING, cut_text
 from rooms.grid.layout import CHASER, PATROLLER, Cell, Layout
-from rooms.grid.rules import GridRules, Vehicle
+from rooms.grid.rules import GridRules, Traffic, Vehicle
 from rooms.grid.survey import STEPS
 from rooms.grid.world import GridWorld
 from rooms.protocol import World
 
+REVISION = f"floorplan 2 on {GridWorld.revision}"
+"""It changes with the grid's, and with the code that furnishes a floor or applies its `Traffic`."""
+
 
 class FloorWorld(GridWorld):
-    def __init__(self, plan: FloorPlan, layout: Layout, rules: GridRules, vehicles: Sequence[Vehicle]) -> None:
-        super().__init__(layout, rules, vehicles)
+    revision = REVISION
+
+    def __init__(
+        self, plan: FloorPlan, layout: Layout, rules: GridRules, vehicles: Sequence[Vehicle], traffic: Traffic
+    ) -> None:
+        super().__init__(layout, rules, vehicles, traffic=traffic)
         self.plan = plan
 
     def practice(self, seed: int) -> Sequence[World]:
@@ -27,8 +34,8 @@ class FloorWorld(GridWorld):
         from rooms.floorplans.practice import practice_worlds
 
         speed = max((vehicle.speed for vehicle in self.vehicles), default=0.5)
-        busier = GridWorld(self.layout, self.rules, self.vehicles * 2, scatter=True)
-        return [busier, *practice_worlds(self.rules, speed, seed)]
+        busier = GridWorld(self.layout, self.rules, self.vehicles * 2, traffic=self.traffic, scatter=True)
+        return [busier, *practice_worlds(self.rules, self.traffic, speed, seed)]
 
     def cut_text(self) -> str:
         """The walls and doors as a `.cut` map that can be edited."""

@@ -6,8 +6,8 @@ from rooms.chance import GAMMA, mix, unit
 from rooms.graph import OUTSIDE
 from rooms.grid.features import PATIENT_STEPS, THING_RANGE, is_overdue
 from rooms.grid.pursuit import NOTICE
-from rooms.grid.scene import CHASER, COLUMN_STEP, FAR, LAVA, PATROLLER, ROW_STEP
-from rooms.grid.sensing import way_around
+from rooms.grid.scene import CHASER, COLUMN_STEP, FAR, LAVA, PATROLLER, ROW_STEP, WANDERER
+from rooms.grid.sensing import sees_obstacle, way_around
 from rooms.grid.state import Agent, State, gap, inlined, kernel
 from rooms.grid.tables import Tables
 from rooms.protocol import NONE, Step
@@ -18,6 +18,8 @@ _CHOICE_COUNTS = np.array([free.bit_count() + 1 for free in range(16)], np.uint6
 _HALF, _LOWER_HALF = np.uint64(32), np.uint64(2**32 - 1)
 _ROWS, _COLUMNS = np.array([*ROW_STEP, 0], np.int8), np.array([*COLUMN_STEP, 0], np.int8)
 _CLEARANCE = 4
+_DRAWS = 1000
+"""After so many draws that are too close to the agent, a wanderer begins there all the same."""
 _HURRY = 5
 """With no more steps than these to spare, a move that gains nothing is charged `late_cost`."""
 
@@ -33,9 +35,34 @@ def _below(agent: Agent, count: int) -> int:
     return int(_uniform(agent) * count)
 
 
+@inlined
+def _is_clear(world: Tables, agent: Agent, row: int, column: int) -> bool:
+    """Whether an adversary may begin on a cell."""
+    return abs(row - agent.row) + abs(column - agent.column) >= _CLEARANCE + world.rules[0].span
+
+
+@inlined
+def _draw_crowd(world: Tables, state: State, slot: int) -> None:
+    """With independent rooms, only those that fall in the agent's room are in play."""
+    agent, rules = state.agents[slot], world.rules[0]
+    room = world.rooms[agent.room]
+    choices = world.floors[room.first_floor : room.first_floor + room.floors] if rules.independent else world.crowd
+    for _ in range(rules.crowd):
+        spot = world.crowd[_below(agent, len(world.crowd))]
+        if rules.independent and world.cells[spot.row, spot.column].room != agent.room:
+            continue
+        for _ in range(_DRAWS):
+            if _is_clear(world, agent, spot.row, spot.column):
+                break
+            spot = choices[_below(agent, len(choices))]
+        adversary = state.adversaries[slot, agent.adversaries]
+        adversary.row, adversary.column, adversary.kind = spot.row, spot.column, WANDERER
+        agent.adversaries += 1
+
+
 @kernel
 def _stock(world: Tables, state: State, slot: int) -> None:
-    """Put adversaries and cherries where the map has them."""
+    """Put adversaries and cherries where the map has them, and draw the crowd."""
     agent = state.agents[slot]
     room = world.rooms[agent.room]
     agent.adversaries, agent.cherries, agent.power = room.homes, room.cherries, 0
@@ -43,6 +70,7 @@ def _stock(world: Tables, state: State, slot: int) -> None:
         state.adversaries[slot, index] = world.homes[room.first_home + index]
     for index in range(room.cherries):
         state.cherries[slot, index] = world.cherries[room.first_cherry + index]
+    _draw_crowd(world, state, slot)
 
 
 @inlined
@@ -59,7 +87,7 @@ def _scatter(world: Tables, state: State, slot: int) -> None:
         adversary = state.adversaries[slot, index]
         room = world.rooms[world.cells[adversary.row, adversary.column].room]
         spot = world.floors[room.first_floor + _below(agent, room.floors)]
-        if abs(spot.row - agent.row) + abs(spot.column - agent.column) >= _CLEARANCE:
+        if _is_clear(world, agent, spot.row, spot.column):
             adversary.row, adversary.column = spot.row, spot.column
     if _uniform(agent) < 0.15:
         agent.clock = max(world.rules[0].room_steps - 15 - _below(agent, 30), 0)
@@ -78,6 +106,7 @@ def reset(world: Tables, state: State, slots: np.ndarray, seeds: np.ndarray, ent
         exit = world.exits[entrances[index]]
         passage = world.passages[exit.first_passage + _below(agent, exit.passages)]
         agent.row, agent.column, agent.room = passage.landing_row, passage.landing_column, exit.to
+        agent.in_door, agent.action, agent.forced, agent.touched = False, NONE, NONE, NONE
         _begin_crossing(world, agent)
         _stock(world, state, slot)
         if world.rules[0].scatter:
@@ -165,11 +194,12 @@ def _move_adversaries(world: Tables, state: State, slot: int) -> None:
 @inlined
 def _is_caught(world: Tables, state: State, slot: int) -> bool:
     agent = state.agents[slot]
-    row, column = agent.row, agent.column
+    row, column, touch = agent.row, agent.column, world.rules[0].touch
     caught = False
     for index in range(agent.adversaries if agent.power == 0 else 0):
         adversary = state.adversaries[slot, index]
-        caught |= (adversary.row == row) & (adversary.column == column)
+        rows, columns = adversary.row - row, adversary.column - column
+        caught |= rows * rows + columns * columns <= touch
     for number in range(len(world.vehicles)):
         pose = world.poses[state.poses[slot, number]]
         if gap(pose, row, column) <= 0:
@@ -225,6 +255,46 @@ def _passage_at(world: Tables, room: int, row: int, column: int, target: int) ->
     return found
 
 
+@inlined
+def _place_at(world: Tables, agent: Agent) -> int:
+    """The exit of the place that the agent stands on, or `NONE`."""
+    found, passage = NONE, world.cells[agent.row, agent.column].first_passage
+    while passage >= 0:
+        exit = world.passages[passage].exit
+        if world.exits[exit].room == agent.room and world.exits[exit].to == agent.room:
+            found = exit
+        passage = world.passages[passage].next
+    return found
+
+
+@inlined
+def _way_out(world: Tables, passage: int) -> int:
+    """The direction of the step out of a door, or `NONE` if the passage has none."""
+    through, found = world.passages[passage], NONE
+    for way in range(4):
+        if through.row + _ROWS[way] == through.landing_row and through.column + _COLUMNS[way] == through.landing_column:
+            found = way
+    return found
+
+
+@inlined
+def _is_door_blocked(world: Tables, state: State, slot: int, passage: int) -> bool:
+    if passage < 0 or _way_out(world, passage) == NONE:
+        return False
+    return sees_obstacle(
+        world, state, slot, world.passages[passage].landing_row, world.passages[passage].landing_column
+    )
+
+
+@kernel
+def _is_blocked(world: Tables, state: State, slot: int, way: int, target: int) -> bool:
+    """Whether a move ends on an obstacle in sight, or in a door with one behind it."""
+    agent = state.agents[slot]
+    row, column = agent.row + _ROWS[way], agent.column + _COLUMNS[way]
+    passage = _passage_at(world, agent.room, row, column, target)
+    return sees_obstacle(world, state, slot, row, column) or _is_door_blocked(world, state, slot, passage)
+
+
 @kernel
 def _survey(state: State, slot: int) -> tuple[bool, bool]:
     """Whether any adversary is close, and whether a chaser is near enough to be led around."""
@@ -257,7 +327,7 @@ def _walk(world: Tables, state: State, slot: int, way: int, target: int) -> floa
     here = world.exits[target].field + (agent.row - room.top) * room.width + agent.column - room.left
     there = here + _ROWS[way] * room.width + _COLUMNS[way]
     row, column = agent.row + _ROWS[way], agent.column + _COLUMNS[way]
-    usable = world.fields[there] != FAR
+    usable = world.fields[there] != FAR and way != STAY
     gained = usable * (2 * (world.fields[there] < world.fields[here]) - 1)
     close, chased = _survey(state, slot)
     spare = rules.room_steps - agent.clock - world.fields[here]
@@ -279,12 +349,16 @@ def step(world: Tables, state: State, actions: np.ndarray, targets: np.ndarray, 
     """A slot must have room for two more cherries. Its target must be an exit of the room that it is in."""
     rules = world.rules[0]
     for slot in range(len(targets)):
-        target = targets[slot]
+        agent, target = state.agents[slot], targets[slot]
+        agent.action = agent.forced = agent.touched = NONE
         if target == NONE:
             continue
-        agent = state.agents[slot]
         stood_on = _passage_at(world, agent.room, agent.row, agent.column, target)
-        way = _below(agent, 4) if rules.slip > 0 and _uniform(agent) < rules.slip else actions[slot]
+        if agent.in_door or (rules.stops and _is_blocked(world, state, slot, actions[slot], target)):
+            way, agent.in_door = STAY, False
+        else:
+            agent.action = actions[slot]
+            way = _below(agent, 4) if rules.slip > 0 and _uniform(agent) < rules.slip else actions[slot]
         result.reward[slot] = _walk(world, state, slot, way, target)
         agent.clock += 1
         agent.noise = mix(agent.noise + np.uint64(1))
@@ -293,6 +367,8 @@ def step(world: Tables, state: State, actions: np.ndarray, targets: np.ndarray, 
         for forced in range(2):
             hit = _tick(world, state, slot, result)
             result.hit[slot] |= hit
+            if hit and not forced:
+                agent.touched = _place_at(world, agent)
             if hit and agent.lives == 1:
                 break
             if hit:
@@ -306,7 +382,10 @@ def step(world: Tables, state: State, actions: np.ndarray, targets: np.ndarray, 
             exit = world.exits[index]
             if exit.door < 0 and index != target and stood_on >= 0 and world.passages[stood_on].exit == index:
                 break
-            result.exit[slot] = index
+            if rules.stops and _is_door_blocked(world, state, slot, passage):
+                agent.in_door = True
+                break
+            result.exit[slot], agent.forced = index, _way_out(world, passage)
             if exit.to == OUTSIDE:
                 agent.clock = 0
                 break

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from rooms.grid.conditions import conditions
 from rooms.grid.layout import LAVA, SHIPPED, WALL, Cell, read_layout
 from rooms.grid.rules import GridRules
-from rooms.grid.world import GridWorld
+from rooms.grid.world import REVISION, GridWorld
 from rooms.registry import Source, WorldType
 
 
@@ -42,6 +43,8 @@ WORLD = WorldType(
     defaults={"training": {"route": 0.3}},
     local=frozenset({"start", "goal", "room_rewards"}),
     describe=describe,
+    revision=REVISION,
+    conditions=conditions,
     trials={
         "rooms-9": ({"lives": 1, "room_steps": 200}, {"lives": 3, "room_steps": 200}),
         "rooms-25": ({"lives": 3, "room_steps": 400}, {"lives": 5, "room_steps": 400}),

@@ -8,6 +8,9 @@ from pydantic import Field
 
 from rooms.settings import Settings
 
+CHERRY_CHANCE = 0.01
+"""The paper's."""
+
 
 class GridRules(Settings):
     lives: int = Field(1, ge=1, le=1000)
@@ -16,7 +19,8 @@ class GridRules(Settings):
     """Whether the agent can pass doors other than its target."""
     independent: bool = False
     """Adversaries stay home, nothing is seen past a door, and every crossing restarts its room with no power."""
-    cherry_chance: float = Field(0.01, ge=0, le=1)
+    cherry_chance: float | None = Field(None, ge=0, le=1)
+    """The chance that a cherry appears in a step. By default 0.01 on a map that has a cherry, and 0 on any other."""
     cherry_power: int = Field(64, ge=0, le=10_000)
     chase_decay: float = Field(0.0325, ge=0)
     """A chaser at distance d chases with probability exp(-chase_decay * d)."""
@@ -57,3 +61,17 @@ class Vehicle:
     """The cells that it covers at each stage of the loop, as int [cells, 2] rows and columns."""
     speed: float = 1.0
     """The chance that it advances one pose in a step."""
+
+
+@dataclass(frozen=True, eq=False)
+class Traffic:
+    """What a floor plan adds to the paper's game. The defaults add nothing."""
+
+    reach: float = 0.0
+    """In cells: the agent touches an adversary on its own cell, and one whose centre is nearer than this."""
+    stops: bool = False
+    """Whether the agent waits instead of moving onto an obstacle that it sees, in a door too."""
+    crowd: int = 0
+    """How many wanderers are drawn afresh whenever adversaries are placed, besides those of the layout."""
+    region: np.ndarray | None = None
+    """bool, of the layout's shape: the rooms over which the crowd is drawn."""

@@ -48,7 +48,13 @@ def _detect(world: Tables, state: State, slot: int) -> int:
     for index in range(agent.adversaries):
         if not (misses > 0 and _is_missed(agent, index, misses)):
             adversary = state.adversaries[slot, index]
-            count = _note(things, count, adversary.kind, adversary.row - row, adversary.column - column, reach)
+            rows, columns = adversary.row - row, adversary.column - column
+            if rules.touch == 0:
+                count = _note(things, count, adversary.kind, rows, columns, reach)
+            elif max(abs(rows), abs(columns)) <= reach + rules.span:
+                for part in range(len(world.body)):
+                    spot = world.body[part]
+                    count = _note(things, count, adversary.kind, rows + spot.row, columns + spot.column, reach)
     for index in range(len(world.vehicles)):
         pose = world.poses[state.poses[slot, index]]
         if gap(pose, row, column) <= reach and not _is_missed(agent, agent.adversaries + index, misses):
@@ -60,6 +66,20 @@ def _detect(world: Tables, state: State, slot: int) -> int:
         if world.cells[spot.row, spot.column].room == agent.room:
             count = _note(things, count, CHERRY, spot.row - row, spot.column - column, reach)
     return count
+
+
+@kernel
+def sees_obstacle(world: Tables, state: State, slot: int, row: int, column: int) -> bool:
+    """Whether the sensor reports an adversary or a vehicle on a cell."""
+    agent, things = state.agents[slot], state.things
+    for index in range(_detect(world, state, slot)):
+        if (
+            things[index, 0] != CHERRY
+            and things[index, 1] == row - agent.row
+            and things[index, 2] == column - agent.column
+        ):
+            return True
+    return False
 
 
 @inlined

@@ -32,7 +32,7 @@ class GridSimulator:
         self.tables, self.size, self.bitmap = tables, size, bitmap
         self.state = State(
             np.zeros(size, AGENT),
-            np.zeros((size, tables.rooms["homes"].max()), ADVERSARY),
+            np.zeros((size, tables.rooms["homes"].max() + tables.rules["crowd"][0]), ADVERSARY),
             np.zeros((size, tables.rooms["cherries"].max()), SPOT),
             np.zeros((size, len(tables.vehicles)), np.int32),
             np.zeros((0, 3), np.int32),
@@ -70,6 +70,12 @@ class GridSimulator:
         dynamics.step(self.tables, self.state, actions, targets, result)
         return result
 
+    def touched(self) -> np.ndarray:
+        return self.state.agents["touched"].copy()
+
+    def moves_made(self) -> np.ndarray:
+        return np.column_stack([self.state.agents["action"], self.state.agents["forced"]])
+
     def close(self) -> None:
         """There is nothing to release."""
 
@@ -101,5 +107,6 @@ class GridSimulator:
         old = self.state.cherries
         cherries = np.concatenate([old, np.zeros((self.size, old.shape[1] + 8), SPOT)], axis=1)
         covered = len(self.tables.vehicles) * self.tables.poses["cells"].max(initial=0)
-        things = np.zeros((self.state.adversaries.shape[1] + cherries.shape[1] + covered + 1, 3), np.int32)
+        covered += self.state.adversaries.shape[1] * len(self.tables.body)
+        things = np.zeros((cherries.shape[1] + covered + 1, 3), np.int32)
         self.state = self.state._replace(cherries=cherries, things=things)

@@ -17,11 +17,15 @@ AGENT = np.dtype(
     + [
         (name, np.int32)
         for name in ("row", "column", "room", "entry_row", "entry_column", "lives", "clock", "power")
-        + ("adversaries", "cherries")
+        + ("adversaries", "cherries", "in_door", "action", "forced", "touched")
     ],
     align=True,
 )
-"""`noise` decides which detections are missed; `adversaries` and `cherries` count the slot's rows in use."""
+"""`noise` decides which detections are missed; `adversaries` and `cherries` count the slot's rows in use.
+
+`in_door` says that the agent waits to step out of a door. The last three tell of the last step: see `Overruling` and
+`Touching`.
+"""
 
 Agent = Any
 """A record of type `AGENT`."""

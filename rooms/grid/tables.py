@@ -13,20 +13,18 @@ from numba import njit
 from scipy import ndimage
 
 from rooms import chance
-from rooms.errors import InputError
 from rooms.graph import OUTSIDE
 from rooms.grid import layout, scene
 from rooms.grid.features import MARGIN
 from rooms.grid.layout import Layout
-from rooms.grid.rules import GridRules, Vehicle
+from rooms.grid.limits import check_fields
+from rooms.grid.rules import GridRules, Traffic, Vehicle
 from rooms.grid.scene import COLUMN_STEP, FAR, ROW_STEP
 from rooms.grid.survey import Survey
+from rooms.grid.tracker import body
 
 PAD = 17
 """Enough for the bitmap view and for a patch's margin."""
-MAX_FIELD_CELLS = 400_000_000
-MAX_IN_PLAY = 100_000
-"""Adversaries and cherries, of which every slot has its own copy."""
 DETOUR = 64
 """The steps that a distance field will spend to avoid a cell of a place other than the target."""
 
@@ -58,9 +56,11 @@ _INLINED_FILES = (
 )
 _INLINED = f"code_{zlib.crc32(b''.join(Path(str(file)).read_bytes() for file in _INLINED_FILES)):x}"
 RULES = _record(
-    f"lives room_steps open_doors independent cherry_power sensor_range scatter detours {_INLINED}",
+    "lives room_steps open_doors independent cherry_power sensor_range scatter detours "
+    f"stops crowd touch span {_INLINED}",
     **dict.fromkeys(
         (
+            "reach",
             "cherry_chance",
             "adversary_speed",
             "slip",
@@ -75,6 +75,7 @@ RULES = _record(
         np.float64,
     ),
 )
+"""An adversary's body covers the cells at a squared distance of up to `touch`, which lie within `span` steps."""
 
 
 class Tables(NamedTuple):
@@ -94,10 +95,20 @@ class Tables(NamedTuple):
     vehicles: np.ndarray
     poses: np.ndarray
     footprints: np.ndarray
+    body: np.ndarray
+    """The offsets from an adversary at which the agent touches it."""
+    crowd: np.ndarray
+    """The cells over which the crowd is drawn."""
 
 
 def build_tables(
-    plan: Layout, found: Survey, rules: GridRules, vehicles: Sequence[Vehicle], scatter: bool, sheets: Sequence[int]
+    plan: Layout,
+    found: Survey,
+    rules: GridRules,
+    vehicles: Sequence[Vehicle],
+    traffic: Traffic,
+    scatter: bool,
+    sheets: Sequence[int],
 ) -> Tables:
     symbols = np.pad(plan.cells, PAD, constant_values=layout.WALL)
     cells = _cells(symbols, found, rules.independent)
@@ -112,23 +123,23 @@ def build_tables(
     if not rules.independent:
         tops = floors["row"][rooms["first_floor"]] - PAD
         _pool(rooms, np.searchsorted(sheets, tops, "right"))
-    if (most := (rooms["homes"] + rooms["cherries"]).max()) > MAX_IN_PLAY:
-        raise InputError(f"{most:,} adversaries and cherries are in play; the limit is {MAX_IN_PLAY:,}", plan.source)
     names = {room.name: index for index, room in enumerate(found.graph.rooms)}
     for name, reward in rules.room_rewards.items():
-        if name not in names:
-            raise InputError(f"room_rewards names {name!r}, but the rooms are r0 to r{len(names) - 1}", plan.source)
         rooms["reward"][names[name]] = reward
 
     patch_cells, field_cells = _place_patches(cells, rooms, exits, passages)
-    if field_cells > MAX_FIELD_CELLS:
-        cause = f"the rooms' areas times their exits come to {field_cells:,} cells; the limit is {MAX_FIELD_CELLS:,}"
-        raise InputError(f"{cause}. Divide the largest rooms with doors", plan.source)
+    check_fields(field_cells, plan.source)
     patches, fields = np.empty(patch_cells, np.uint8), np.full(field_cells, FAR, np.int32)
     _fill_patches(cells, rooms, exits, passages, rules.independent, patches)
     _fill_fields(cells, rooms, exits, passages, rules.open_doors, fields)
 
     numbers = {_INLINED: 0, "scatter": scatter, "detours": rules.view == "features", **rules.model_dump()}
+    offsets = body(0, 0, traffic.reach)
+    numbers |= {"reach": traffic.reach, "touch": (offsets**2).sum(1).max(), "span": np.abs(offsets).sum(1).max()}
+    numbers |= {"stops": traffic.stops, "crowd": traffic.crowd}
+    crowd = (
+        floors[:0] if traffic.region is None else floors[traffic.region[floors["row"] - PAD, floors["column"] - PAD]]
+    )
     packed = np.array([tuple(numbers[name] for name in RULES.names or ())], RULES)
     chase = np.exp(-rules.chase_decay * np.arange(sum(symbols.shape)))
     starts = np.array(found.graph.starts, np.int32)
@@ -146,6 +157,8 @@ def build_tables(
         patches,
         fields,
         *_fleet(vehicles),
+        np.array([tuple(offset) for offset in offsets.tolist()], SPOT),
+        crowd,
     )
 
 

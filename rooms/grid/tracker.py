@@ -20,6 +20,8 @@ KINDS = ("patroller", "chaser", "wanderer", "vehicle", "cherry")
 DIRECTIONS = ("right", "down", "left", "up")
 
 Cell = tuple[int, int]
+Obstacles = Mapping[str, ArrayLike]
+"""The positions of each kind."""
 
 
 class Move(NamedTuple):
@@ -28,7 +30,7 @@ class Move(NamedTuple):
     position: tuple[float, float]
     """The centre of the cell to go to."""
     action: int | None
-    """The simulator's action, in which staying is a move into a wall. None for the forced step out of a door."""
+    """The simulator's action, in which staying is a move that is blocked. None in a door, where there is no choice."""
 
 
 def footprint(row: float, column: float, heading: float, length: float, width: float, radius: float) -> np.ndarray:
@@ -42,8 +44,19 @@ def footprint(row: float, column: float, heading: float, length: float, width: f
     return cells[np.hypot(along.clip(0), across.clip(0)) < max(radius, 0.5) - 1e-9]
 
 
+def body(row: float, column: float, reach: float) -> np.ndarray:
+    """The cells where the robot would touch an adversary: its own, and those less than `reach` cells from it."""
+    span, own = math.ceil(reach) + 1, (math.floor(row + 0.5), math.floor(column + 0.5))
+    cells = np.mgrid[-span : span + 1, -span : span + 1].reshape(2, -1).T + own
+    return cells[(np.hypot(*(cells - (row, column)).T) < reach - 1e-9) | (cells == own).all(1)]
+
+
 class Tracker:
-    """Follows one robot. `lost` says why it is off the plan, and `late` that the step limit has just cost a life."""
+    """Follows one robot. `lost` says why it is off the plan.
+
+    Of the last move, `late` says that the step limit cost a life, `carried` is the direction of its step out of a
+    door, and `touched` the place on which it was hit. `blocked` says that the robot must wait in its door.
+    """
 
     def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
         self.arrays = dict(arrays)
@@ -55,15 +68,18 @@ class Tracker:
             self.passages.setdefault((int(passage["row"]), int(passage["column"])), []).append(passage)
         self.workspace = np.zeros(WORKSPACE, np.int64)
         self.lost: str | None = None
-        self.late = False
+        self.late, self.blocked, self.carried, self.touched = False, False, NONE, NONE
+        self.expected: Cell | None = None
 
     def cells(self, positions: ArrayLike) -> np.ndarray:
         """[n, 2]: the cell of each position, in the padded arrays."""
+        return np.floor(self._on_grid(positions) + 0.5).astype(np.int64) + self.pad
+
+    def _on_grid(self, positions: ArrayLike) -> np.ndarray:
         points = np.asarray(positions, float)
         if points.size and (points.shape[-1] != 2 or not np.isfinite(points).all()):
             raise ValueError("a position is two finite numbers")
-        grid = points.reshape(-1, 2) @ self.frame[:, :2].T + self.frame[:, 2]
-        return np.floor(grid.clip(-1e9, 1e9) + 0.5).astype(np.int64) + self.pad
+        return (points.reshape(-1, 2) @ self.frame[:, :2].T + self.frame[:, 2]).clip(-1e9, 1e9)
 
     def positions(self, cells: ArrayLike) -> np.ndarray:
         return (np.asarray(cells) - self.pad - self.frame[:, 2]) @ np.linalg.inv(self.frame[:, :2]).T
@@ -78,30 +94,37 @@ class Tracker:
     def begin(self, position: ArrayLike) -> int:
         """Begin an episode, and return the start that the robot stands on."""
         self.here, self.lost = tuple(self.cells(position)[0].tolist()), None
-        self.room, self.doorway = NONE, None
+        self.room, self.doorway, self.blocked = NONE, None, False
         start = self._passage(self.here, NONE)
         if start is None:
             return self._lose("the robot is not at the start that was certified")
         self._enter(start)
         return int(start["exit"])
 
-    def follow(self, position: ArrayLike, target: int, hit: bool) -> int:
-        """Take in where the last move ended, and return the exit that it passed, or `NONE`."""
+    def follow(self, position: ArrayLike, target: int, hit: bool, obstacles: Obstacles | None = None) -> int:
+        """Take in where the last move ended and what is seen from there, and return the exit passed, or `NONE`."""
         before, self.here = self.here, tuple(self.cells(position)[0].tolist())
         neighbours = [(before[0] + row, before[1] + column) for row, column in _STEPS]
         self.clock += 1
+        doorway, waited = self.doorway, self.blocked
+        self.doorway, self.blocked, self.late, self.carried, self.touched = None, False, False, NONE, NONE
+        if hit:
+            # A robot that has been put back at its entry is taken to have been hit where it was sent.
+            self.touched = self._place(self.expected if self.here == self.entry and self.expected else self.here)
         passage = None
-        if self.doorway is not None:
-            passage, self.doorway = self.doorway, None
-            if self.here != _landing(passage):
-                return self._lose("the robot did not go straight through the door")
+        if doorway is not None and self.here == _landing(doorway):
+            passage = doorway
+        elif doorway is not None and not (waited and (hit or self.here == before)):
+            return self._lose("the robot did not go straight through the door")
         elif self.here == before or self.here in neighbours or (hit and self.here == self.entry):
             passage = self._passage(self.here, target)
             if passage is None and not self._is_usable(self.here, target):
                 return self._lose("the robot left the floor of its room")
-            if passage is not None and _landing(passage) != self.here and not hit:
-                self.doorway = passage
-                return NONE
+            if passage is not None and _landing(passage) != self.here:
+                if not hit:
+                    self.doorway, self.blocked = passage, self._must_avoid([_landing(passage)], obstacles or {})
+                # The step goes on with the move out of the door, unless that must wait.
+                return self._settle(None, target, hit) if hit or self.blocked else NONE
             stood_on = self._passage(before, target)
             if passage is not None and stood_on is not None and stood_on["exit"] == passage["exit"] != target:
                 passage = None
@@ -114,27 +137,17 @@ class Tracker:
         return self._settle(passage, target, hit)
 
     def forced(self) -> Move | None:
-        """The step out of the door that the robot stands in, if it does."""
+        """The step out of the door that the robot stands in, or the wait for it. None if it is in no door."""
         if self.doorway is None:
             return None
-        row, column = _landing(self.doorway)
-        return self._move(_STEPS.index((row - self.here[0], column - self.here[1])), None)
+        return self.stay(None) if self.blocked else self._move(_way_out(self.doorway), None)
 
-    def observe(self, target: int, obstacles: Mapping[str, ArrayLike], power: int) -> dict[str, np.ndarray]:
+    def observe(self, target: int, obstacles: Obstacles, power: int) -> dict[str, np.ndarray]:
         ground, field, width, here = self._patch(target, self.here)
-        things = [np.zeros((0, 3), np.int64)]
-        for kind, positions in obstacles.items():
-            if kind not in KINDS:
-                raise ValueError(f"unknown kind of obstacle {kind!r}; the kinds are {', '.join(KINDS)}")
-            cells = self.cells(positions)
-            cells = cells[np.abs(cells - self.here).max(1) <= self.rules["sensor_range"]]
-            if kind == "cherry":
-                cells = cells[self.arrays["room_of"][cells[:, 0], cells[:, 1]] == self.room]
-            things.append(np.column_stack([np.full(len(cells), KINDS.index(kind)), cells - self.here]))
         bits, moves = np.zeros(features.SIZE, np.uint8), np.zeros(4, np.int8)
         rows, columns = int(self.exits[target]["row"]) - self.here[0], int(self.exits[target]["column"]) - self.here[1]
         place = int(self.exits[target]["field"]) + here
-        scene = Scene(ground, field, width, here, rows, columns, np.concatenate(things), int(power), place)
+        scene = Scene(ground, field, width, here, rows, columns, self._things(obstacles), int(power), place)
         features.write_features(bits, moves, scene, self.clock, int(self.rules["room_steps"]), self.workspace)
         return {"view": bits, "moves": moves}
 
@@ -142,10 +155,49 @@ class Tracker:
         row, column = _STEPS[action]
         if self._is_usable((self.here[0] + row, self.here[1] + column), target):
             return self._move(action, action)
+        return self.stay(action)
+
+    def must_wait(self, action: int, target: int, obstacles: Obstacles) -> bool:
+        """Whether the rules hold the robot back: the move ends on an obstacle, or in a door with one behind it."""
+        cell = (self.here[0] + _STEPS[action][0], self.here[1] + _STEPS[action][1])
+        passage = self._passage(cell, target)
+        return self._must_avoid([cell] if passage is None else [cell, _landing(passage)], obstacles)
+
+    def stay(self, action: int | None) -> Move:
+        self.expected = self.here
         return Move("stay", tuple(self.positions(self.here).tolist()), action)
 
     def _move(self, way: int, action: int | None) -> Move:
-        return Move(DIRECTIONS[way], tuple(self.positions(np.add(self.here, _STEPS[way])).tolist()), action)
+        self.expected = (self.here[0] + _STEPS[way][0], self.here[1] + _STEPS[way][1])
+        return Move(DIRECTIONS[way], tuple(self.positions(self.expected).tolist()), action)
+
+    def _things(self, obstacles: Obstacles) -> np.ndarray:
+        """[n, 3]: the kind, rows away and columns away of each covered cell within the sensor's range."""
+        things, reach, sight = [np.zeros((0, 3), np.int64)], float(self.rules["reach"]), int(self.rules["sensor_range"])
+        for kind, positions in obstacles.items():
+            if kind not in KINDS:
+                raise ValueError(f"unknown kind of obstacle {kind!r}; the kinds are {', '.join(KINDS)}")
+            cells = self.cells(positions)
+            if reach and kind not in ("vehicle", "cherry"):
+                near = self._on_grid(positions)[np.abs(cells - self.here).max(1) <= sight + reach + 1]
+                cells = np.concatenate([cells[:0], *(body(row, column, reach) + self.pad for row, column in near)])
+            cells = cells[np.abs(cells - self.here).max(1) <= sight]
+            if kind == "cherry":
+                cells = cells[self.arrays["room_of"][cells[:, 0], cells[:, 1]] == self.room]
+            things.append(np.column_stack([np.full(len(cells), KINDS.index(kind)), cells - self.here]))
+        return np.concatenate(things)
+
+    def _must_avoid(self, cells: list[Cell], obstacles: Obstacles) -> bool:
+        if not self.rules["stops"]:
+            return False
+        things = self._things(obstacles)
+        covered = things[things[:, 0] != KINDS.index("cherry"), 1:] + self.here
+        return bool((covered[:, None] == cells).all(2).any())
+
+    def _place(self, cell: Cell) -> int:
+        """The exit of the place on a cell of the robot's room, or `NONE`."""
+        exits = [int(one["exit"]) for one in self.passages.get(cell, ())]
+        return next((exit for exit in exits if self.exits[exit]["room"] == self.exits[exit]["to"] == self.room), NONE)
 
     def _patch(self, target: int, cell: Cell) -> tuple[np.ndarray, np.ndarray, int, int]:
         """The room's ground, the target's distance field, their width, and the index of `cell` in them."""
@@ -171,6 +223,8 @@ class Tracker:
     def _settle(self, passage: Any, target: int, hit: bool) -> int:
         """Keep count of the room's steps and lives, as the certified rules do."""
         exit = NONE if passage is None else int(passage["exit"])
+        if passage is not None:
+            self.carried = _way_out(passage)
         if exit != NONE and (self.exits[exit]["door"] >= 0 or (self.rules["independent"] and not hit)):
             self._enter(passage)
         self.late = not hit and self.clock >= int(self.rules["room_steps"]) and exit != target
@@ -190,3 +244,9 @@ _STEPS = tuple(zip(ROW_STEP, COLUMN_STEP, strict=True))
 
 def _landing(passage: Any) -> Cell:
     return int(passage["landing_row"]), int(passage["landing_column"])
+
+
+def _way_out(passage: Any) -> int:
+    """The direction of the step out of a door, or `NONE` if the passage has none."""
+    step = (int(passage["landing_row"] - passage["row"]), int(passage["landing_column"] - passage["column"]))
+    return _STEPS.index(step) if step in _STEPS else NONE

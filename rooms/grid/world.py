@@ -13,7 +13,8 @@ from gymnasium import spaces
 from rooms.graph import OUTSIDE, RoomGraph
 from rooms.grid import layout as symbols
 from rooms.grid.layout import Layout
-from rooms.grid.rules import GridRules, Vehicle
+from rooms.grid.limits import check_size
+from rooms.grid.rules import CHERRY_CHANCE, GridRules, Traffic, Vehicle
 from rooms.grid.survey import DIRECTIONS, survey
 from rooms.protocol import Kind, Script, Sharing, World
 
@@ -52,6 +53,7 @@ class GridWorld:
     """
 
     actions = DIRECTIONS
+    revision = REVISION
 
     def __init__(
         self,
@@ -59,12 +61,17 @@ class GridWorld:
         rules: GridRules | None = None,
         vehicles: Sequence[Vehicle] = (),
         *,
+        traffic: Traffic | None = None,
         scatter: bool = False,
         sheets: Sequence[int] = (),
     ) -> None:
         self.layout, self.rules, self.vehicles = layout, rules or GridRules(), tuple(vehicles)
-        self.scatter, self.sheets = scatter, tuple(sheets)
+        if self.rules.cherry_chance is None:
+            chance = CHERRY_CHANCE if (layout.cells == symbols.CHERRY).any() else 0.0
+            self.rules = self.rules.model_copy(update={"cherry_chance": chance})
+        self.traffic, self.scatter, self.sheets = traffic or Traffic(), scatter, tuple(sheets)
         self.survey = survey(layout)
+        check_size(layout, self.survey, self.rules, self.traffic)
 
     def __getstate__(self) -> dict[str, Any]:
         # The tables are quicker to rebuild than to send.
@@ -89,7 +96,9 @@ class GridWorld:
     def tables(self) -> "Tables":
         from rooms.grid.tables import build_tables
 
-        return build_tables(self.layout, self.survey, self.rules, self.vehicles, self.scatter, self.sheets)
+        return build_tables(
+            self.layout, self.survey, self.rules, self.vehicles, self.traffic, self.scatter, self.sheets
+        )
 
     def simulator(self, size: int) -> "GridSimulator":
         from rooms.grid.simulator import GridSimulator
@@ -102,7 +111,17 @@ class GridWorld:
         return self._digest(self.layout.cells, places, fleet)
 
     def _digest(self, cells: np.ndarray, *more: object) -> str:
-        about = (REVISION, cells.shape, self.rules.model_dump_json(exclude=_TRAINING_ONLY), self.scatter, self.sheets)
+        traffic = self.traffic
+        if traffic.reach or traffic.stops or traffic.crowd:
+            area = 0 if traffic.region is None else np.count_nonzero(traffic.region)
+            more += (traffic.reach, traffic.stops, traffic.crowd, int(area))
+        about = (
+            self.revision,
+            cells.shape,
+            self.rules.model_dump_json(exclude=_TRAINING_ONLY),
+            self.scatter,
+            self.sheets,
+        )
         return hashlib.sha256(cells.tobytes() + repr((about, more)).encode()).hexdigest()
 
     def practice(self, seed: int) -> Sequence[World]:
@@ -110,12 +129,13 @@ class GridWorld:
 
         rules = self.rules.model_copy(update={"room_rewards": {}})
         stack, sheets = practice_stack(seed)
-        return [self, *[GridWorld(stack, rules, scatter=True, sheets=sheets)] * 3]
+        traffic = Traffic(self.traffic.reach, self.traffic.stops)
+        return [self, *[GridWorld(stack, rules, traffic=traffic, scatter=True, sheets=sheets)] * 3]
 
     def patient(self) -> World | None:
         """Waiting pays where cherries appear and their power lasts into the next room."""
         rules = self.rules
-        if rules.independent or not rules.cherry_chance * rules.cherry_power:
+        if rules.independent or not (rules.cherry_chance and rules.cherry_power):
             return None
         shaping = {name: share * getattr(rules, name) for name, share in _PATIENT_SHARES.items()}
         world = copy.copy(self)
@@ -143,6 +163,11 @@ class GridWorld:
 
     def zones(self) -> np.ndarray:
         return self.survey.room_of
+
+    def overlong(self) -> Mapping[tuple[int, int], str]:
+        from rooms.grid.lengths import overlong
+
+        return overlong(self)
 
     def dependence(self) -> str | None:
         if not self.rules.independent:
@@ -177,7 +202,9 @@ class GridWorld:
         labels = [(name, sorted(self.graph.exits[index].labels)) for index, name in exits.items()]
         patch = tables.patches[box["patch"] :][: box["height"] * box["width"]].reshape(-1, box["width"])
         contents = stock(tables.homes, "first_home", "homes"), stock(tables.cherries, "first_cherry", "cherries")
-        return Kind(self._digest(patch, contents, sorted(labels)), entrances, exits)
+        floor, region = tables.floors[box["first_floor"]], self.traffic.region
+        crowded = [] if region is None else [bool(region[floor["row"] - PAD, floor["column"] - PAD])]
+        return Kind(self._digest(patch, contents, sorted(labels), *crowded), entrances, exits)
 
     @cached_property
     def _exits_by_room(self) -> list[tuple[list[int], list[int]]]:

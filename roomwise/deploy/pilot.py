@@ -6,6 +6,7 @@ An export ships this file as it is, as the package `roomwise_pilot`.
 import hashlib
 import importlib
 import json
+import math
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ FORMAT = 1
 ACCEPTED, VIOLATED = 0, 1
 """The two final states of a goal's automaton."""
 
-RUNNING, ARRIVED = "running", "arrived"
+RUNNING, ARRIVED, UNMET = "running", "arrived", "the goal can no longer be met"
 
 
 class Pilot:
@@ -55,6 +56,7 @@ class Pilot:
         """Begin an episode. Without a name, the start is the map's only one, or where `step` first finds the robot."""
         self.status, self.state, self.elapsed = RUNNING, self.plan["goal"]["initial"], 0
         self.target: str | None = None
+        self.crossings = 0
         self.memory = self.conduct and self.conduct["start"]
         starts = [exit["name"] for exit in self.exits if exit["room"] is None]
         if start is None and self.tracker is None and len(starts) == 1:
@@ -80,59 +82,93 @@ class Pilot:
             raise ValueError("this world has no positions; use act() and advance()")
         if self.status != RUNNING:
             return None
-        begun = self.target is not None
-        exit = tracker.follow(position, self.numbers[str(self.target)], hit) if begun else tracker.begin(position)
+        begun, obstacles = self.target is not None, obstacles or {}
+        if begun:
+            exit = tracker.follow(position, self.numbers[str(self.target)], hit, obstacles)
+        else:
+            exit = tracker.begin(position)
         if tracker.lost:
             self.status = tracker.lost
         elif not begun:
             self._enter(self.exits[exit]["name"])
-        elif move := tracker.forced():
+        elif not tracker.blocked and (move := tracker.forced()):
             return move
+        elif tracker.touched >= 0 and self._state_after(self.exits[tracker.touched]) == VIOLATED:
+            self.status = UNMET
         else:
-            self.advance(self.exits[exit]["name"] if exit >= 0 else None, hit=hit, timeout=tracker.late)
+            name = self.exits[exit]["name"] if exit >= 0 else None
+            self.advance(name, hit=hit, timeout=tracker.late, forced=tracker.carried if tracker.carried >= 0 else None)
         if self.status != RUNNING:
             return None
+        self._begin_step(sensed)
+        if tracker.blocked:
+            return tracker.forced()
         target = self.numbers[str(self.target)]
-        return tracker.move(self.act(tracker.observe(target, obstacles or {}, power), sensed), target)
+        action = self._choose(tracker.observe(target, obstacles, power))
+        if tracker.must_wait(action, target, obstacles):
+            return tracker.stay(action)
+        self._moved(action)
+        return tracker.move(action, target)
 
     def act(self, observation: Mapping[str, Any], sensed: Collection[str] = ()) -> int:
         """The world's action, for an observation made with `target`. `sensed` names the sensors that hold."""
         if self.status != RUNNING or self.target is None:
             raise RuntimeError(f"no episode is running ({self.status}); call reset() with a start")
+        self._begin_step(sensed)
+        action = self._choose(observation)
+        self._moved(action)
+        return action
+
+    def _begin_step(self, sensed: Collection[str]) -> None:
+        if self.conduct:
+            if unknown := set(sensed) - set(self.conduct["sensors"]):
+                raise ValueError(f"the scenarios have no sensor {unknown.pop()!r}")
+            self._signal([sensor for sensor in self.conduct["sensors"] if sensor in sensed])
+        self.elapsed += 1
+
+    def _choose(self, observation: Mapping[str, Any]) -> int:
         moves = np.asarray(observation.get("moves", range(len(self.about["actions"]))))
         if self.conduct:
-            observation = {**observation, **self._rules_seen(moves, sensed)}
+            observation = {**observation, **self._rules_seen(moves)}
         feed = {
             name: np.asarray(observation[name], part["type"]).reshape(1, *part["shape"])
             for name, part in self.about["inputs"].items()
         }
         (actions,) = self.session.run(["actions"], feed)
-        action = int(moves[actions[0, self.about["policies"].index(self.policy)]])
+        return int(moves[actions[0, self.about["policies"].index(self.policy)]])
+
+    def _moved(self, action: int) -> None:
         if self.conduct:
             self.memory = self.conduct["after"][self.memory][action]
-        self.elapsed += 1
-        return action
 
-    def advance(self, exit: str | None, *, hit: bool = False, timeout: bool = False) -> None:
-        """Take note of what the last action led to: the exit that it passed, if any, and a life lost."""
+    def advance(self, exit: str | None, *, hit: bool = False, timeout: bool = False, forced: int | None = None) -> None:
+        """Take note of what the last action led to: the exit that it passed, a life lost, and a forced move."""
+        if forced is not None:
+            self._moved(forced)
         through = None if exit is None else self.exits[self.numbers[exit]]
         door = through is not None and through["to"] != through["room"]
         events = {"hit": hit, "timeout": timeout, "door": door, "place": through is not None and not door}
         self._signal([event for event, happened in events.items() if happened])
         if exit is not None:
             self._enter(exit)
+            self.crossings += 1
+            if self.status == RUNNING and self.crossings >= self.about.get("max_crossings", math.inf):
+                self.status = f"the robot has not arrived after {self.crossings} crossings"
         deadline = self.plan["goal"]["deadline"]
         if deadline is not None and self.elapsed + (self.status != ARRIVED) > deadline:
             self.status = "the deadline has passed"
 
+    def _state_after(self, exit: Mapping[str, Any]) -> int:
+        return self.plan["states"][self.state]["next"][exit["letter"]]
+
     def _enter(self, name: str) -> None:
         exit = self.exits[self.numbers[name]]
-        self.state = self.plan["states"][self.state]["next"][exit["letter"]]
+        self.state = self._state_after(exit)
         self.elapsed += exit["delay"]
         due = [rule for rule in self.rules.get((name, self.state), ()) if rule["after"] <= self.elapsed]
         self.target = None
         if self.state in (ACCEPTED, VIOLATED):
-            self.status = ARRIVED if self.state == ACCEPTED else "the goal can no longer be met"
+            self.status = ARRIVED if self.state == ACCEPTED else UNMET
         elif not due:
             self.status = f"the plan has no way on from {name}"
         else:
@@ -142,11 +178,8 @@ class Pilot:
         for event in events if self.conduct else ():
             self.memory = self.conduct["after"][self.memory][self.conduct["events"].index(event)]
 
-    def _rules_seen(self, moves: np.ndarray, sensed: Collection[str]) -> dict[str, np.ndarray]:
+    def _rules_seen(self, moves: np.ndarray) -> dict[str, np.ndarray]:
         """What a policy sees of the rules of conduct, and the actions that a shield allows."""
-        if unknown := set(sensed) - set(self.conduct["sensors"]):
-            raise ValueError(f"the scenarios have no sensor {unknown.pop()!r}")
-        self._signal([sensor for sensor in self.conduct["sensors"] if sensor in sensed])
         blocked, requested = (np.array(self.conduct[key][self.memory])[moves] for key in ("blocked", "requested"))
         rules = np.concatenate([blocked, requested, self.conduct["memory"][self.memory]])
         return {"rules": rules, "allowed": ~blocked | blocked.all()}

@@ -9,11 +9,11 @@ import numpy as np
 from gymnasium import spaces
 
 from rooms.graph import RoomGraph
-from rooms.protocol import ALLOWED, MOVES, NONE, Kind, Observation, Sharing, Step, World
+from rooms.protocol import ALLOWED, MOVES, NONE, Kind, Observation, Overruling, Sharing, Step, World
 from rooms.registry import Source
 from roomwise.scenarios.actions import Named
 from roomwise.scenarios.compiler import compile_rules
-from roomwise.scenarios.engine import Engine
+from roomwise.scenarios.engine import Engine, Verdict
 from roomwise.scenarios.language import ScenarioError
 from roomwise.scenarios.penalty import Penalty
 from roomwise.scenarios.product import Automaton, automaton, refuse_faults
@@ -24,6 +24,9 @@ from roomwise.scenarios.tables import Rules
 
 SIGNALS = HIT, TIMEOUT, DOOR, PLACE = "hit", "timeout", "door", "place"
 """The events of a world of rooms. They follow the action of the step that they happen in."""
+
+REVISION = "conduct 2"
+"""Part of the fingerprint. It changes with what the rules are shown of an episode."""
 
 MAX_RULES = 63
 """`Step.broken` has a bit for each."""
@@ -48,14 +51,14 @@ def _forward(outer: object, inner: object, names: str) -> None:
 
 
 class RuledWorld:
-    """Rules speak of the world's actions. Their state lasts for the episode, through doors and lost lives."""
+    """Rules speak of the world's actions, and see forced moves too. Their state lasts through doors and lost lives."""
 
     def __init__(self, inner: World, rules: Program | Rules, settings: ScenarioSettings | None = None) -> None:
         self.inner, self.settings = inner, settings or ScenarioSettings()
         if RULES in inner.observation_space.spaces:
             raise ScenarioError("this world is under rules already; put all scenarios in one file")
         self.rules = rules if isinstance(rules, Rules) else self._compile(rules)
-        _forward(self, inner, "backdrop zones baselines deadline max_slots practice patient")
+        _forward(self, inner, "backdrop zones baselines deadline max_slots practice patient overlong")
 
     def _compile(self, program: Program) -> Rules:
         if len(program.scenarios) > MAX_RULES:
@@ -89,7 +92,7 @@ class RuledWorld:
 
     def fingerprint(self) -> str:
         about = self.inner.fingerprint(), self.rules.fingerprint, self.settings.mode == "shield", self.settings.visible
-        return hashlib.sha256(repr(about).encode()).hexdigest()
+        return hashlib.sha256(repr((REVISION, about)).encode()).hexdigest()
 
     def simulator(self, size: int) -> "RuledSimulator":
         return RuledSimulator(self, size)
@@ -125,7 +128,8 @@ class RuledSimulator:
         self._doors = np.array([exit.to != exit.room for exit in world.graph.exits])
         self._bits = 1 << np.arange(len(world.rules.names))
         self._sensed_for = np.full(size, NONE)
-        _forward(self, self.inner, "reset_at advise sprites frame")
+        _forward(self, self.inner, "reset_at advise sprites frame touched moves_made")
+        self._overruling = isinstance(self.inner, Overruling)
 
     def reset(self, slots: np.ndarray, seeds: np.ndarray) -> np.ndarray:
         self._restart(slots, seeds)
@@ -149,7 +153,7 @@ class RuledSimulator:
         self._sense(targets)
         step = self.inner.step(actions, targets)
         slots = np.flatnonzero(np.asarray(targets) != NONE)
-        verdict = self.engine.act(slots, np.asarray(actions)[slots])
+        verdict = self._judge(slots, self.inner.moves_made() if self._overruling else np.asarray(actions)[:, None])
         step.broken[slots] = verdict.broken @ self._bits
         step.reward[slots] = self.penalty.shape(step.reward[slots], verdict, self.rules)
         passed, door = step.exit != NONE, self._doors[step.exit]
@@ -160,6 +164,16 @@ class RuledSimulator:
 
     def close(self) -> None:
         self.inner.close()
+
+    def _judge(self, slots: np.ndarray, moves: np.ndarray) -> Verdict:
+        """Show the rules each slot's moves in order. A wait is no move."""
+        broken, followed = np.zeros((2, len(slots), len(self._bits)), np.bool_)
+        for events in moves[slots].T:
+            if len(moved := np.flatnonzero(events != NONE)):
+                verdict = self.engine.act(slots[moved], events[moved])
+                broken[moved] |= verdict.broken
+                followed[moved] |= verdict.followed
+        return Verdict(broken, followed)
 
     def _reset_at(self, slots: np.ndarray, seeds: np.ndarray, entrances: np.ndarray) -> None:
         """The rules begin afresh, as at a start. Only training and estimates use this, never a certificate."""

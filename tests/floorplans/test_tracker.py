@@ -27,7 +27,7 @@ def world(request, floor):
         EXAMPLE / "warehouse.yaml",
         route_graph=str(EXAMPLE / "routes.geojson"),
         vehicles={"forklifts": {"count": 2, "length": 2, "width": 1}},
-        **{"places": places, "start": "a", "adversaries": 60, "slip": 0.2, "lives": 3, "room_steps": 40},
+        **{"places": places, "start": "a", "adversaries": 25, "slip": 0.2, "lives": 3, "room_steps": 40},
         sensor_range=4,
     )
 
@@ -54,7 +54,7 @@ def test_positions_give_the_simulators_observations_and_exits(world):
             assert all(np.array_equal(ours[key], observation[key][0]) for key in observation)
             step = simulator.step(world_actions(observation, dodger(observation, random)), targets)
             position, obstacles = sensed()
-            assert tracker.follow(position, targets[0], step.hit[0]) == step.exit[0]
+            assert tracker.follow(position, targets[0], step.hit[0], obstacles) == step.exit[0]
             assert bool(tracker.lost) == step.failed[0]
             if step.failed[0]:
                 break

@@ -58,9 +58,10 @@ def test_missing_ends_lie_far_apart_in_the_largest_region(movingai, floor):
     assert [note[:8] for note in world.plan.notes] == ["No start", "No goal ", "Nothing "]
 
 
-def test_wanderers_are_seeded_nested_and_clear_of_the_start(floor):
+def test_fixed_wanderers_are_seeded_nested_and_clear_of_the_start(floor):
     def wanderers(count, seed=0):
-        return set(floor(MAP, start=(30, 30), adversaries=count, obstacle_seed=seed).layout.find(WANDERER))
+        fixed = {"redraw_adversaries": False, "bodies": False, "obstacle_seed": seed}
+        return set(floor(MAP, start=(30, 30), adversaries=count, **fixed).layout.find(WANDERER))
 
     few, many = wanderers(10), wanderers(3000)
     assert (len(few), len(many)) == (10, 3000)

@@ -121,9 +121,9 @@ def test_rules_for_other_actions_are_refused(corridor):
         ruled(roomwise.world(corridor), replace(WARY, actions=["north"]))
 
 
-@pytest.mark.parametrize(("limit", "kept"), [(5, False), (6, True)])
+@pytest.mark.parametrize(("limit", "kept"), [(6, False), (7, True)])
 def test_the_certificate_counts_only_episodes_that_keep_the_rules(corridor, tiny, limit, kept):
-    """The corridor takes six moves to the right, three on each side of its door."""
+    """The corridor takes seven moves to the right, of which the one out of its door is forced."""
 
     @scenario
     def brief():

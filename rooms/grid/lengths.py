@@ -1,0 +1,43 @@
+"""Crossings that are longer than the step limit allows."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rooms.floorplans.walking import walking_distances
+from rooms.graph import OUTSIDE
+from rooms.grid.kit import distance_field
+from rooms.grid.scene import FAR
+from rooms.grid.tables import DETOUR
+
+if TYPE_CHECKING:
+    from rooms.grid.world import GridWorld
+
+
+def overlong(world: "GridWorld") -> dict[tuple[int, int], str]:
+    """The cause for each entrance and target whose shortest walk outlasts all lives, with nothing in the way."""
+    rules, graph, passages = world.rules, world.graph, world.survey.passages
+    allowed = f"room_steps is {rules.room_steps}" + (f", with {rules.lives} lives" if rules.lives > 1 else "")
+    budget, found = rules.room_steps * rules.lives, {}
+    for entrance, way_in in enumerate(graph.exits):
+        if way_in.to == OUTSIDE:
+            continue
+        landings = np.array([passage.landing for passage in passages[entrance]])
+        for target in graph.targets(entrance):
+            field, top, left = distance_field(world.tables, target)
+            starts = landings - (top, left)
+            steps = int(field[tuple(starts.T)].min())
+            if max(budget, DETOUR) < steps < FAR:
+                # The field may have charged for passing another exit.
+                steps = _shortest(field, starts)
+            if budget < steps < FAR:
+                room, goal = graph.rooms[way_in.to].name, graph.exits[target].name
+                found[entrance, target] = (
+                    f"crossing {room} from {way_in.name} to {goal} takes {steps} steps, but {allowed}"
+                )
+    return found
+
+
+def _shortest(field: np.ndarray, starts: np.ndarray) -> int:
+    walks = (walking_distances(field != FAR, (row, column))[field == 0] for row, column in starts.tolist())
+    return int(min(walk[walk >= 0].min(initial=FAR) for walk in walks))
