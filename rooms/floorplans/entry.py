@@ -5,13 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from rooms.errors import InputError
-from rooms.floorplans import saved
 from rooms.floorplans.cut import find_cut
 from rooms.floorplans.furnish import furnish, given_points
-from rooms.floorplans.movingai import read_movingai
 from rooms.floorplans.plan import FloorPlan
-from rooms.floorplans.ros import read_ros
+from rooms.floorplans.reading import read_plan
 from rooms.floorplans.routes import read_route_graph
 from rooms.floorplans.settings import FloorPlanSettings
 from rooms.floorplans.spots import Locator
@@ -39,24 +36,6 @@ def build(source: Source, settings: FloorPlanSettings) -> FloorWorld:
     if not (vehicles or traffic.crowd or np.isin(layout.cells, (PATROLLER, CHASER, WANDERER)).any()):
         notes += ("Nothing moves here but the robot; adversaries and vehicles add obstacles.",)
     return FloorWorld(replace(plan, notes=plan.notes + notes), layout, settings.rules(), vehicles, traffic)
-
-
-def read_plan(source: Source, settings: FloorPlanSettings) -> FloorPlan:
-    if source.map is None:
-        raise InputError("a floor plan needs a map: a MovingAI .map, a ROS .yaml or a .cut file")
-    ending = source.map.suffix.lower()
-    if ending in (".yaml", ".yml"):
-        size, radius = settings.cell_size, settings.robot_radius
-        return read_ros(source.map, source.beside_map, size, radius, settings.enter_unexplored)
-    plan = saved.read_cut(source.map) if ending == saved.ENDING else read_movingai(source.map)
-    wanted = {"cell_size": settings.cell_size, "robot_radius": settings.robot_radius}
-    if plan.frame is None:
-        notes = [f"This map has no scale, so {key} is not used." for key, value in wanted.items() if value is not None]
-        return replace(plan, notes=tuple(notes))
-    for (key, value), made in zip(wanted.items(), (plan.frame.cell_size, plan.robot_radius), strict=True):
-        if value not in (None, made):
-            raise InputError(f"this cut was made with {key} {made:g}, not {value:g}; cut its map again", source.map)
-    return plan
 
 
 def _with_doors(plan: FloorPlan, settings: FloorPlanSettings, points: list[Cell]) -> FloorPlan:
@@ -87,7 +66,10 @@ def conditions(world: FloorWorld) -> dict[str, str]:
     return {"cells": cells} | grid_conditions(world, frame.cell_size)
 
 
-_OF_ONE_MAP = "start goal start_xy goal_xy places room_rewards adversaries route_graph vehicles enter_unexplored"
+_OF_ONE_MAP = (
+    "start goal start_xy goal_xy places room_rewards adversaries route_graph vehicles "
+    "enter_unexplored apply_yaw keep_pockets"
+)
 
 WORLD = WorldType(
     build,

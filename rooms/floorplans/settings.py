@@ -69,6 +69,10 @@ class FloorPlanSettings(GridRules):
     """Metres. By default half a cell."""
     enter_unexplored: bool = False
     """Whether grey 205 is free where the map's `free_thresh` makes it so."""
+    apply_yaw: bool | None = None
+    """Whether the yaw of the map's origin turns the map. Nav2's costmap and AMCL ignore it; other tools apply it."""
+    keep_pockets: bool = False
+    """Whether scraps of free space on a ROS map that no way leads to stay as rooms."""
 
     room_size: int = Field(24, ge=6, le=256)
     """The cells across past which a room is cut."""

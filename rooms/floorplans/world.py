@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from rooms.errors import InputError
-from rooms.floorplans.plan import FloorPlan
-from rooms.floorplans.saved import ENDING, cut_text
+from rooms.floorplans.plan import OPEN_YAW, FloorPlan
+from rooms.floorplans.saved import cut_text
 from rooms.grid.layout import CHASER, PATROLLER, Cell, Layout
 from rooms.grid.rules import GridRules, Traffic, Vehicle
 from rooms.grid.survey import STEPS
@@ -41,20 +41,10 @@ class FloorWorld(GridWorld):
         """The walls and doors as a `.cut` map that can be edited."""
         return cut_text(self.plan)
 
-    def save_cut(self, path: str | Path) -> None:
-        """Write the walls and doors as a map that can be edited. An existing file may hold edits, so it is kept."""
-        if Path(path).suffix.lower() != ENDING:
-            raise InputError(f"a cut is loaded by its ending, so its name must end in {ENDING}", path)
-        try:
-            with Path(path).open("x") as file:
-                file.write(cut_text(self.plan))
-        except OSError as error:
-            raise InputError(f"cannot write the cut: {error.strerror}", path) from None
-
     def locate(self, cell: Cell) -> dict[str, Any]:
         """A cell, with its centre in metres if the map has a scale."""
         found: dict[str, Any] = {"row": int(cell[0]), "column": int(cell[1])}
-        if self.plan.frame:
+        if self.plan.frame and not self.plan.open_yaw:
             found["x"], found["y"] = self.plan.frame.to_metres(cell).round(6).tolist()
         return found
 
@@ -83,6 +73,8 @@ class FloorWorld(GridWorld):
             walk.append(min(options, key=lambda cell: (field[cell[0] - top, cell[1] - left], cell != ahead)))
 
     def deployment(self, targets: Collection[int]) -> tuple[dict[str, np.ndarray], list[Path]]:
+        if self.plan.open_yaw:
+            raise InputError(f"an export takes positions in metres, but {OPEN_YAW}", self.plan.source)
         arrays, modules = super().deployment(targets)
         if self.plan.frame:
             arrays["frame"] = self.plan.frame.matrix

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from rooms.grid.conditions import conditions
-from rooms.grid.layout import LAVA, SHIPPED, WALL, Cell, read_layout
+from rooms.grid.layout import CHERRY, LAVA, SHIPPED, WALL, Cell, read_layout
 from rooms.grid.rules import GridRules
 from rooms.grid.world import REVISION, GridWorld
 from rooms.registry import Source, WorldType
@@ -20,7 +20,7 @@ class GridSettings(GridRules):
 
 def build(source: Source, settings: GridSettings) -> GridWorld:
     assert source.map is not None
-    layout = read_layout(source.map).with_ends(settings.start, settings.goal)
+    layout = read_layout(source.map, stored=source.stored).with_ends(settings.start, settings.goal)
     return GridWorld(layout, GridRules(**settings.model_dump(include=set(GridRules.model_fields))))
 
 
@@ -42,6 +42,7 @@ WORLD = WorldType(
     },
     defaults={"training": {"route": 0.3}},
     local=frozenset({"start", "goal", "room_rewards"}),
+    unsuited=lambda world: frozenset() if world.layout.find(CHERRY) else frozenset({"cherry_chance"}),
     describe=describe,
     revision=REVISION,
     conditions=conditions,

@@ -101,7 +101,7 @@ def test_it_notices_when_the_robot_is_off_the_plan(corridor, positions, reason):
 def test_a_vehicles_pose_in_metres_covers_what_the_simulators_does(ros, floor):
     route = [{"xy": (0.3, 5.1)}, {"xy": (1.3, 7.1)}]
     path = ros(np.full((40, 40), 254, np.uint8), origin=[1, 1, 0.7])
-    world = floor(path, robot_radius=0.3, vehicles={"cart": {"length": 2, "width": 1, "route": route}})
+    world = floor(path, apply_yaw=True, robot_radius=0.3, vehicles={"cart": {"length": 2, "width": 1, "route": route}})
     covered = world.plan.frame.to_grid(tracker_of(world).covered(0.3, 5.1, np.arctan2(2, 1), 2, 1))
     assert np.rint(covered).tolist() == world.vehicles[0].poses[0].tolist()
 
