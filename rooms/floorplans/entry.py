@@ -68,12 +68,13 @@ def conditions(world: FloorWorld) -> dict[str, str]:
 
 _OF_ONE_MAP = (
     "start goal start_xy goal_xy places room_rewards adversaries route_graph vehicles "
-    "enter_unexplored apply_yaw keep_pockets"
+    "enter_unexplored apply_yaw keep_pockets fit_cells"
 )
 
 WORLD = WorldType(
     build,
     FloorPlanSettings,
+    defaults={"planner": {"collision_cost": 1.0}},
     # A floor plan has no cherries, whatever the map that the policies come from had.
     local=frozenset({*_OF_ONE_MAP.split(), "cherry_chance"}),
     describe=describe,

@@ -73,6 +73,8 @@ class FloorPlanSettings(GridRules):
     """Whether the yaw of the map's origin turns the map. Nav2's costmap and AMCL ignore it; other tools apply it."""
     keep_pockets: bool = False
     """Whether scraps of free space on a ROS map that no way leads to stay as rooms."""
+    fit_cells: bool = True
+    """Whether the cells of a ROS map are moved, or made smaller, where they would close a wide enough passage."""
 
     room_size: int = Field(24, ge=6, le=256)
     """The cells across past which a room is cut."""
