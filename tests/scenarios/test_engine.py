@@ -241,3 +241,24 @@ def test_the_automaton_folds_in_super_steps():
 def test_a_random_choice_has_no_automaton():
     with pytest.raises(ScenarioError, match="at random"):
         automaton(compile_rules(Program([requester("one", ["a", "b"])], selection="random")))
+
+
+def test_a_scenario_that_never_wakes_is_named():
+    def sleeper():
+        yield sync(request="Ready")
+        while True:
+            yield sync(block="Left")
+
+    def blocker(until):
+        def body():
+            yield sync(block="Ready", wait=until)
+
+        return Scenario("blocker", body)
+
+    def findings(until):
+        program = Program([Scenario("sleeper", sleeper), blocker(until)], actions=("Left", "Right"))
+        return check(compile_rules(program)).findings
+
+    (finding,) = findings(until=())
+    assert finding.kind == "asleep" and "sleeper never wakes" in str(finding)
+    assert findings(until="Right") == ()
