@@ -17,6 +17,7 @@ from roomwise.job import Job
 from roomwise.runs import Run
 from roomwise.scenarios.world import RuledWorld
 from roomwise.writing import write_output
+from synthesis.rollouts import patience
 
 PACKAGE = "roomwise_pilot"
 
@@ -91,6 +92,9 @@ def _files(run: Run, out: Path) -> dict[Path, bytes]:
     about = {
         "format": pilot.FORMAT,
         "certified": outcome and asdict(outcome.certified),
+        "identity": run.identity(),
+        "conditions": outcome and outcome.conditions,
+        "max_crossings": patience(plan),
         "actions": list(job.world.actions),
         "inputs": {key: {"type": value.dtype.name, "shape": value.shape[1:]} for key, value in inputs.items()},
         "policies": names,
