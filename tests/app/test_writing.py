@@ -28,7 +28,7 @@ def alternate():
 POLE = "[ppo]\nsteps = 64\nenvironments = 2\nepisodes = 2\ncurve_points = 1\n"
 OWN = """notes.txt photo.png movie.gif edited.cut model.prism net.onnx robot.json arm.npz proj/config.toml proj/plan.json
 proj/trips.json proj/result.json proj/report.html proj/inputs/office.txt late/report.html agents/rules.py
-shared/roomwise_pilot/tracker.py run/notes.txt run/episode.gif run/trips.json""".split()  # noqa: SIM905
+shared/roomwise_pilot/tracker.py run/notes.txt run/episode.gif swept/trips.json""".split()  # noqa: SIM905
 TINY = "--config tiny.toml --workers 1"
 TRAIN_POLE = "scenarios train CartPole-v1 --scenarios rules.py --config pole.toml"
 
@@ -68,7 +68,7 @@ NAMED = {
 IN_A_RUN = {
     "verify run --workers 1": 0,
     "certify run --workers 1": 0,
-    "certify run --workers 1 --sweep slip=0.0": 2,
+    "certify swept --workers 1 --sweep slip=0.0": 2,
     "report run": 0,
     "run --out run --resume --workers 1": 0,
     "synthesize office.txt --policies run --workers 1 --out copy --force": 0,
@@ -86,7 +86,8 @@ def original(tmp_path_factory, tiny):
     (folder / "link.png").symlink_to("site.png")
     roomwise.map(folder / "site.yaml").save_cut(folder / "site.cut")
     roomwise.run(folder / "office.txt", folder / "run", config=tiny, workers=1, progress=False)
-    shutil.copytree(folder / "run", folder / "copy")
+    for name in ("copy", "swept"):
+        shutil.copytree(folder / "run", folder / name)
     roomwise.scenarios.train(
         "CartPole-v1", folder / "rules.py", config=folder / "pole.toml", out=folder / "agent", progress=False
     )
