@@ -4,7 +4,6 @@ from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
-from scipy import ndimage
 
 from rooms.errors import InputError
 from rooms.files import refuse_image
@@ -12,15 +11,12 @@ from rooms.floorplans import saved
 from rooms.floorplans.furnish import given_points
 from rooms.floorplans.movingai import read_movingai
 from rooms.floorplans.plan import OPEN_YAW, FloorPlan
-from rooms.floorplans.ros import Point, read_ros
+from rooms.floorplans.ros import Point, find_pockets, read_ros
 from rooms.floorplans.routes import RouteGraph, read_route_graph
 from rooms.floorplans.settings import FloorPlanSettings
 from rooms.floorplans.spots import Locator
 from rooms.grid.layout import WALL, Cell
 from rooms.registry import Source
-
-POCKET_AREA, POCKET_SHARE = 4.0, 0.05
-"""Sealed free space is a pocket below this many square metres, or this share of the largest."""
 
 
 def read_plan(source: Source, settings: FloorPlanSettings) -> FloorPlan:
@@ -32,7 +28,7 @@ def read_plan(source: Source, settings: FloorPlanSettings) -> FloorPlan:
     if ending in (".yaml", ".yml"):
         graph = None if settings.route_graph is None else read_route_graph(source.file(settings.route_graph))
         options = settings.cell_size, settings.robot_radius, settings.enter_unexplored, settings.apply_yaw
-        plan = read_ros(source.map, source.beside_map, *options, _points_in_metres(settings, graph))
+        plan = read_ros(source.map, source.beside_map, *options, _points_in_metres(settings, graph), settings.fit_cells)
         if not settings.keep_pockets:
             ends, places = given_points(Locator(plan, settings.places, graph), settings)
             plan = _without_pockets(plan, [*ends.values(), *places.values()])
@@ -55,23 +51,19 @@ def _with_own_scale(plan: FloorPlan, settings: FloorPlanSettings) -> FloorPlan:
 
 
 def _points_in_metres(settings: FloorPlanSettings, graph: RouteGraph | None) -> list[Point]:
-    """The ends and places, the start first. None if one is a row and column, which other cells would move."""
-    places = settings.places
-    if any(isinstance(end, tuple) for end in (settings.start, settings.goal)) or any(s.cell for s in places.values()):
+    """The ends and places, or none if one is a row and column, which other cells would move."""
+    spots = settings.places.values()
+    if any(isinstance(end, tuple) for end in (settings.start, settings.goal)) or any(spot.cell for spot in spots):
         return []
-    named = {name: graph.xy(s.node) if graph and s.node is not None else s.xy for name, s in places.items()}
-    start = settings.start_xy or named.get(str(settings.start))
-    return [point for point in (start, settings.goal_xy, *named.values()) if point]
+    places = [graph.xy(spot.node) if graph and spot.node is not None else spot.xy for spot in spots]
+    return [point for point in (settings.start_xy, settings.goal_xy, *places) if point]
 
 
 def _without_pockets(plan: FloorPlan, points: Collection[Cell]) -> FloorPlan:
     """Block the scraps of free space that a scanner saw through windows and racks, unless one holds a point."""
     assert plan.frame is not None
-    regions, _ = ndimage.label(plan.cells != WALL)
-    areas = np.bincount(regions.ravel()) * plan.frame.cell_size**2
-    areas[0] = 0
-    pocket = areas < min(max(POCKET_AREA, POCKET_SHARE * areas.max()), areas.max())
-    pocket[[0, *(regions[point] for point in points)]] = False
+    regions, areas, pocket = find_pockets(plan.cells != WALL, plan.frame.cell_size)
+    pocket[[regions[point] for point in points]] = False
     if not pocket.any():
         return plan
     note = (

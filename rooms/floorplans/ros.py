@@ -23,7 +23,13 @@ FINER = (0.8, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1)
 """The shares of the cell size that are tried, before that of one pixel, where cells close a narrow passage."""
 
 SHIFTS = 5
-"""The most positions of the cells that are tried along each axis."""
+"""The most positions of the cells that are tried along each axis. A very large image gets two."""
+
+UNASKED = 0.4
+"""The least of those shares that is taken to join areas in which no point was given."""
+
+POCKET_AREA, POCKET_SHARE = 4.0, 0.05
+"""Sealed free space is a pocket below this many square metres, or this share of the largest."""
 
 Point = tuple[float, float]
 
@@ -53,11 +59,12 @@ def read_ros(
     enter_unexplored: bool = False,
     apply_yaw: bool | None = None,
     points: Sequence[Point] = (),
+    fit_cells: bool = True,
 ) -> FloorPlan:
     """The cells that the robot's centre may stand on. `find` gives the path of the image that the YAML names.
 
-    Lengths are in metres. Where the cells would part `points` that the robot can drive between, they are moved,
-    and if no `cell_size` is given, made smaller.
+    Lengths are in metres. With `fit_cells`, where the cells would part large areas or `points` that the robot can
+    drive between, they are moved, and if no `cell_size` is given, made smaller.
     """
     grid = read_occupancy(path, find, enter_unexplored)
     counts, (x, y, yaw) = grid.counts(), grid.origin
@@ -80,15 +87,25 @@ def read_ros(
         grid = _cropped(grid, size, path, keep_corner=open_yaw)
         notes.append("The image is too large to use whole, so rows and columns count from the box of its free space.")
 
-    cells, frame = _Laying(size).lay(grid, robot_radius) if counts["free_pixels"] else (np.zeros((1, 1), bool), None)
-    if frame and not open_yaw and (laying := _joining(grid, size, robot_radius, points, cells, frame)):
-        closed = f"Cells of {size:g} m from the map's origin close a passage that the robot fits through"
+    nothing = InputError(f"no {size:g} m cell is free for a robot of radius {robot_radius:g} m", path)
+    if not counts["free_pixels"]:
+        raise nothing
+    laying = _Laying(size)
+    cells, frame = laying.lay(grid, robot_radius)
+    if fit_cells:
+        # The ends come last, so that they change the cells only where they must.
+        least = size if cell_size else max(round(UNASKED * size, 6), grid.resolution)
+        for ends, finest in ((_large_areas(cells, frame), least), (() if open_yaw else points, grid.resolution)):
+            layings = list(_layings(grid, size, finest, movable=not open_yaw))
+            if better := _joining(grid, robot_radius, ends, _regions(cells, frame, ends), layings):
+                laying, (cells, frame) = better, better.lay(grid, robot_radius)
+    if laying != _Laying(size):
+        closed = f"{size:g} m cells from the map's origin close a passage that the robot fits through"
         if cell_size and laying.size != size:
-            raise InputError(f"{closed.lower()}; set cell_size = {laying.size:g}, or leave it out", path)
-        cells, frame = laying.lay(grid, robot_radius)
-        notes.append("{}, so cells of {:g} m are laid from {:g},{:g}.".format(closed, laying.size, *frame.origin))
+            raise InputError(f"{closed}; set cell_size = {laying.size:g}, or leave it out", path)
+        notes.append("{}, so {:g} m cells are laid from {:g},{:g}.".format(closed, laying.size, *frame.origin))
     if not cells.any():
-        raise InputError(f"no {size:g} m cell is free for a robot of radius {robot_radius:g} m", path)
+        raise nothing
     plan = FloorPlan.of_floor(cells, path)
     return replace(plan, frame=frame, robot_radius=robot_radius, open_yaw=open_yaw, counts=counts, notes=tuple(notes))
 
@@ -120,36 +137,63 @@ def _cropped(grid: OccupancyGrid, size: float, path: Path, keep_corner: bool) ->
 
 def _regions(cells: np.ndarray, frame: Frame, points: Sequence[Point]) -> np.ndarray:
     """For each point, the number of its connected free space, or 0 if it is not on a free cell."""
+    if not points:
+        return np.zeros(0, int)
     rows, columns = np.floor(frame.to_grid(points) + 0.5).clip(-1, cells.shape).astype(int).T + 1
     return ndimage.label(np.pad(cells, 1))[0][rows, columns]
 
 
+def find_pockets(cells: np.ndarray, size: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each cell's number of connected free space, and for each number its square metres and whether it is a pocket."""
+    regions, _ = ndimage.label(cells)
+    areas = np.bincount(regions.ravel()) * size**2
+    areas[0] = 0
+    return regions, areas, (areas > 0) & (areas < min(max(POCKET_AREA, POCKET_SHARE * areas.max()), areas.max()))
+
+
+def _large_areas(cells: np.ndarray, frame: Frame) -> list[Point]:
+    """A point deep inside each connected free space that is no pocket, if there are several."""
+    regions, areas, pocket = find_pockets(cells, frame.cell_size)
+    large = np.flatnonzero((areas > 0) & ~pocket)
+    if len(large) < 2:
+        return []
+    depth = ndimage.distance_transform_cdt(np.pad(cells, 1))[1:-1, 1:-1]
+    deepest = [np.unravel_index(np.where(regions == number, depth, 0).argmax(), cells.shape) for number in large]
+    return [(x, y) for x, y in frame.to_metres(deepest).tolist()]
+
+
 def _joining(
-    grid: OccupancyGrid, size: float, radius: float, points: Sequence[Point], cells: np.ndarray, frame: Frame
+    grid: OccupancyGrid, radius: float, points: Sequence[Point], found: np.ndarray, layings: Sequence[_Laying]
 ) -> _Laying | None:
-    """The coarsest laying that joins the first point to all those that a way leads to, if `cells` do not."""
-    if len(points) < 2:
+    """The first of `layings` that joins as many pairs of points as any, if that is more than in the regions `found`."""
+
+    def pairs(regions: np.ndarray) -> int:
+        return int((regions[:, None] == regions).sum()) if regions.all() else 0
+
+    def joined(laying: _Laying) -> int:
+        return pairs(_regions(*laying.lay(grid, radius), points))
+
+    # A point off the free cells is left to be refused by name, with the nearest one.
+    if not found.all() or pairs(found) == len(points) ** 2:
         return None
-    found = _regions(cells, frame, points)
-    if not found.all() or (found == found[0]).all():
-        return None  # a point off the free cells is refused by name, with the nearest one
-
-    def joined(laying: _Laying) -> np.ndarray:
-        regions = _regions(*laying.lay(grid, radius), points)
-        return (regions == regions[0]) & regions.all()
-
-    finest = _Laying(grid.resolution)
-    wanted = joined(finest) if finest.fits(grid) else np.ones(len(points), bool)
-    if (found == found[0])[wanted].all():
-        return None
-    return next((laying for laying in _layings(grid, size) if laying.fits(grid) and joined(laying)[wanted].all()), None)
+    # Cells of one pixel close next to nothing, so they tell at once when there is no way to look for.
+    pixels = _Laying(grid.resolution)
+    possible = joined(pixels) if pixels.fits(grid) else len(points) ** 2
+    best, most = None, pairs(found)
+    for laying in layings:
+        if most >= possible:
+            break
+        if (count := joined(laying)) > most:
+            best, most = laying, count
+    return best
 
 
-def _layings(grid: OccupancyGrid, size: float) -> Iterator[_Laying]:
-    finer = [round(share * size, 6) for share in FINER]
-    for one in [size, *(one for one in finer if one > grid.resolution)]:
+def _layings(grid: OccupancyGrid, size: float, finest: float, movable: bool) -> Iterator[_Laying]:
+    """Those within the limit, from cells of `size` to those of `finest`, and the least moved first."""
+    sizes = {size, finest, *(one for share in FINER if (one := round(share * size, 6)) > finest)}
+    for one in sorted(sizes, reverse=True):
         pixels = one / grid.resolution
-        count = min(SHIFTS, math.ceil(pixels - 1e-9))
+        count = min(SHIFTS if grid.values.size <= MAX_CELLS else 2, math.ceil(pixels - 1e-9)) if movable else 1
         for right, up in sorted(product(range(count), repeat=2), key=sum):
-            yield _Laying(one, (right * pixels / count, up * pixels / count))
-    yield _Laying(grid.resolution)
+            if (laying := _Laying(one, (right * pixels / count, up * pixels / count))).fits(grid):
+                yield laying

@@ -17,12 +17,14 @@ def refuse_slips(lines: Sequence[tuple[int, str]], source: str) -> None:
     rows = [row for _, row in lines]
     width = Counter(map(len, rows)).most_common(1)[0][0]
     for index, (number, row) in enumerate(lines):
-        # Text after the last wall of a row that is out of line, or on a line beyond the outer wall.
-        trails = len(row) != width and _WORD.search(row.rpartition("#")[2])
+        # Text after the last wall of a row that is out of line or should end in one, or beyond the outer wall.
+        walled = 0 < index < len(rows) - 1 and rows[index - 1].endswith("#") and rows[index + 1].endswith("#")
+        trails = (len(row) != width or walled) and _WORD.search(row.rpartition("#")[2])
+        trails = trails or (len(row) > width and len(_WORD.findall(row)) > 1)
         inner = rows[1 if index == 0 else -2] if len(rows) > 2 and index in (0, len(rows) - 1) else ""
         if trails or (_OUTER_WALL.fullmatch(inner) and _is_text(row, inner)):
             cause = f"{row.strip()[:40]!r} looks like a comment, but in a map # is a wall and each letter is a place"
-            raise InputError(f"{cause}; remove the text, or make the row as long as the others", source, number)
+            raise InputError(f"{cause}; remove the text, or if it is a row, make it as long as the others and end it with a wall", source, number)
 
     indents = [len(row) - len(row.lstrip(" ")) for row in rows]
     fix = "a space is floor, so line the rows up at the left edge, or write that floor as dots"
