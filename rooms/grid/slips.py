@@ -9,6 +9,8 @@ from rooms.errors import InputError
 _WORD = re.compile(r"([a-zA-Z])(?!\1)[a-z]")
 """Two different letters in a row. A place that covers several cells repeats one letter."""
 
+_WORD_OR_HEADING = re.compile(rf"{_WORD.pattern}|^ *#+ [^#]+$")
+
 _OUTER_WALL = re.compile(r" *#[#GX]*")
 
 
@@ -17,14 +19,10 @@ def refuse_slips(lines: Sequence[tuple[int, str]], source: str) -> None:
     rows = [row for _, row in lines]
     width = Counter(map(len, rows)).most_common(1)[0][0]
     for index, (number, row) in enumerate(lines):
-        # Text after the last wall of a row that is out of line or should end in one, or beyond the outer wall.
-        walled = 0 < index < len(rows) - 1 and rows[index - 1].endswith("#") and rows[index + 1].endswith("#")
-        trails = (len(row) != width or walled) and _WORD.search(row.rpartition("#")[2])
-        trails = trails or (len(row) > width and len(_WORD.findall(row)) > 1)
-        inner = rows[1 if index == 0 else -2] if len(rows) > 2 and index in (0, len(rows) - 1) else ""
-        if trails or (_OUTER_WALL.fullmatch(inner) and _is_text(row, inner)):
+        if _WORD_OR_HEADING.search(row) and _is_comment(rows, index, width):
             cause = f"{row.strip()[:40]!r} looks like a comment, but in a map # is a wall and each letter is a place"
-            raise InputError(f"{cause}; remove the text, or if it is a row, make it as long as the others and end it with a wall", source, number)
+            fix = "remove the text, or if it is a row, fill it with # to the width of the others"
+            raise InputError(f"{cause}; {fix}", source, number)
 
     indents = [len(row) - len(row.lstrip(" ")) for row in rows]
     fix = "a space is floor, so line the rows up at the left edge, or write that floor as dots"
@@ -38,8 +36,13 @@ def refuse_slips(lines: Sequence[tuple[int, str]], source: str) -> None:
         raise InputError(f"this line and all after it are indented; {fix}", source, lines[0][0])
 
 
-def _is_text(row: str, wall: str) -> bool:
-    """Whether a row outside `wall` is a title, and not floor with places on it."""
-    if len(row) == len(wall):
-        return len(_WORD.findall(row)) > 1
-    return bool(_WORD.search(row) or re.fullmatch(r" *#+ [^#]+", row))
+def _is_comment(rows: Sequence[str], index: int, width: int) -> bool:
+    """Whether a row is text, and not floor with places on it. Most rows are `width` long."""
+    row, around = rows[index], (*rows[max(index - 1, 0) : index], *rows[index + 1 : index + 2])
+    sentence = len(_WORD.findall(row)) > 1
+    if len(rows) > 2 and len(around) == 1 and _OUTER_WALL.fullmatch(around[0]):
+        return sentence or len(row) != len(around[0])
+    after_walls = bool(_WORD.search(row.rpartition("#")[2]))
+    if len(row) != width:
+        return after_walls or (sentence and len(row) > width)
+    return after_walls and row[-1].islower() and row[0] == "#" and all(other.endswith("#") for other in around)
