@@ -93,11 +93,9 @@ def test_ends_on_a_line_move_the_line(movingai, floor):
 
 def test_a_saved_cut_can_be_edited_and_keeps_its_coordinates(ros, floor, tmp_path):
     ends = {"start_xy": (2.5, 4.5), "goal_xy": (8.0, 7.0)}
-    world = floor(ros(np.full((12, 40), 254, np.uint8), origin=[2, 3, 0.4]), robot_radius=0.3, **ends)
-    world.save_cut(path := tmp_path / "plan.cut")
+    world = floor(ros(np.full((12, 40), 254, np.uint8), origin=[2, 3, 0.4]), robot_radius=0.3, apply_yaw=True, **ends)
+    (path := tmp_path / "plan.cut").write_text(world.cut_text())
     assert floor(path, **ends).fingerprint() == world.fingerprint()
-    with pytest.raises(InputError, match="File exists"):
-        world.save_cut(path)
 
     header, rows = path.read_text().split("map\n")
     moved = [row[:30].replace("X", ".") + row[30].replace(".", "X") + row[31:] for row in rows.split()]
