@@ -11,17 +11,19 @@ from PIL import Image, ImageDraw, ImageOps
 
 from rooms.errors import InputError
 from rooms.seeds import Purpose, episode_seeds
-from roomwise.folder import refuse_existing, replace
 from roomwise.report import playback, shapes
-from roomwise.report.footage import footage_of
+from roomwise.report.footage import Footage, footage_of
 from roomwise.report.playback import Moment
 from roomwise.report.raster import draw_shapes, encode, font, paint
-from roomwise.report.recording import Replay, record
+from roomwise.report.recording import CLIP_STEPS, Replay, record
 from roomwise.report.risk import Risks, assess
 from roomwise.report.scene import Scene, View
 from roomwise.report.sprites import look
+from roomwise.result import Outcome
 from roomwise.runs import Run, opened
+from roomwise.writing import check_output, write_output
 from synthesis.crossings import Ending
+from synthesis.plan import Plan
 
 _WIDTH, _CAPTION_HEIGHT = 520, 28
 _PANEL = (360, 270)
@@ -35,18 +37,23 @@ def play(
     out: str | Path | None = None,
     *,
     failed: bool = False,
+    room: str | None = None,
     seed: int | None = None,
     force: bool = False,
     code: Iterable[str | Path] | None = None,
 ) -> Path:
-    """Write a GIF of one of the certificate's successful or `failed` episodes, or of a new one from `seed`."""
-    run = opened(folder, code)
+    """Write a GIF of one of the certificate's successful or `failed` episodes, or of a new one from `seed`.
+
+    `room` names the room in which the episode failed. By default it is the one in which most did.
+    """
+    run, failed = opened(folder, code), failed or room is not None
     path = run.path / ("failure.gif" if failed else "episode.gif") if out is None else Path(out)
     if path.suffix.lower() != ".gif":
         raise InputError("the animation is a GIF, so its name must end in .gif", path)
     if seed is not None and (failed or seed < 0):
-        raise InputError("--seed plays a new episode, however it ends: give a number from 0 up, and no --failed")
-    refuse_existing(path, force or out is None)
+        raise InputError("--seed plays a new episode, however it ends: give 0 or more, and no --failed or --room")
+    if out is not None:
+        check_output(path, force=force, inputs=run.code)
     if stale := run.stale():
         raise InputError(f"the run is stale ({'; '.join(stale)}), so its episodes cannot be shown", run.path)
     outcome, plan = run.outcome, run.plan
@@ -56,22 +63,51 @@ def play(
     footage = footage_of(run, outcome, plan, risks)
     if footage.missing:
         raise InputError(footage.missing)
-    if seed is None and (outcome.measured or failed):
+    if room is None and failed and footage.too_long:
+        room = outcome.weakest
+    if room is not None:
+        replays = _failures_in(room, run, outcome, plan, footage)
+    elif seed is None and (failed or (outcome.measured and (footage.replays or not footage.too_long))):
         replays = [replay for replay in footage.replays if (replay.ending != Ending.SUCCESS) == failed]
         replays = replays or ([] if failed else footage.replays)
     else:
-        seeds = episode_seeds(seed or 0, Purpose.SHOW, 1).tolist()
-        replays, _ = record(run.world(), run.trained().policies, plan, seeds)
+        replays = record(run.world(), run.trained().policies, plan, int(episode_seeds(seed or 0, Purpose.SHOW, 1)[0]))
     if not replays:
         raise InputError(f"the certificate has no {'failed ' if failed else ''}episode to show", run.path)
-    replace(path, animate(footage.scene(plan.graph), risks, replays[0]))
+    gif = animate(footage.scene(plan.graph), risks, replays[0])
+    if out is None:
+        run.write(path.name, gif)
+    else:
+        write_output(path, gif, force=force, inputs=run.code)
     return path
+
+
+def _failures_in(name: str, run: Run, outcome: Outcome, plan: Plan, footage: Footage) -> list[Replay]:
+    """From the footage or, for a room that it leaves out, from the seeds that the certificate kept."""
+    graph = plan.graph
+    failures = {found.room: found for found in outcome.measured.failures} if outcome.measured else {}
+    if name not in failures:
+        known = any(room.name == name for room in graph.rooms)
+        cause = f"no measured episode failed in {name!r}" if known else f"there is no room {name!r}"
+        raise InputError(cause + (f"; most failed in {outcome.weakest!r}" if failures else ""), run.path)
+
+    def there(replays: Iterable[Replay]) -> list[Replay]:
+        return [one for one in replays if one.ending != Ending.SUCCESS and graph.rooms[one.room(graph)].name == name]
+
+    if replays := there(footage.replays):
+        return replays
+    world, policies = run.world(), run.trained().policies
+    for seed in failures[name].examples.values():
+        if replays := there(record(world, policies, plan, seed)):
+            return replays
+    raise InputError(f"no episode that the certificate kept fails in {name!r} when it is run again", run.path)
 
 
 def animate(scene: Scene, risks: Risks, replay: Replay) -> bytes:
     moments = playback.moments(scene, replay)
     stride = -(-len(moments) // _MOST_FRAMES)
-    moments = [moment for index, moment in enumerate(moments) if index % stride == 0 or moment.frame.event]
+    ending = len(moments) - CLIP_STEPS
+    moments = [one for index, one in enumerate(moments) if index % stride == 0 or index >= ending or one.frame.event]
     frames = _frames(scene, risks, moments)
     # One palette for all frames lets the GIF store only the pixels that change.
     first = next(frames)

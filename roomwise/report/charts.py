@@ -9,12 +9,25 @@ from typing import NamedTuple
 import numpy as np
 
 from latent.trained import Point
-from roomwise.report.risk import Risks, Taken, crossings_by_room
+from roomwise.report.risk import Risks, Taken, crossings_by_room, failure_chance
+from roomwise.report.shapes import FAILURE, TIMEOUT
+from roomwise.report.wording import ENDINGS
+from synthesis.crossings import Ending
 from synthesis.intervals import lower_bound, upper_bound
-from synthesis.results import Failures, Measured
+from synthesis.results import Measured
 
 MOST_ROWS = 60
-_MOST_FAILURE_ROWS = 12
+MOST_OPEN_ROWS = 30
+"""A longer list is folded away until it is clicked or printed."""
+MOST_KEY_COLUMNS = 3
+"""A sweep of more keys has them in one column."""
+CAUSES = {
+    "hit": (ENDINGS[Ending.HIT], FAILURE),
+    "timeout": (ENDINGS[Ending.TIMEOUT], TIMEOUT),
+    "late": (ENDINGS[Ending.LATE], "#b9770e"),
+    "other": ("Other", "#8b95a5"),
+}
+"""The columns of the table of failures, each with its heading and colour."""
 _MOST_POINTS, _MOST_LINES = 120, 8
 _INTERVAL = 0.95
 _TITLES = {"success": "Crossings that succeed", "error": "The learner’s error"}
@@ -64,7 +77,7 @@ def _chart(name: str, lines: dict[str, list[tuple[float, float]]]) -> Chart:
 
 
 class Comparison(NamedTuple):
-    """The chances that a leg's crossing misses its target."""
+    """The chances that a leg's crossing fails."""
 
     taken: Taken
     predicted: float | None
@@ -76,23 +89,23 @@ def comparisons(risks: Risks) -> list[Comparison]:
     """The legs in order or, where they are too many, those that go wrong most."""
     legs = risks.legs
     if len(legs) > MOST_ROWS:
-        legs = sorted(legs, key=_misses, reverse=True)[:MOST_ROWS]
+        legs = sorted(legs, key=_failures, reverse=True)[:MOST_ROWS]
     rows = []
     for taken in legs:
-        predicted = 1 - taken.predicted.probability if taken.predicted else None
+        predicted = failure_chance(taken.predicted) if taken.predicted else None
         if taken.measured and (count := taken.measured.crossings):
-            missed, tail = round(_misses(taken)), (1 - _INTERVAL) / 2
-            interval = float(lower_bound(missed, count, tail)), float(upper_bound(missed, count, tail))
-            rows.append(Comparison(taken, predicted, missed / count, interval))
+            failed, tail = round(_failures(taken)), (1 - _INTERVAL) / 2
+            interval = float(lower_bound(failed, count, tail)), float(upper_bound(failed, count, tail))
+            rows.append(Comparison(taken, predicted, failed / count, interval))
         else:
             rows.append(Comparison(taken, predicted, None, None))
     return rows
 
 
-def _misses(taken: Taken) -> float:
+def _failures(taken: Taken) -> float:
     if taken.measured:
-        return (1 - taken.measured.probability) * taken.measured.crossings
-    return 1 - taken.predicted.probability if taken.predicted else 0
+        return failure_chance(taken.measured) * taken.measured.crossings
+    return failure_chance(taken.predicted) if taken.predicted else 0
 
 
 def comparison_reach(rows: list[Comparison]) -> float:
@@ -103,28 +116,37 @@ def comparison_reach(rows: list[Comparison]) -> float:
 
 
 class FailureRow(NamedTuple):
-    failures: Failures
-    total: int
+    name: str
     room: int | None
     """None for the row that sums the rooms left out."""
     crossings: int
+    counts: dict[str, int]
+    """The failed episodes, by each of `CAUSES`."""
+
+    @property
+    def total(self) -> int:
+        return sum(self.counts.values())
+
+
+def cause(ending: Ending) -> str:
+    name = ending.name.lower()
+    return name if name in CAUSES else "other"
 
 
 def failure_rows(measured: Measured, risks: Risks) -> list[FailureRow]:
     """The rooms in which most episodes failed, worst first, and then the rest as one."""
     numbers = {room.name: index for index, room in enumerate(risks.graph.rooms)}
     crossings = crossings_by_room(risks.legs)
-    rows = [
-        FailureRow(found, total, numbers.get(found.room), crossings[numbers.get(found.room, -1)])
-        for found in measured.failures
-        if (total := found.hit + found.timeout + found.other)
-    ]
-    rows.sort(key=lambda row: -row.total)
-    if len(rows) <= _MOST_FAILURE_ROWS + 1:
+    # A stored result may not count missed deadlines apart. Its examples tell whether there is any other ending.
+    only_late = {name for name, seeds in measured.examples.items() if seeds} - {"success", "hit", "timeout"} == {"late"}
+    rows = []
+    for found in sorted(measured.failures, key=lambda found: -found.total):
+        late, room = found.other if only_late else found.endings.get("late", 0), numbers[found.room]
+        counts = {"hit": found.hit, "timeout": found.timeout, "late": late, "other": found.other - late}
+        rows.append(FailureRow(found.room, room, crossings[room], counts))
+    if len(rows) <= MOST_ROWS + 1:
         return rows
-    rest = rows[_MOST_FAILURE_ROWS:]
-    causes = np.sum([(row.failures.hit, row.failures.timeout, row.failures.other) for row in rest], axis=0).tolist()
-    summed = FailureRow(
-        Failures(f"{len(rest):,} other rooms", *causes), sum(causes), None, sum(r.crossings for r in rest)
-    )
-    return [*rows[:_MOST_FAILURE_ROWS], summed]
+    rest = rows[MOST_ROWS:]
+    counts = {name: sum(row.counts[name] for row in rest) for name in CAUSES}
+    summed = FailureRow(f"{len(rest):,} other rooms", None, sum(row.crossings for row in rest), counts)
+    return [*rows[:MOST_ROWS], summed]

@@ -1,8 +1,11 @@
 """What showing a run needs of its world. It is kept in the run folder, so that showing it again runs no code."""
 
 import io
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import astuple
+from itertools import zip_longest
+from typing import TypeVar
 
 import numpy as np
 from PIL import Image
@@ -12,21 +15,26 @@ from latent.policies import Policies
 from rooms.errors import InputError
 from rooms.graph import RoomGraph
 from rooms.protocol import Costly, Sprite, World
+from roomwise import claims
 from roomwise.folder import digest
 from roomwise.report.raster import encode
-from roomwise.report.recording import Replay, record
+from roomwise.report.recording import Recorder, Replay, Scouted
 from roomwise.report.risk import Risks
 from roomwise.report.scene import Scene, build_scene, paint_ground
 from roomwise.result import Outcome
-from roomwise.runs import Run
+from roomwise.runs import FOOTAGE, Run
 from synthesis.crossings import Ending
 from synthesis.plan import Plan
 
-FOOTAGE = "footage.json"
-
-_MOST_FAILED_REPLAYS = 2
+_EDITION = 2
+"""Footage of an earlier edition is shot again where that can be done. The first had no failure for each room."""
+MOST_STEPS = 20_000
+"""Of an episode that is replayed unasked. Each step waits for the last, so a longer one would hold up the run."""
+_MOST_FAILURES, _MOST_COSTLY_FAILURES = 100, 8
 _MOST_SPOTS, _SPOT_STEPS = 200, 150_000
 """The most failed episodes, and about the most steps, to replay for the places of failures."""
+
+T = TypeVar("T")
 
 
 class Footage(BaseModel):
@@ -34,11 +42,16 @@ class Footage(BaseModel):
 
     about: str = ""
     """A hash of the certificate that it goes with."""
+    edition: int = 1
     ground: bytes | None = None
     """PNG: the backdrop, with its rooms tinted by risk where `zoned`."""
     zoned: bool = False
     replays: list[Replay] = []
     spots: list[Sprite] = []
+    conditions: dict[str, str] = {}
+    """The world's rules in words, where the result was stored without them."""
+    too_long: bool = False
+    """Whether an episode was left out for taking more than `MOST_STEPS`."""
     missing: str = ""
     """Why the world could not be asked."""
 
@@ -60,10 +73,11 @@ def footage_of(
     run: Run, outcome: Outcome, plan: Plan, risks: Risks, world: World | None = None, policies: Policies | None = None
 ) -> Footage:
     """The stored footage, or else new footage, which is stored. A stale run's world is not the one to shoot."""
-    if (footage := stored_footage(run, outcome)) is not None:
-        return footage
+    stored = stored_footage(run, outcome)
+    if stored and stored.edition == _EDITION and not run.stale(FOOTAGE):
+        return stored
     if run.stale():
-        return Footage(missing="the run has changed since its certificate")
+        return stored or Footage(missing="the run has changed since its certificate")
     try:
         world = world or run.world()
         if world.fingerprint() != outcome.certified.world:
@@ -71,30 +85,51 @@ def footage_of(
         if outcome.measured:
             policies = policies or run.trained().policies
         footage = shoot(world, policies, plan, outcome, risks)
+        if not outcome.horizon:
+            footage.conditions = claims.conditions(run.job())
     except InputError as error:
-        return Footage(missing=str(error))
-    run.write(FOOTAGE, footage.model_dump_json().encode())
+        return stored or Footage(missing=str(error))
+    run.record(FOOTAGE, footage.model_dump_json().encode())
     return footage
 
 
 def shoot(world: World, policies: Policies | None, plan: Plan, outcome: Outcome, risks: Risks) -> Footage:
     """Draw the map, and replay some of the certificate's own episodes if it had any."""
     ground, zoned = paint_ground(world, risks.colours())
-    footage = Footage(about=_about(outcome), ground=_png(ground) if ground else None, zoned=zoned)
+    footage = Footage(about=_about(outcome), edition=_EDITION, ground=_png(ground) if ground else None, zoned=zoned)
     if outcome.measured is None or policies is None:
         return footage
-    failed = {name: seeds for name, seeds in outcome.measured.examples.items() if seeds}
-    won = failed.pop(Ending.SUCCESS.name.lower(), ())
-    commonest = sorted(failed.values(), key=len, reverse=True)[:_MOST_FAILED_REPLAYS]
-    dotted = []
-    if ground and not isinstance(world, Costly):
-        episodes, steps = outcome.measured.episodes, outcome.measured.steps
-        # The seeds of a stream count up, so in sorted order these are the first episodes to fail, whatever the cause.
-        dotted = sorted(seed for seeds in failed.values() for seed in seeds)
-        dotted = dotted[: min(_MOST_SPOTS, episodes // 10, _SPOT_STEPS * episodes // max(steps, 1))]
-    footage.replays, spots = record(world, policies, plan, [*won[:1], *(seeds[0] for seeds in commonest)], dotted)
-    footage.spots = spots if ground else []
+    measured, costly = outcome.measured, isinstance(world, Costly)
+    most = _MOST_COSTLY_FAILURES if costly else _MOST_FAILURES
+    numbers = {room.name: index for index, room in enumerate(plan.graph.rooms)}
+    known = [(numbers[found.room], seed) for found in measured.failures for seed in found.examples.values()]
+    ranks = {numbers[found.room]: (-found.total, numbers[found.room]) for found in measured.failures}
+    failed = {name: seeds for name, seeds in measured.examples.items() if name != Ending.SUCCESS.name.lower()}
+    # The seeds of a stream count up, so in sorted order these are the first episodes to fail, whatever the cause.
+    dotted = sorted(seed for seeds in failed.values() for seed in seeds)
+    dotted = dotted[: 0 if costly else min(_MOST_SPOTS, _SPOT_STEPS * measured.episodes // max(measured.steps, 1))]
+    won = measured.examples.get(Ending.SUCCESS.name.lower(), ())[:1]
+    wanted = _spread(known, ranks)[:most] or [seed for seeds in failed.values() for seed in seeds[:1]]
+    recorder = Recorder(world, policies, plan, list(dict.fromkeys([*won, *wanted, *dotted])))
+    scouted = recorder.scout(MOST_STEPS)
+    footage.too_long = bool(recorder.too_long)
+    firsts: dict[tuple[int, Ending], Scouted] = {}
+    for one in scouted:
+        if one.ending != Ending.SUCCESS:
+            firsts.setdefault((one.room, one.ending), one)
+    failures = _spread([(one.room, one) for one in firsts.values()], ranks)[:most]
+    successes = [one for one in scouted if one.ending == Ending.SUCCESS]
+    footage.replays = recorder.film(successes[:1] + failures[:1], failures[1:])
+    footage.spots = [one.spot for one in scouted if one.spot] if ground else []
     return footage
+
+
+def _spread(items: list[tuple[int, T]], ranks: Mapping[int, tuple[int, int]]) -> list[T]:
+    """Each room's first item, by the rooms' `ranks`, then each room's second, and so on. A cut then loses few rooms."""
+    by_room: dict[int, list[T]] = {}
+    for room, item in sorted(items, key=lambda pair: ranks.get(pair[0], (0, pair[0]))):
+        by_room.setdefault(room, []).append(item)
+    return [item for turn in zip_longest(*by_room.values()) for item in turn if item is not None]
 
 
 def _about(outcome: Outcome) -> str:

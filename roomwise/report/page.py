@@ -5,34 +5,35 @@ import hashlib
 import shlex
 from collections import Counter
 from functools import cache
+from itertools import groupby, takewhile
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import numpy as np
 from markupsafe import Markup
-from pydantic import TypeAdapter
 
 import roomwise
 from rooms.protocol import World
+from roomwise.job import OBJECT
 from roomwise.report import charts, diagrams, playback, risk, shapes, wording
-from roomwise.report.footage import Footage, footage_of
+from roomwise.report.footage import MOST_STEPS, Footage, footage_of
 from roomwise.report.recording import Replay
 from roomwise.report.scene import Scene
 from roomwise.report.sprites import AGENT, look
 from roomwise.result import Candidate, Outcome
-from roomwise.runs import PLAN, Run
-from roomwise.trips import TRIPS, TripResults
+from roomwise.runs import PLAN, REPORT, TRIPS, Run
+from roomwise.trips import Case, TripResults
 from synthesis.crossings import Ending
-from synthesis.results import Verification
+from synthesis.results import Verification, joint_confidence
 
-REPORT = "report.html"
+_MOST_STILLS, _STILL_STEPS = 12, 25
 _TEMPLATES = Path(__file__).with_name("templates")
 
 
 def write_report(run: Run, world: World | None = None, candidate: Candidate | None = None) -> Path:
     """Write the run's report. Giving its world and what was certified only saves loading them."""
-    outcome, config, stale = run.outcome, run.config, run.stale()
+    outcome, config, stale = run.outcome, run.certified_config, run.stale()
     verification = candidate.verification if candidate and candidate.verification else run.verification
     # A plan that has changed is not the one that the result speaks of.
     drawable = not any(reason.startswith(PLAN) for reason in stale)
@@ -40,19 +41,39 @@ def write_report(run: Run, world: World | None = None, candidate: Candidate | No
     text = template("report.html").render(
         title=Path(config.map).name if config.map else config.world.get("name", ""),
         version=roomwise.__version__,
-        command=shlex.join(run.command),
+        commands=run.repeat_commands(),
+        folder=str(run.path.resolve()),
+        began=run.command,
+        stale=stale if outcome else [],
         config=config,
         outcome=outcome,
         verdict=wording.verdict(outcome, stale),
         verification=verification,
-        trips=run.parse(TRIPS, TypeAdapter(TripResults).validate_json) if run.has(TRIPS) and not stale else None,
         learning=charts.learning_charts(run.curves),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        **(_trip_section(run, None if stale else outcome) if run.has(TRIPS) else {}),
         **(_plan_sections(run, outcome, verification, world, candidate) if outcome and drawable else {}),
     )
     run.write(REPORT, text.encode(errors="backslashreplace"))
     return run.path / REPORT
+
+
+def _trip_section(run: Run, outcome: Outcome | None) -> dict[str, Any]:
+    """`outcome` is the certificate that stands beside the trips. Stale trips show no figure."""
+    if reasons := run.stale(TRIPS):
+        return {"stale_trips": reasons}
+    trips = run.parse(TRIPS, TripResults.from_json)
+    certificates = [case.certified for case in trips.cases] + ([outcome.certified] if outcome else [])
+    return {
+        "trips": trips,
+        "tables": [list(cases) for _, cases in groupby(trips.cases, _trip)],
+        "together": joint_confidence(certificates),
+    }
+
+
+def _trip(case: Case) -> tuple[object, ...]:
+    return case.trip, case.ends, case.spec, case.deadline
 
 
 def _plan_sections(
@@ -70,6 +91,12 @@ def _plan_sections(
         "risks": risks,
         "drawing": risks.shapes(scene, marks=_spot_shapes(footage)),
         "player": _player(scene, footage.replays) if footage.replays else None,
+        "stills": _stills(scene, footage.replays),
+        "watchable": {
+            (replay.room(plan.graph), charts.cause(replay.ending)): number
+            for number, replay in enumerate(footage.replays)
+            if replay.ending != Ending.SUCCESS
+        },
         "failures": charts.failure_rows(outcome.measured, risks) if outcome.measured else [],
         "comparisons": rows,
         "reach": charts.comparison_reach(rows),
@@ -107,13 +134,15 @@ def _player(scene: Scene, replays: list[Replay]) -> dict[str, Any]:
             }
             for moment in playback.moments(scene, replay)
         ]
-        success, steps = replay.ending == Ending.SUCCESS, replay.frames[-1].step
+        success, first, steps = replay.ending == Ending.SUCCESS, replay.frames[0].step, replay.frames[-1].step
+        room = scene.graph.rooms[replay.room(scene.graph)].name
         episodes.append(
             {
-                "name": "Success" if success else f"Failure: {wording.ENDINGS[replay.ending].lower()}",
+                "name": "Success" if success else f"{wording.ENDINGS[replay.ending]} in {room}",
                 "success": success,
                 "about": f"The episode with seed {replay.seed}, run again."
-                + (" It is long, so some of its steps are skipped." if len(frames) <= steps else ""),
+                + (f" These are its last {steps - first} steps." if first else "")
+                + (" It is long, so some of its steps are skipped." if len(frames) <= steps - first else ""),
                 "steps": steps,
                 "frames": frames,
                 "captions": list(captions),
@@ -121,6 +150,19 @@ def _player(scene: Scene, replays: list[Replay]) -> dict[str, Any]:
         )
     looks = [{"kind": kind, "agent": kind in (AGENT, "power"), **look(kind)._asdict()} for kind in kinds]
     return {"replays": episodes, "looks": looks, "sight": playback.sight(scene), "size": playback.sprite_size(scene)}
+
+
+def _stills(scene: Scene, replays: list[Replay]) -> list[dict[str, Any]]:
+    """The last moment of each of the first failures, with the way that led to it."""
+    failed = [(number, replay) for number, replay in enumerate(replays) if replay.ending != Ending.SUCCESS]
+    stills = []
+    for number, replay in failed[:_MOST_STILLS]:
+        *before, last = playback.moments(scene, replay)[-_STILL_STEPS:]
+        # A lost life may put the agent back, which is no step to draw.
+        since = list(takewhile(lambda moment: moment.frame.event != "hit", reversed(before)))
+        trail = np.array([moment.agent[1:] for moment in (last, *since)])
+        stills.append({"number": number, "moment": last, "view": playback.close_up(scene, last), "trail": trail})
+    return stills
 
 
 def data_url(image: bytes, format: str = "png") -> str:
@@ -155,6 +197,7 @@ def _environment() -> jinja2.Environment:
     words = (wording.percent, wording.at_least, wording.at_most, wording.exactly, wording.counted)
     environment.filters |= {function.__name__: function for function in words}
     environment.filters |= {"commas": "{:,}".format, "short": _short_number, "path": _path, "data_url": data_url}
+    environment.filters["quote"] = shlex.quote
     environment.filters["figure"] = lambda number: "–" if number is None else f"{number:.3f}"
     environment.globals |= {
         "shapes": shapes,
@@ -162,5 +205,8 @@ def _environment() -> jinja2.Environment:
         "charts": charts,
         "diagrams": diagrams,
         "playback": playback,
+        "look": look,
+        "object": OBJECT,
+        "most_steps": MOST_STEPS,
     }
     return environment

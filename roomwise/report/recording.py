@@ -1,20 +1,22 @@
 """Replaying episodes from their seeds, to see what they looked like."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from latent.policies import Policies
+from rooms.graph import RoomGraph
 from rooms.protocol import NONE, Filming, Simulator, Sketching, Sprite, Step, World, slots_for
 from roomwise.report.raster import encode
 from roomwise.report.sprites import AGENT
 from synthesis.crossings import Ending
 from synthesis.plan import Plan
-from synthesis.rollouts import replay
+from synthesis.rollouts import Spectator, replay
 
 _MOST_FRAMES, _FEWEST_FRAMES, _MOST_FILMED = 1500, 60, 300
 _SPRITE_BUDGET = 60_000
@@ -22,6 +24,10 @@ _SPRITE_BUDGET = 60_000
 _MOST_SPRITES = 250
 """In one frame; the nearest to the agent are kept."""
 _CAMERA = (240, 180)
+CLIP_STEPS, _FILMED_CLIP_STEPS = 60, 24
+"""The last steps of an episode. None of them is skipped, and a clip has no others."""
+_CLIP_SPRITES, _FEWEST_SPRITES = 1500, 20
+"""In one frame of all the clips together, and in one frame of each."""
 
 Event = Literal["", "door", "hit", "timeout"]
 
@@ -42,68 +48,157 @@ class Replay:
     ending: Ending
     frames: list[Frame]
 
+    def room(self, graph: RoomGraph) -> int:
+        """The room in which it ended."""
+        return graph.exits[self.frames[-1].target].room
+
+
+class Scouted(NamedTuple):
+    """How an episode ended when it was run without filming."""
+
+    seed: int
+    ending: Ending
+    room: int
+    steps: int
+    spot: Sprite | None
+    """Where the agent lost its last life, of the kind "hit" or "timeout"."""
+
 
 @dataclass
 class _Reel:
     """One episode's frames. When they are too many, every other one is dropped and the rest are taken as sparsely."""
 
+    length: int
+    """The steps that the episode is expected to take."""
+    whole: bool = True
+    most_sprites: int = _MOST_SPRITES
     frames: list[Frame] = field(default_factory=list)
     steps: int = 0
     stride: int = 1
 
     def watch(self, simulator: Simulator, slot: int, target: int, step: Step | None) -> None:
+        self.steps += step is not None
+        ending = self.steps >= self.length - (_FILMED_CLIP_STEPS if isinstance(simulator, Filming) else CLIP_STEPS)
+        if not (self.whole or ending):
+            return
         event: Event = ""
         if step is not None:
-            self.steps += 1
             passed = step.exit[slot] != NONE
             event = "hit" if step.hit[slot] else "timeout" if step.timeout[slot] else "door" if passed else ""
-            if event == "hit" and not step.failed[slot]:
+            if event == "hit" and not step.failed[slot] and self.frames:
                 # By now the agent may have been put back, so the hit is shown on the frame before.
-                self.frames[-1], event = replace(self.frames[-1], event="hit"), ""
-        if not event and self.steps % self.stride:
+                self.frames[-1], event = replace(self.frames[-1], event="hit"), "door" if passed else ""
+        # A world that does not repeat itself can run past the length expected, and is then thinned again.
+        ending &= self.steps <= self.length
+        if not (event or ending) and self.steps % self.stride:
             return
-        sprites = simulator.sprites(slot) if isinstance(simulator, Sketching) else []
+        sprites = _nearest(simulator.sprites(slot), self.most_sprites) if isinstance(simulator, Sketching) else []
         camera = _photo(simulator.frame(slot)) if isinstance(simulator, Filming) else None
-        self.frames.append(Frame(self.steps, target, event, _nearest(sprites), camera))
+        self.frames.append(Frame(self.steps, target, event, sprites, camera))
         room = max(_FEWEST_FRAMES, min(_MOST_FILMED if camera else _MOST_FRAMES, _SPRITE_BUDGET // (len(sprites) + 1)))
-        if self.steps >= room * self.stride:
+        if not ending and self.steps >= room * self.stride:
             self.stride *= 2
             self.frames = [frame for frame in self.frames if frame.event or frame.step % self.stride == 0]
 
 
-def record(
-    world: World, policies: Policies, plan: Plan, seeds: Sequence[int], unfilmed: Sequence[int] = ()
-) -> tuple[list[Replay], list[Sprite]]:
-    """Each seed's episode with the ending that it had this time, and where the agent lost its last life in each of
-    these and of the `unfilmed` episodes. Such a spot's kind is "hit" or "timeout"."""
-    everything = [*seeds, *(seed for seed in unfilmed if seed not in seeds)]
-    reels, spots = [_Reel() for _ in seeds], []
+class _TooLongError(Exception):
+    """Stops a batch of episodes."""
 
-    def watch(first: int, simulator: Simulator, targets: np.ndarray, step: Step | None) -> None:
-        for slot, (reel, target) in enumerate(zip(reels[first:], targets[: len(reels)].tolist(), strict=False)):
-            if target != NONE:
-                reel.watch(simulator, slot, target, step)
-        if step is not None and step.failed.any() and isinstance(simulator, Sketching):
-            for slot in np.flatnonzero(step.failed).tolist():
-                if agent := find_agent(simulator.sprites(slot)):
-                    spots.append(_rounded(agent._replace(kind="hit" if step.hit[slot] else "timeout")))
 
-    endings, slots = [], slots_for(world, max(1, len(everything)))
-    for first in range(0, len(everything), slots):
-        batch = np.array(everything[first : first + slots], np.int64)
-        endings += replay(world, policies, plan, batch, partial(watch, first)).episodes.ending.tolist()
-    found = zip(seeds, endings, reels, strict=False)
-    return [Replay(seed, Ending(ending), reel.frames) for seed, ending, reel in found if reel.frames], spots
+@dataclass
+class Recorder:
+    """Runs the episodes of `seeds`, always in the same batches, so that a policy draws the same random numbers."""
+
+    world: World
+    policies: Policies
+    plan: Plan
+    seeds: Sequence[int]
+    too_long: list[int] = field(default_factory=list)
+
+    def scout(self, most_steps: float = math.inf) -> list[Scouted]:
+        """How each episode ends. One that is over before its first step is left out.
+
+        One that goes on after `most_steps` is moved from `seeds` to `too_long`.
+        """
+        found: list[Scouted] = []
+        for batch in self._batches():
+            last, steps = np.zeros((2, len(batch)), np.int64)
+            spots: dict[int, Sprite] = {}
+            try:
+                endings = self._run(batch, partial(_note, last, steps, spots, most_steps))
+            except _TooLongError:
+                self.too_long += [seed for slot, seed in enumerate(batch) if steps[slot] > most_steps]
+                self.seeds = [seed for seed in self.seeds if seed not in self.too_long]
+                return self.scout(most_steps)
+            found += [
+                Scouted(seed, endings[slot], self.plan.graph.exits[last[slot]].room, int(steps[slot]), spots.get(slot))
+                for slot, seed in enumerate(batch)
+                if steps[slot]
+            ]
+        return found
+
+    def film(self, whole: Sequence[Scouted], clips: Sequence[Scouted] = ()) -> list[Replay]:
+        """These episodes from their start, then those from shortly before their end. Each has this time's ending."""
+        most = min(max(_CLIP_SPRITES // max(len(clips), 1), _FEWEST_SPRITES), _MOST_SPRITES)
+        reels = {one.seed: _Reel(one.steps) for one in whole}
+        reels |= {one.seed: _Reel(one.steps, whole=False, most_sprites=most) for one in clips}
+        endings: dict[int, Ending] = {}
+        for batch in self._batches():
+            if filmed := {slot: reels[seed] for slot, seed in enumerate(batch) if seed in reels}:
+                endings.update(zip(batch, self._run(batch, partial(_film, filmed)), strict=True))
+        return [Replay(seed, endings[seed], reel.frames) for seed, reel in reels.items() if reel.frames]
+
+    def _batches(self) -> Iterator[Sequence[int]]:
+        slots = slots_for(self.world, max(1, len(self.seeds)))
+        return (self.seeds[first : first + slots] for first in range(0, len(self.seeds), slots))
+
+    def _run(self, seeds: Sequence[int], spectator: Spectator) -> list[Ending]:
+        sample = replay(self.world, self.policies, self.plan, np.array(seeds, np.int64), spectator)
+        return [Ending(ending) for ending in sample.episodes.ending.tolist()]
+
+
+def record(world: World, policies: Policies, plan: Plan, seed: int) -> list[Replay]:
+    """The whole episode of one seed, unless it is over before its first step."""
+    recorder = Recorder(world, policies, plan, [seed])
+    return recorder.film(recorder.scout())
+
+
+def _note(
+    last: np.ndarray,
+    steps: np.ndarray,
+    spots: dict[int, Sprite],
+    most_steps: float,
+    simulator: Simulator,
+    targets: np.ndarray,
+    step: Step | None,
+) -> None:
+    """Keep each slot's `last` target, its count of `steps`, and the spot where it failed."""
+    if step is None:
+        return
+    running = targets != NONE
+    last[running] = targets[running]
+    steps += running
+    if steps.max() > most_steps:
+        raise _TooLongError
+    for slot in np.flatnonzero(step.failed).tolist():
+        if isinstance(simulator, Sketching) and (agent := find_agent(simulator.sprites(slot))):
+            spots[slot] = _rounded(agent._replace(kind="hit" if step.hit[slot] else "timeout"))
+
+
+def _film(reels: Mapping[int, _Reel], simulator: Simulator, targets: np.ndarray, step: Step | None) -> None:
+    for slot, reel in reels.items():
+        if targets[slot] != NONE:
+            reel.watch(simulator, slot, int(targets[slot]), step)
 
 
 def find_agent(sprites: list[Sprite]) -> Sprite | None:
     return next((sprite for sprite in reversed(sprites) if sprite.kind == AGENT), None)
 
 
-def _nearest(sprites: list[Sprite]) -> list[Sprite]:
-    if len(sprites) > _MOST_SPRITES and (agent := find_agent(sprites)):
+def _nearest(sprites: list[Sprite], most: int) -> list[Sprite]:
+    if len(sprites) > most and (agent := find_agent(sprites)):
         sprites = sorted(sprites, key=lambda sprite: -abs(sprite.row - agent.row) - abs(sprite.column - agent.column))
-    return [_rounded(sprite) for sprite in sprites[-_MOST_SPRITES:]]
+    return [_rounded(sprite) for sprite in sprites[-most:]]
 
 
 def _rounded(sprite: Sprite) -> Sprite:

@@ -57,7 +57,12 @@ class Risks:
     """The route in order, then the others, the most crossed first."""
     rooms: dict[int, float]
     """The share of a room's crossings that ended the episode in failure or, where none were measured, the highest
-    predicted chance that a crossing of it misses its target. Rooms that the controller keeps out of have none."""
+    predicted chance that a crossing of it fails. Rooms that the controller keeps out of have none."""
+
+    @property
+    def counts_misses(self) -> bool:
+        """Whether the legs' figures are for missing the target. See `failure_chance`."""
+        return any(one and one.failure is None for taken in self.legs for one in (taken.predicted, taken.measured))
 
     def colours(self) -> np.ndarray:
         colours = np.full((len(self.graph.rooms), 3), 255, np.uint8)
@@ -84,6 +89,11 @@ class Risks:
             )
         shapes += room_labels(scene, {room: self.graph.rooms[room].name for room in named}, 0.13)
         return shapes + landmarks(scene)
+
+
+def failure_chance(figures: LegFigures) -> float:
+    """A result stored without it has only the chance of missing the target, which leaving by another exit does too."""
+    return 1 - figures.probability if figures.failure is None else figures.failure
 
 
 def dotted(scene: Scene) -> bool:
@@ -118,11 +128,11 @@ def crossings_by_room(legs: list[Taken]) -> Counter[int]:
 
 def _room_risks(graph: RoomGraph, legs: list[Taken], outcome: Outcome) -> dict[int, float]:
     if outcome.measured:
-        failed = {found.room: found.hit + found.timeout + found.other for found in outcome.measured.failures}
+        failed = {found.room: found.total for found in outcome.measured.failures}
         crossings = +crossings_by_room(legs)
         return {room: min(1, failed.get(graph.rooms[room].name, 0) / count) for room, count in crossings.items()}
     risks: dict[int, float] = {}
     for taken in legs:
         if taken.predicted:
-            risks[taken.room] = max(risks.get(taken.room, 0.0), 1 - taken.predicted.probability)
+            risks[taken.room] = max(risks.get(taken.room, 0.0), failure_chance(taken.predicted))
     return risks

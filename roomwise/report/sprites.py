@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from roomwise.report.shapes import PLAN
 
-AGENT = "agent"
+AGENT, CAUGHT = "agent", "agent, hit"
+HARMLESS = ("power", "cherry")
 
 
 class Look(NamedTuple):
@@ -20,7 +21,14 @@ def _polygon(corners: int, radius: float, turn: float = 0.0) -> list[tuple[float
     return [(round(-radius * math.cos(angle), 2), round(radius * math.sin(angle), 2)) for angle in angles]
 
 
+def _ring(outer: float, inner: float) -> list[tuple[float, float]]:
+    """One outline, which goes round the outside and back round the hole."""
+    outside, hole = _polygon(20, outer), _polygon(20, inner)
+    return [*outside, outside[0], hole[0], *reversed(hole)]
+
+
 _LOOKS = {
+    CAUGHT: Look(PLAN, _ring(1.0, 0.76)),
     AGENT: Look(PLAN, _polygon(20, 0.62)),
     "power": Look("#ffc93c", _polygon(20, 0.95)),
     "cherry": Look("#e0559b", _polygon(12, 0.3)),

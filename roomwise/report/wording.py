@@ -1,11 +1,10 @@
 """Figures and claims in plain words. A bound is only ever rounded toward the safe side."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal
 from typing import Literal
 
+from roomwise import rounding
 from roomwise.result import Aim, Outcome
 from synthesis.crossings import Ending
 
@@ -18,28 +17,23 @@ ENDINGS = {
     Ending.OFF_PLAN: "Off the plan",
     Ending.CUT: "Going in circles",
 }
+_PLACES = 3
 
 
-def percent(share: float, rounding: str = ROUND_HALF_EVEN) -> str:
-    """With enough digits to show how far it is from 0 and from 1."""
-    gap = min(share, 1 - share)
-    if gap <= 0:
-        return f"{share:.0%}"
-    places = min(max(1 - math.floor(math.log10(100 * gap)), 1), 6)
-    return f"{(Decimal(repr(float(share))) * 100).quantize(Decimal(10) ** -places, rounding):f}%"
+def percent(share: float) -> str:
+    return rounding.percent(rounding.nearest(share, _PLACES))
 
 
-def at_least(share: float) -> str:
-    return percent(share, ROUND_FLOOR)
+def at_least(share: float, target: float | None = None) -> str:
+    return rounding.percent(rounding.lower(share, target, _PLACES))
 
 
 def at_most(share: float) -> str:
-    return percent(share, ROUND_CEILING)
+    return rounding.percent(rounding.upper(share, _PLACES))
 
 
 def exactly(share: float) -> str:
-    """A share that the user chose, as they wrote it."""
-    return f"{(Decimal(repr(float(share))) * 100).normalize():f}%"
+    return rounding.percent(rounding.exact(share))
 
 
 def counted(count: int, noun: str) -> str:
@@ -66,30 +60,31 @@ def verdict(outcome: Outcome | None, stale: Sequence[str]) -> Verdict:
         alert = f"Since it was issued: {'; '.join(stale)}. The figures below are from before. Do not rely on them."
         return Verdict("stale", "Stale certificate", claim, alert=alert)
     more, alert = _side_claims(outcome), ""
+    ruled = "" if certified.compliant is None else ", with no rule of conduct broken"
     if not outcome.met and outcome.goal.target is not None:
-        ruled = "" if certified.compliant is None else ", with no rule of conduct broken,"
-        alert = f"The target of {exactly(outcome.goal.target)}{ruled} is not certified."
+        alert = f"The target of {exactly(outcome.goal.target)}{ruled + ',' if ruled else ''} is not certified."
     if certified.probability <= 0:
         claim = ("The lower bound on success is 0, which is ", "vacuous", ": it guarantees nothing.")
         return Verdict("vacuous", "Vacuous certificate", claim, more, alert)
     lead = (
         f"With {exactly(certified.confidence)} confidence, the controller {_deed(outcome.goal)} with a probability of "
     )
-    claim = (lead, f"at least {at_least(certified.probability)}", ".")
+    claim = (lead, f"at least {at_least(certified.probability, outcome.goal.target)}", ".")
     if alert:
         return Verdict("short", "Certified, below the target", claim, more, alert)
     if outcome.goal.target is not None:
-        return Verdict("met", "Certified", claim, (*more, f"That meets the target of {exactly(outcome.goal.target)}."))
+        met = f"That meets the target of {exactly(outcome.goal.target)}{ruled}."
+        return Verdict("met", "Certified", claim, (*more, met))
     return Verdict("certified", "Certified", claim, more)
 
 
 def _deed(aim: Aim) -> str:
-    deed = "reaches the goal" if aim.spec.split() == ["F", "goal"] else f"meets the goal “{aim.spec}”"
+    deed = "reaches the goal" if aim.spec.split() == ["F", "goal"] else f"meets the goal “{aim.reading or aim.spec}”"
     return deed if aim.deadline is None else f"{deed} within {counted(aim.deadline, 'step')}"
 
 
 def _side_claims(outcome: Outcome) -> tuple[str, ...]:
-    collision, compliant = outcome.certified.collision, outcome.certified.compliant
+    collision, compliant, target = outcome.certified.collision, outcome.certified.compliant, outcome.goal.target
     claims = [
         f"The chance of any collision in an episode, fatal or not, is at most {at_most(collision)}."
         if collision < 1
@@ -97,7 +92,7 @@ def _side_claims(outcome: Outcome) -> tuple[str, ...]:
     ]
     if compliant is not None:
         claims.append(
-            f"The chance of success with no rule of conduct broken is at least {at_least(compliant)}."
+            f"The chance of success with no rule of conduct broken is at least {at_least(compliant, target)}."
             if compliant > 0
             else "The bound on success with no rule of conduct broken is vacuous."
         )

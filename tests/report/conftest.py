@@ -6,6 +6,12 @@ import roomwise
 from tests.report.corridor import HOSTILE, MappedCorridor
 
 
+def rows(page, section):
+    return page.locator(f"#{section} tr:has(td)").evaluate_all(
+        "rows => rows.map(row => [...row.cells].map(cell => cell.textContent.trim()))"
+    )
+
+
 @pytest.fixture(scope="session")
 def corridor_run(tiny, tmp_path_factory):
     """Of its 80 episodes, 20 are hit in the middle room and 10 run out of steps in the last."""
@@ -44,7 +50,7 @@ def browser():
 def visit(browser):
     """Opens a run's report. The test fails on any console message, error or request beyond the page itself."""
     page, faults, opened = browser.new_page(), [], []
-    page.set_default_timeout(120_000)
+    page.set_default_timeout(60_000)
     page.on("console", lambda message: faults.append(message.text))
     page.on("pageerror", faults.append)
     page.on("request", lambda request: request.url.startswith(("data:", *opened)) or faults.append(request.url))

@@ -4,15 +4,10 @@ import json
 
 import roomwise
 from rooms.grid.layout import SHIPPED
+from tests.report.conftest import rows
 from tests.report.corridor import HOSTILE, PIT, ROW, STALL, Corridor, FilmedCorridor, Hall
 
 QUIET = {"workers": 1, "progress": False}
-
-
-def rows(page, section):
-    return page.locator(f"#{section} tr:has(td)").evaluate_all(
-        "rows => rows.map(row => [...row.cells].map(cell => cell.textContent.trim()))"
-    )
 
 
 def agent_column(page):
@@ -28,7 +23,7 @@ def test_the_top_says_what_is_certified_and_under_which_assumptions(visit, corri
     assert page.locator(".figure b").all_inner_texts()[1:] == ["62.5%", "≥ 46.2%"]
     assumptions = json.loads((corridor_run / "result.json").read_text())["certified"]["assumptions"]
     assert assumptions and page.locator("#certificate li").all_inner_texts() == assumptions
-    assert page.inner_text("#command").startswith("roomwise run")
+    assert page.inner_text("#command").startswith("roomwise run") and "Python object" in page.inner_text("#repeat")
 
 
 def test_it_shows_where_and_how_episodes_fail(visit, corridor_run):
@@ -45,7 +40,11 @@ def test_it_shows_where_and_how_episodes_fail(visit, corridor_run):
 
 def test_the_player_plays_pauses_steps_and_seeks(visit, corridor_run):
     page = visit(corridor_run)
-    assert page.locator("[data-replay]").all_inner_texts() == ["Success", "Failure: collision", "Failure: out of steps"]
+    assert page.locator("#episode option").all_inner_texts() == [
+        "Success",
+        f"Collision in {HOSTILE}",
+        "Out of steps in last",
+    ]
     page.get_by_label("Step forward").click(click_count=3)
     page.get_by_label("Step back").click()
     assert (page.inner_text("#clock"), agent_column(page)) == ("Step 2 of 24", 2)
@@ -54,10 +53,11 @@ def test_the_player_plays_pauses_steps_and_seeks(visit, corridor_run):
     page.get_by_text("Goal met in last").wait_for()
     assert (page.inner_text("#play"), agent_column(page)) == ("Play", 24)
 
-    page.get_by_text("Failure: collision").click()
+    page.select_option("#episode", index=1)
     assert (agent_column(page), page.get_attribute("#burst", "r")) == (0, "0")
     page.press("#position", "End")
-    assert (page.inner_text("#moment"), agent_column(page)) == (f"Collision in {HOSTILE}", PIT)
+    assert page.inner_text("#moment") == f"Collision in {HOSTILE}: the nearest thing is a {HOSTILE}, 2 cells away"
+    assert page.get_attribute("#burst", "cx") == str(PIT)
     assert float(page.get_attribute("#burst", "r")) > 0
 
     page.clock.install()
@@ -83,7 +83,7 @@ def test_a_file_named_script_stays_text_and_a_changed_map_is_shown_as_stale(visi
     (tmp_path / name).write_text("#######\n#I X G#\n#######\n")
     roomwise.synthesize(tmp_path / name, tiny_run, folder, room_steps=10, **QUIET)
     page = visit(folder)
-    assert page.inner_text("h1") == name and name in page.title() and name in page.inner_text("#command")
+    assert page.inner_text("h1") == name and name in page.title() and name in page.inner_text("#began")
     assert page.locator("script").count() == 3 and "stale" not in page.inner_text("#certificate")
 
     (folder / "inputs" / name).write_text("#######\n#ILX G#\n#######\n")
@@ -141,7 +141,7 @@ def test_a_sweep_is_shown(visit, cli, tiny_run, tmp_path):
     ended = cli("certify", folder, "--sweep", "room_steps=10,1", "--target", 0.5, "--workers", 1, "--json")
     assert len(ended.json["cases"]) == 2
     last = rows(visit(folder), "trips")[1]
-    assert (last[1:4], last[-1]) == (["1", "0%", "vacuous"], "not certified")
+    assert (last[:4], last[-1]) == (["1", "100", "0%", "vacuous"], "not certified")
 
 
 def test_a_policy_that_is_not_on_bits_shows_no_pac_bound(visit, tiny, tmp_path):
@@ -173,6 +173,7 @@ def test_10000_rooms_that_were_never_simulated_are_readable(visit, corridor_run,
     page = visit(result.path)
     assert "10,000 rooms" in page.inner_text("header") and "No whole episode" in page.inner_text("#certificate")
     assert page.locator("*").count() < 10_000 and len(rows(page, "rooms")) <= 60
+    page.click("#map summary")
     link = page.locator("#map a").nth(100)
     label = page.locator("#plan-map").get_by_text(link.inner_text(), exact=True)
     assert label.is_hidden()

@@ -73,7 +73,8 @@ def test_damaged_footage_is_shot_again_or_said_to_be_missing(corridor_run, corri
     (corridor_copy / FOOTAGE).write_text("{")
     assert "could not be loaded: " in roomwise.report(corridor_copy).read_text("utf-8")
     roomwise.report(roomwise.Run(corridor_copy, world=MappedCorridor(HOSTILE)))
-    assert (corridor_copy / "report.html").read_bytes() == (corridor_run / "report.html").read_bytes()
+    again, first = ((folder / "report.html").read_text("utf-8") for folder in (corridor_copy, corridor_run))
+    assert again.replace(str(corridor_copy), str(corridor_run)) == first
 
 
 def test_a_new_certificate_gets_its_own_footage(corridor_copy):
@@ -88,23 +89,21 @@ def test_the_benchmark_runs(tiny_run):
 
 
 def test_a_long_episode_is_thinned_but_keeps_its_events():
-    reel, walker, quiet = _Reel(), SketchedWalker(Corridor(), 1), roomwise.Step.quiet(1)
+    reel, walker, quiet = _Reel(10_001), SketchedWalker(Corridor(), 1), roomwise.Step.quiet(1)
     reel.watch(walker, 0, 1, None)
     for step in range(1, 10_002):
         late = np.array([step in (777, 10_001)])
         reel.watch(walker, 0, 1, quiet._replace(timeout=late))
-    assert 750 <= len(reel.frames) <= 1502 and np.diff([frame.step for frame in reel.frames]).max() == 8
+    assert 750 <= len(reel.frames) <= 1562 and np.diff([frame.step for frame in reel.frames]).max() == 8
     assert [frame.step for frame in reel.frames if frame.event] == [777, 10_001]
+    assert [frame.step for frame in reel.frames[-60:]] == list(range(9942, 10_002))
 
 
-def test_neighbouring_rooms_differ_in_a_map_s_picture(tmp_path):
-    map_picture(MappedCorridor(), tmp_path / "map.png")
-    with Image.open(tmp_path / "map.png") as picture:
-        row = np.asarray(picture)[picture.height // 5]
+def test_neighbouring_rooms_differ_in_a_map_s_picture():
+    picture = map_picture(MappedCorridor())
+    row = np.asarray(picture)[picture.height // 5]
     first, middle, last = (tuple(row[picture.width * share // 6]) for share in (1, 3, 5))
     assert first != middle != last and min(first + middle + last) > 180
-    with pytest.raises(roomwise.InputError, match="must end in .png"):
-        map_picture(MappedCorridor(), tmp_path / "map.txt")
 
 
 @pytest.mark.parametrize("side", [1, 2, 5, 30])

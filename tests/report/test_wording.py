@@ -24,7 +24,12 @@ def test_bounds_are_rounded_to_the_safe_side(share):
 
 def test_figures_show_their_distance_from_certainty():
     assert [at_least(0.999401), at_most(0.00060), percent(0.5), percent(1)] == ["99.940%", "0.060%", "50.0%", "100%"]
-    assert [at_least(1 - 1e-12), exactly(0.99), exactly(0.9995), exactly(0.9)] == ["99.999999%", "99%", "99.95%", "90%"]
+    assert [at_least(1 - 1e-12), exactly(0.99), exactly(0.9995), exactly(0.9)] == [
+        "99.99999999%",
+        "99%",
+        "99.95%",
+        "90%",
+    ]
 
 
 def test_vacuous_bounds_and_missed_targets_are_named(corridor_run):

@@ -1,4 +1,6 @@
 const STEPS_A_SECOND = 12;
+const LEAD_IN = 36; // frames before a failure, when a link leads to it
+const PIXELS_A_SPRITE = 16; // at least, in a view that follows the agent
 
 function svgElement(name, attributes) {
   const element = document.createElementNS(byId("stage").namespaceURI, name);
@@ -7,8 +9,7 @@ function svgElement(name, attributes) {
 }
 
 function setUpPlayer({ replays, looks, sight, size }) {
-  const [stage, slider, play, follow, speed] = ["stage", "position", "play", "follow", "speed"].map(byId);
-  const tabs = [...document.querySelectorAll("[data-replay]")];
+  const [stage, slider, play, follow, speed, choice] = ["stage", "position", "play", "follow", "speed", "episode"].map(byId);
   let replay = null;
   let timer = null;
 
@@ -16,7 +17,8 @@ function setUpPlayer({ replays, looks, sight, size }) {
     const index = slider.valueAsNumber;
     const frame = replay.frames[index];
     const [row, column] = frame.agent;
-    const view = follow.checked ? viewAround(row, column, sight * 0.75, sight) : scene.view;
+    const width = Math.min(sight, (size * stage.clientWidth) / PIXELS_A_SPRITE || sight);
+    const view = follow.checked ? viewAround(row, column, width * 0.75, width) : scene.view;
     stage.style.aspectRatio = `${view.width} / ${view.height}`;
     lookAt(stage, view);
     const scale = Math.max(size, 8 * stage.pixel);
@@ -30,7 +32,7 @@ function setUpPlayer({ replays, looks, sight, size }) {
     const moves = past.map(({ agent }, at) => `${at && past[at - 1].event !== "hit" ? "L" : "M"}${agent[1]} ${agent[0]}`);
     byId("trail").setAttribute("d", moves.join(""));
     const harmed = ["hit", "timeout"].includes(frame.event) || (index === replay.frames.length - 1 && !replay.success);
-    for (const [key, value] of Object.entries({ cx: column, cy: row, r: harmed ? 1.6 * scale : 0 })) {
+    for (const [key, value] of Object.entries({ cx: column, cy: row, r: harmed ? 2 * scale : 0 })) {
       byId("burst").setAttribute(key, value);
     }
     if (frame.camera) byId("camera").src = frame.camera;
@@ -59,7 +61,7 @@ function setUpPlayer({ replays, looks, sight, size }) {
   function choose(number) {
     pause();
     replay = replays[number];
-    tabs.forEach((tab, index) => tab.setAttribute("aria-pressed", index === number));
+    choice.selectedIndex = number;
     slider.max = replay.frames.length - 1;
     const marks = replay.frames.flatMap(({ event }, index) => {
       const x = `${(100 * index) / Math.max(1, slider.max)}%`;
@@ -81,7 +83,15 @@ function setUpPlayer({ replays, looks, sight, size }) {
   byId("forward").onclick = () => (pause(), seek(slider.valueAsNumber + 1));
   slider.oninput = () => (pause(), draw());
   follow.onchange = draw;
-  tabs.forEach((tab, index) => (tab.onclick = () => choose(index)));
+  choice.onchange = () => choose(choice.selectedIndex);
+  for (const link of document.querySelectorAll("a[data-replay]")) {
+    link.onclick = () => {
+      choose(Number(link.dataset.replay));
+      follow.checked = true;
+      seek(Math.max(0, slider.max - LEAD_IN));
+      play.onclick();
+    };
+  }
   choose(0);
   new ResizeObserver(draw).observe(stage);
 }

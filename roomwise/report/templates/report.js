@@ -23,7 +23,7 @@ function viewAround(row, column, height, width) {
   return { top: fit(row, height, whole.top, whole.height), left: fit(column, width, whole.left, whole.width), height, width };
 }
 
-const scene = JSON.parse(byId("scene-data").textContent);
+const scene = JSON.parse(byId("scene-data")?.textContent ?? "null");
 
 function setUpMap() {
   const svg = byId("plan-map");
@@ -65,6 +65,15 @@ function setUpChains() {
   choice.onchange();
 }
 
+/** The run folder may have been moved or sent since the page was written. The page lies in it, so it knows where. */
+function nameOwnFolder() {
+  if (location.protocol !== "file:" || !location.pathname.endsWith("/report.html")) return;
+  const folder = decodeURIComponent(location.pathname).slice(0, -"/report.html".length);
+  const quote = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'"'"'`)}'`);
+  for (const path of document.querySelectorAll("[data-in-folder]")) path.textContent = quote(folder + path.dataset.inFolder);
+}
+
 window.onbeforeprint = () => document.querySelectorAll("details").forEach((details) => (details.open = true));
-setUpMap();
+if (scene) setUpMap();
 if (byId("chain-room")) setUpChains();
+nameOwnFolder();
