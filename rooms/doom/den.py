@@ -4,10 +4,18 @@ Left alone, ViZDoom outlives a killed parent, writes into the working folder and
 a shell that waits on a pipe from this process. The system closes that pipe however the process ends.
 """
 
+import os
 import shlex
+import signal
 import subprocess
 import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+ANSWER_SECONDS = 10
+"""An engine that is silent for so long is killed. A step takes it about a millisecond."""
 
 _LAUNCHER = """#!/bin/sh
 cd "${0%/*}" || exit 1
@@ -42,12 +50,35 @@ class Den:
         """To be run in place of `program`."""
         self.launcher.write_text(_LAUNCHER.replace("ENGINE", shlex.quote(program)))
         self.launcher.chmod(0o700)
+        self._closed = threading.Event()
+        self._call: object = None
+        threading.Thread(target=self._watch, daemon=True).start()
 
     @property
     def pid(self) -> int:
         """The engine's process id, once it has been launched."""
         return int((self.folder / "running").read_text().split()[0])
 
-    def close(self) -> None:
-        """Remove the files of an engine that has stopped."""
-        self._guard.communicate(b"stopped\n")
+    @contextmanager
+    def awaiting(self) -> Iterator[None]:
+        """Around a call that waits for the engine. ViZDoom has no time limit, but notices an engine's death."""
+        self._call = object()
+        try:
+            yield
+        finally:
+            self._call = None
+
+    def _watch(self) -> None:
+        # Seconds are counted and not read from a clock, which would run on while the command is suspended.
+        seen, seconds = None, 0
+        while not self._closed.wait(1):
+            call = self._call
+            seen, seconds = call, seconds + 1 if call is not None and call is seen else 0
+            if seconds == ANSWER_SECONDS:
+                with suppress(OSError):
+                    os.kill(self.pid, signal.SIGKILL)
+
+    def close(self, stopped: bool = True) -> None:
+        """Remove the engine's files, and kill it unless it has `stopped`."""
+        self._closed.set()
+        self._guard.communicate(b"stopped\n" if stopped else b"")

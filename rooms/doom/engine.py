@@ -1,9 +1,11 @@
 """One ViZDoom process."""
 
 import math
+import threading
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -22,9 +24,15 @@ _KINDS = {name.title(): kind for kind, name in enumerate(MONSTERS)}
 _RAISING_TICS = 16
 """How long the agent takes to raise its gun. Monsters are placed after that."""
 
+START_SECONDS = 30
+
+_STARTING = threading.Lock()
+"""Engines start one at a time. ViZDoom forks, and two forks at once deadlock in the handler that OpenBLAS registers
+for them. A fork also holds open any launcher that is being written, which then cannot be run."""
+
 
 class Crashed(Exception):
-    """The engine's process has gone."""
+    """The engine's process has gone, or did not answer in time."""
 
 
 class Agent(NamedTuple):
@@ -63,11 +71,21 @@ class Engine:
     """Any method may raise `Crashed`; after that only `close` works."""
 
     def __init__(self, wad: bytes) -> None:
-        self._vizdoom = vizdoom = load_vizdoom()
-        self._game = game = vizdoom.DoomGame()
-        self.den = Den(vizdoom.exe_path)
-        self.close = weakref.finalize(self, _stop, game, self.den)
+        self._vizdoom = load_vizdoom()
+        self._game = self._vizdoom.DoomGame()
         self._state: Any = None
+        with _STARTING:
+            self.den = Den(self._vizdoom.exe_path)
+            try:
+                self._configure(wad)
+                self._start()
+            except BaseException:
+                self.den.close(stopped=False)
+                raise
+        self.close = weakref.finalize(self, _stop, self._game, self.den)
+
+    def _configure(self, wad: bytes) -> None:
+        vizdoom, game = self._vizdoom, self._game
         (self.den.folder / "level.wad").write_bytes(wad)
         game.set_vizdoom_path(str(self.den.launcher))
         game.set_doom_scenario_path(str(self.den.folder / "level.wad"))
@@ -81,14 +99,29 @@ class Engine:
         game.set_objects_info_enabled(True)
         game.set_available_buttons([getattr(vizdoom, name) for name in _BUTTONS])
         game.set_available_game_variables([getattr(vizdoom, name) for name in _VARIABLES])
-        with self._watched():
-            game.init()
+
+    def _start(self) -> None:
+        """A launch that hangs has no process to kill, so it is made in a thread that can be left behind."""
+        started: Future[None] = Future()
+
+        def launch() -> None:
+            try:
+                started.set_result(self._game.init())
+            except Exception as error:
+                started.set_exception(Crashed(str(error)))
+
+        threading.Thread(target=launch, daemon=True).start()
+        try:
+            started.result(START_SECONDS)
+        except TimeoutError:
+            raise Crashed(f"it did not answer within {START_SECONDS} s") from None
 
     @contextmanager
     def _watched(self) -> Iterator[None]:
         vizdoom = self._vizdoom
         try:
-            yield
+            with self.den.awaiting():
+                yield
         except (vizdoom.ViZDoomUnexpectedExitException, vizdoom.ViZDoomErrorException) as error:
             raise Crashed(str(error)) from error
 
@@ -143,5 +176,8 @@ class Engine:
 
 
 def _stop(game: Any, den: Den) -> None:
+    # `close` holds Python's lock, so a hung engine must be found out and killed before it.
+    with suppress(Exception), den.awaiting():
+        game.advance_action()
     game.close()
     den.close()

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from rooms.doom.rules import DoomRules
+from rooms.doom.rules import FULL_AMMUNITION, FULL_HEALTH, TICS, DoomRules
 from rooms.grid.layout import SHIPPED, WALL, read_layout
 from rooms.registry import Source, WorldType
 
@@ -16,12 +16,23 @@ def build(source: Source, rules: DoomRules) -> "DoomWorld":
 
     load_vizdoom()
     assert source.map is not None
-    return DoomWorld(read_layout(source.map), rules)
+    return DoomWorld(read_layout(source.map, stored=source.stored), rules)
 
 
 def describe(world: "DoomWorld") -> dict[str, int]:
     cells = world.level.layout.cells
     return {"width": cells.shape[1], "height": cells.shape[0], "free_cells": int((cells != WALL).sum())}
+
+
+def conditions(world: "DoomWorld") -> dict[str, str]:
+    rules = world.rules
+    return {
+        "step": f"{TICS} tics, at 35 tics a second",
+        "lives": f"1, with {FULL_HEALTH} health and {FULL_AMMUNITION} bullets at the start; a death is a collision",
+        "time limit": f"{rules.room_steps:,} steps in each room",
+        "monsters": f"{len(world.level.monsters)} where the map shows them, and up to {rules.monsters} on random cells",
+        "new monsters": f"one every {rules.spawn_tics:,} tics on average" if rules.spawn_tics else "none",
+    }
 
 
 WORLD = WorldType(
@@ -47,4 +58,6 @@ WORLD = WorldType(
         "certificate": {"episodes": 400},
     },
     describe=describe,
+    revision="doom 1",
+    conditions=conditions,
 )

@@ -1,6 +1,8 @@
 """One episode after another in one engine, which is started again if it crashes."""
 
 import math
+import threading
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +12,7 @@ from rooms.doom import teacher
 from rooms.doom.engine import Agent, Crashed, Engine, Summons
 from rooms.doom.level import HEADINGS, Level
 from rooms.doom.rules import FULL_AMMUNITION, FULL_HEALTH, MONSTERS, TICS, DoomRules
+from rooms.errors import InputError
 from rooms.grid.layout import Cell
 from rooms.protocol import NONE
 
@@ -39,8 +42,8 @@ class Episode:
     engine: Engine
     agent: Agent
 
-    def __init__(self, level: Level, rules: DoomRules, extra: int) -> None:
-        self.level, self.rules, self.extra = level, rules, extra
+    def __init__(self, level: Level, rules: DoomRules, extra: int, closing: threading.Event) -> None:
+        self.level, self.rules, self.extra, self.closing = level, rules, extra, closing
         self.running = False
         """Whether it has a live engine."""
 
@@ -66,8 +69,8 @@ class Episode:
                 return
             except Crashed as error:
                 self.close()
-                if tries == _STARTS:
-                    raise RuntimeError(f"ViZDoom failed to start {_STARTS} times in a row: {error}") from error
+                if tries == _STARTS or self.closing.is_set():
+                    raise InputError(f"a ViZDoom engine failed to start {tries} times in a row: {error}") from error
 
     def _draw_monsters(self, count: int, agent: Cell) -> list[Summons]:
         spots = self.level.spots(agent)
@@ -88,6 +91,7 @@ class Episode:
             agent = self.engine.act(action)
         except Crashed:
             # Counting it as a death keeps the bounds on success and on collisions true.
+            warnings.warn("a ViZDoom engine crashed or hung; its episode counts as a death", stacklevel=1)
             self.close()
             agent = None
         if agent is None:

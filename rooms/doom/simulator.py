@@ -1,6 +1,7 @@
 """A batch of Doom episodes, each in an engine of its own."""
 
 import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -18,7 +19,8 @@ class DoomSimulator:
 
     def __init__(self, level: Level, rules: DoomRules, size: int, extra: int = 0) -> None:
         self.level = level
-        self.episodes = [Episode(level, rules, extra) for _ in range(size)]
+        self._closing = threading.Event()
+        self.episodes = [Episode(level, rules, extra, self._closing) for _ in range(size)]
         self._lanes = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         self._pool = ThreadPoolExecutor(self._lanes, "doom")
 
@@ -27,7 +29,8 @@ class DoomSimulator:
 
         def lane(first: int) -> None:
             for slot in slots[first :: self._lanes]:
-                work(slot)
+                if not self._closing.is_set():
+                    work(slot)
 
         others = [self._pool.submit(lane, first) for first in range(1, min(self._lanes, len(slots)))]
         lane(0)
@@ -90,6 +93,7 @@ class DoomSimulator:
         return [*monsters, Sprite("agent", episode.agent.row, episode.agent.column)]
 
     def close(self) -> None:
+        self._closing.set()
         self._pool.shutdown()
         for episode in self.episodes:
             episode.close()

@@ -51,7 +51,7 @@ def test_nothing_outlives_the_command(ending, tmp_path):
 
         assert pid in left()
         ENDINGS[ending](command)
-        command.wait()
+        command.wait(120)
         for _ in range(600):
             if not left():
                 break
