@@ -11,9 +11,11 @@ from pydantic import Field, field_serializer, field_validator, model_validator
 
 from latent.policies import Policies, matching
 from latent.protocol import Decision, RoomPolicy
+from latent.sb3 import deployable
 from latent.trained import Trained
-from rooms.breach import Breach, raised
+from rooms.breach import Breach, raised, refusing_exit
 from rooms.graph import Exit
+from rooms.hangs import watch_for_hangs
 from rooms.native import Native, row_of
 from rooms.protocol import ALLOWED, NONE, Observation, World
 from rooms.registry import Source
@@ -74,8 +76,10 @@ def _is_factory(thing: Any) -> bool:
     return isinstance(thing, type) or (parameters is not None and not parameters and not _is_model(thing))
 
 
+@refusing_exit("making it")
 def _resolve(settings: OwnSettings, source: Source) -> tuple[Any, str]:
     """The function or network, and a hash of its file and weights."""
+    watch_for_hangs()
     thing, digest = settings.source, hashlib.sha256()
     if isinstance(thing, str):
         if thing == OBJECT:
@@ -93,8 +97,7 @@ def _resolve(settings: OwnSettings, source: Source) -> tuple[Any, str]:
         except Exception as error:
             raise raised(error, "making it") from error
     if _is_model(thing):
-        # An algorithm also holds its environments and replay, which cannot be sent to a worker.
-        thing = getattr(thing, "policy", thing)
+        thing = deployable(thing)
     elif not callable(thing):
         raise Breach(
             f"it is a {type(thing).__name__}", "Give a function of an observation or a Stable-Baselines3 model"
@@ -141,10 +144,11 @@ class OwnPolicy:
         """The policy's action for each row, or `NONE` where a shield forbids it."""
         count, first = len(next(iter(observation.values()))), self.native.first_action if self.native else 0
         batch = self.native.native(observation) if self.native else {k: v.copy() for k, v in observation.items()}
-        try:
-            answers = self._ask(batch, count)
-        except Exception as error:
-            raise raised(error, f"the policy {self.name!r}") from error
+        with refusing_exit(call := f"the policy {self.name!r}"):
+            try:
+                answers = self._ask(batch, count)
+            except Exception as error:
+                raise raised(error, call) from error
         actions = _as_actions(answers, count, range(first, first + self.actions))
         if actions is None:
             raise Breach(

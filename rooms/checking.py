@@ -9,8 +9,9 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from rooms.breach import Breach, raised, require_portable
+from rooms.breach import Breach, raised, refusing_exit, require_portable
 from rooms.errors import InputError
+from rooms.hangs import watch_for_hangs
 from rooms.protocol import Enterable, Separable, World, slots_for
 from rooms.seeds import Purpose, episode_seeds
 from rooms.trials import USE_THE_SEED, Trial, check_description
@@ -43,8 +44,10 @@ class Check:
     @contextmanager
     def recording(self, subject: str = "") -> Iterator[None]:
         """Keep a breach or an exception from within as a finding, and go on."""
+        watch_for_hangs()
         try:
-            yield
+            with refusing_exit("it"):
+                yield
         except Breach as breach:
             self._add(breach, subject)
         except InputError:
@@ -68,6 +71,14 @@ class Assembled(Protocol):
 
     def parts(self) -> Mapping[str, Sequence[int]]:
         """For each piece, by name, the entrances from which to try it."""
+
+
+@runtime_checkable
+class PartChecking(Protocol):
+    """An `Assembled` world that has checks of its own."""
+
+    def check_part(self, name: str) -> None:
+        """Raise a `Breach` for a fault of that piece which its simulator would not show."""
 
 
 def _fresh(trial: Trial, slots: np.ndarray, *, used: bool = False, looks: int = 1, waves: int = 1) -> list[bytes]:
@@ -143,6 +154,8 @@ def check_world(world: World, *, episodes: int = 32, steps: int = 300, seed: int
         )
         with check.recording(subject):
             _try_repeating(trial)
+            if subject and isinstance(world, PartChecking):
+                world.check_part(subject)
             check.notes += _remarks(trial, subject) if remarks else []
         check.tally += trial.tally
     return check

@@ -9,8 +9,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from rooms.breach import refusing_exit
 from rooms.errors import InputError
 from rooms.files import read_text
+from rooms.hangs import watch_for_hangs
 
 _DIFFERS = "this is not the code that the run was made with: its hash differs"
 
@@ -27,14 +29,16 @@ def _digest(text: str) -> str:
 @contextmanager
 def blaming(path: Path) -> Iterator[None]:
     """Turn an exception from the user's file into a message with its line."""
-    try:
-        yield
-    except SyntaxError as error:
-        raise InputError(error.msg, error.filename, error.lineno, error.offset) from None
-    except Exception as error:
-        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
-        cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-        raise InputError(cause, path, lines[-1] if lines else None) from error
+    watch_for_hangs()
+    with refusing_exit():
+        try:
+            yield
+        except SyntaxError as error:
+            raise InputError(error.msg, error.filename, error.lineno, error.offset) from None
+        except Exception as error:
+            lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+            cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+            raise InputError(cause, path, lines[-1] if lines else None) from error
 
 
 def import_file(path: Path) -> ModuleType:

@@ -7,11 +7,27 @@ from rooms.gym.world import GymRules, GymWorld
 from rooms.protocol import World
 from rooms.registry import Source, WorldType
 
+_NAMED = 4
+
 
 def build(source: Source, rules: GymRules) -> World:
     if source.map is None:
         raise InputError("the world `gym` needs a map: a .toml, .json or .graphml file")
     return admit(GymWorld(read_map(source.map), rules, source), source.map)
+
+
+def conditions(world: GymWorld) -> dict[str, str]:
+    titles = list(dict.fromkeys(environment.title for environment in world.environments))
+    stated = {
+        "environments": ", ".join(titles[:_NAMED]) + (f" and {len(titles) - _NAMED:,} more" if titles[_NAMED:] else ""),
+        "lives": f"{world.rules.lives} in each room; a bad state or a time-out costs one",
+        "time limit": f"{world.rules.room_steps:,} steps for each life, unless the environment truncates sooner",
+    }
+    if any(environment.recipe.outcome == "reward" for environment in world.environments):
+        stated["outcome"] = 'where it is "reward", a termination with a positive reward is a success, any other is bad'
+    if world.independent:
+        stated["rooms"] = "independent, as the map declares: a crossing depends only on its environment and entrance"
+    return stated
 
 
 WORLD = WorldType(
@@ -33,4 +49,6 @@ WORLD = WorldType(
         "planner": {"episodes": 300, "predict_episodes": 1000, "steps": 100_000},
     },
     describe=lambda world: {"environments": [environment.title for environment in world.environments]},
+    revision="gym 1",
+    conditions=conditions,
 )

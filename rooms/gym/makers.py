@@ -13,10 +13,15 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
-from rooms.breach import Breach, raised
+from rooms.breach import Breach, raised, refusing_exit
 from rooms.errors import InputError
 from rooms.plugins import is_reference
 from rooms.registry import Source
+
+_DAEMONIC = (
+    "Dask's workers may start no process by default. Start them with DASK_DISTRIBUTED__WORKER__DAEMON=False, "
+    "or use SyncVectorEnv in place of AsyncVectorEnv"
+)
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,7 @@ class Maker:
     digest: str = ""
     """A hash of the file that defines it, where the map names one."""
 
+    @refusing_exit("making it")
     def __call__(self, arguments: dict[str, Any]) -> gymnasium.Env | VectorEnv:
         try:
             if not isinstance(self.origin, EnvSpec):
@@ -36,7 +42,8 @@ class Maker:
             else:
                 env = gymnasium.make(self.origin, disable_env_checker=True, **arguments)
         except Exception as error:
-            raise raised(error, "making it", "Mend that line, or the room's `arguments`") from error
+            mend = _DAEMONIC if "daemonic processes" in str(error) else "Mend that line, or the room's `arguments`"
+            raise raised(error, "making it", mend) from error
         if not isinstance(env, gymnasium.Env | VectorEnv):
             raise Breach(f"the factory returned a {type(env).__name__}", "Return a gymnasium.Env or a VectorEnv")
         return env
@@ -52,6 +59,7 @@ def _locate(module: str) -> Path | None:
     return Path(spec.origin) if spec and spec.origin and spec.origin.endswith(".py") else None
 
 
+@refusing_exit()
 def _module(name: str, source: Source) -> tuple[ModuleType, str]:
     """The module `name`, installed or else beside the map, and the name that its hash is kept under."""
     file, path = f"{name}.py", _locate(name)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import gymnasium
 import numpy as np
 
-from rooms.breach import Breach, raised
+from rooms.breach import Breach, raised, refusing_exit
 from rooms.graph import OUTSIDE
 from rooms.gym.banks import Options, Outcome
 from rooms.gym.pool import Lane, Pool
@@ -82,13 +82,15 @@ class GymSimulator:
                 raise RuntimeError(f"slot {slot} has failed, or is not in the room of its target")
         for number, slots in self._by_environment(active).items():
             try:
-                self._step_in(number, slots, [moves[slot] for slot in slots], step)
+                with refusing_exit("step"):
+                    self._step_in(number, slots, [moves[slot] for slot in slots], step)
             except Breach as breach:
                 raise breach.of(self.world.environments[number].title) from breach.__cause__
         if len(active) < len(self.lanes):
             self._mark_overrun(aims, active)
         return step
 
+    @refusing_exit("closing an environment")
     def close(self) -> None:
         for pool in self.pools.values():
             pool.close()
@@ -133,7 +135,8 @@ class GymSimulator:
                 lanes = [pool.take() for _ in slots]
                 self.lanes.update((slot, (pool, lane)) for slot, lane in zip(slots, lanes, strict=True))
                 seeds = [attempt_seed(episode.seed, episode.attempt) for episode in episodes]
-                self._see(slots, pool.reset(lanes, seeds, [self._options(episode) for episode in episodes]))
+                with refusing_exit("reset"):
+                    self._see(slots, pool.reset(lanes, seeds, [self._options(episode) for episode in episodes]))
             except Breach as breach:
                 raise breach.of(environment.title) from breach.__cause__
 
@@ -222,6 +225,7 @@ def _numbers(values: Sequence[Any], name: str) -> np.ndarray:
 class FilmingSimulator(GymSimulator):
     """For plain environments that were made with render_mode="rgb_array". A room without it is dark."""
 
+    @refusing_exit("render")
     def frame(self, slot: int) -> np.ndarray:
         episode = self.episodes[slot]
         if episode.attempt == 1 and episode.target == NONE:

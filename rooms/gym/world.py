@@ -3,19 +3,22 @@
 import hashlib
 import json
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from typing import Any, NamedTuple
 
 from gymnasium import spaces
 from pydantic import Field
 
-from rooms.breach import Breach
+from rooms.breach import Breach, refusing_exit
 from rooms.gym.banks import PlainBank
 from rooms.gym.makers import Maker, find_maker
 from rooms.gym.observations import Codec
 from rooms.gym.pool import open_bank, spaces_of
+from rooms.gym.rewards import check_rewards
 from rooms.gym.schema import GraphMap, Recipe
 from rooms.gym.simulator import FilmingSimulator, GymSimulator
 from rooms.gym.wiring import title, wire
+from rooms.hangs import watch_for_hangs
 from rooms.protocol import Kind, Observation
 from rooms.registry import Source
 from rooms.settings import Settings
@@ -50,6 +53,7 @@ class GymWorld:
         source: Source | None = None,
         factories: Mapping[str, Callable[..., Any]] | None = None,
     ) -> None:
+        watch_for_hangs()
         source = source or Source()
         self.rules, self.sharing, self.independent = rules or GymRules(), map.sharing, map.independent
         self.wiring = wire(map, str(source.map or ""))
@@ -61,6 +65,7 @@ class GymWorld:
         self.environment_of = self.wiring.recipe_of
         self._read_spaces(self.environments[0])
 
+    @refusing_exit("an environment")
     def _read_spaces(self, first: Environment) -> None:
         try:
             bank = open_bank(first.maker, first.recipe)
@@ -106,6 +111,18 @@ class GymWorld:
             if playable := [entrance for entrance in entrances if exits and exits != {entrance}]:
                 parts.setdefault(self.environments[self.environment_of[room]].title, []).extend(playable)
         return parts
+
+    def check_part(self, name: str) -> None:
+        for number, (called, recipe, maker) in enumerate(self.environments):
+            if called != name or recipe.outcome != "reward":
+                continue
+            for room, entrances in enumerate(self.wiring.ways_in):
+                if entrances and (exits := tuple(self.wiring.exits[room])) and self.environment_of[room] == number:
+                    options = {"entrance": self.wiring.entrances[entrances[0]], "target": exits[0], "exits": exits}
+                    bank = open_bank(maker, recipe)
+                    with closing(bank.env):
+                        check_rewards(bank, options)
+                    break
 
     def dependence(self) -> str | None:
         if self.independent:

@@ -1,0 +1,64 @@
+"""Trying `outcome = "reward"` on an environment: does a positive last reward tell its successes from its failures?"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from rooms.breach import Breach
+from rooms.gym.banks import Bank, Options, Outcome
+
+STEPS = 4000
+_EPISODE_STEPS = 500
+_HOLDS = (1, 8, 30)
+"""The mean number of steps for which an action is held, by turns. Fresh ones never swing a pendulum up."""
+
+_MEND = (
+    "Wrap it so that its last step sets info['exit'] to the exit's name or info['bad'] to True, "
+    'and remove outcome = "reward"'
+)
+
+
+def _play(bank: Bank, options: Options) -> Iterator[Outcome]:
+    random, space = np.random.default_rng(0), bank.action_space
+    episodes = age = 0
+    for _ in range(STEPS):
+        if not age:
+            bank.reset([0], [episodes], [options])
+            episodes += 1
+        if not age or random.random() < 1 / _HOLDS[episodes % len(_HOLDS)]:
+            action = int(space.start + random.integers(space.n))
+        (outcome,) = bank.step([0], [action])
+        yield outcome
+        age = 0 if outcome.terminated or outcome.truncated else (age + 1) % _EPISODE_STEPS
+
+
+def check_rewards(bank: Bank, options: Options) -> None:
+    """Raise a `Breach` for the two common schemes that the rule misreads: a cost for each step, and pay for each."""
+    ordinary: set[float] = set()
+    last: set[float] = set()
+    solved = getattr(getattr(bank.env, "spec", None), "reward_threshold", None)
+    costs = pays = False
+    for outcome in _play(bank, options):
+        if outcome.info.get("exit") is not None or outcome.info.get("bad"):
+            return
+        (last if outcome.terminated else ordinary).add(float(np.ravel(outcome.reward)[0]))
+        if not ordinary:
+            continue
+        # A positive threshold shows that success pays, though random play may never see it.
+        costs = max(ordinary) < 0 and max(last, default=0) <= 0 and not (solved is not None and solved > 0)
+        pays = len(ordinary | last) == 1 and min(ordinary) > 0
+        if not (costs or pays):
+            return
+    if pays and last:
+        raise Breach(
+            f'every step pays {min(last):g}, the last one too, so outcome = "reward" '
+            "would count a failure as a success",
+            _MEND,
+        )
+    if costs and (max(last, default=-np.inf) >= max(ordinary) or solved is not None):
+        ending = f" and a termination paid at most {max(last):g}" if last else ""
+        raise Breach(
+            f"in {STEPS:,} random steps each had a cost{ending}, so its successes seem to pay nothing, "
+            'and outcome = "reward" would count them all as bad',
+            _MEND,
+        )
