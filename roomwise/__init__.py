@@ -9,7 +9,11 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
+from roomwise.siblings import import_siblings
+
 __version__ = "0.1.0"
+
+import_siblings()
 
 _PUBLIC = {
     alias.asname: (node.module, alias.name)
@@ -32,6 +36,10 @@ class _Package(ModuleType):
         # Importing the subpackage `report` would otherwise hide the verb of that name.
         if not (name in _PUBLIC and isinstance(value, ModuleType)):
             super().__setattr__(name, value)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Users' code that mentions `roomwise` is sent to workers, and pickle knows only plain modules."""
+        return importlib.import_module, (self.__name__,)
 
     def __dir__(self) -> list[str]:
         return __all__

@@ -1,6 +1,7 @@
 """Progress on stderr: bars on a terminal, and elsewhere a line now and then."""
 
 import sys
+import threading
 import time
 from collections.abc import Callable
 
@@ -31,18 +32,32 @@ class Bars:
         self._tasks: dict[str, TaskID] = {}
         self._due: dict[str, float] = {}
         self._last = ""
+        self._standing = ""
+        """The state of the step under way, printed or not."""
+        self._said = self._began = time.monotonic()
+        self._over = threading.Event()
 
     def __enter__(self) -> "Bars":
         if self._live:
             self._bars.start()
+        else:
+            threading.Thread(target=self._beat, daemon=True).start()
         return self
 
+    def _beat(self) -> None:
+        """One long task gives no update, and a log has no clock that shows the command to be alive."""
+        while not self._over.wait(LOG_SECONDS / 4):
+            if time.monotonic() - self._said >= 1.25 * LOG_SECONDS:
+                self.say(f"{self._standing}still running after {time.monotonic() - self._began:.0f} s")
+
     def __exit__(self, *error: object) -> None:
+        self._over.set()
         if self._live:
             self._bars.stop()
 
     def update(self, name: str, done: float, total: float, note: str = "") -> None:
         if not self._live:
+            self._standing = f"{name}: {done / max(total, 1):.0%}, " if done < total else ""
             if done >= total or time.monotonic() >= self._due.get(name, 0.0):
                 self._due[name] = time.monotonic() + LOG_SECONDS
                 line = f"{name}: {done / max(total, 1):.0%} {note}".rstrip()
@@ -61,4 +76,5 @@ class Bars:
         return lambda done, total: self.update(name, done, total)
 
     def say(self, text: str) -> None:
+        self._said = time.monotonic()
         self._console.print(text, soft_wrap=True)

@@ -8,8 +8,9 @@ import multiprocessing
 import os
 import signal
 import sys
+import sysconfig
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor, Executor, Future, InvalidStateError, ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from multiprocessing import forkserver
@@ -21,10 +22,15 @@ from typing import Any
 import cloudpickle
 
 import roomwise
+from rooms.breach import refusing_exit
 from rooms.errors import InputError
+from rooms.hangs import watch_for_hangs
+from roomwise.siblings import ROOT
 
 TRIES = 4
 CONNECT_SECONDS = 10
+
+_WHY = "they ran out of memory, or the simulator crashed or ended their process"
 
 
 def cores() -> int:
@@ -35,8 +41,10 @@ def cores() -> int:
 def _perform(version: str, task: bytes) -> bytes:
     if version != roomwise.__version__:
         raise InputError(f"a worker has roomwise {roomwise.__version__}, and this machine has {version}")
-    function, arguments, keywords = cloudpickle.loads(task)
-    return cloudpickle.dumps(function(*arguments, **keywords))
+    watch_for_hangs()
+    with refusing_exit():
+        function, arguments, keywords = cloudpickle.loads(task)
+        return cloudpickle.dumps(function(*arguments, **keywords))
 
 
 class _Process(ForkServerProcess):
@@ -53,23 +61,47 @@ class _Context(ForkServerContext):
     Process = _Process
 
 
-def _hold(lifeline: Connection) -> None:
+def _set_variables(variables: Mapping[str, str | None]) -> None:
+    for name, value in variables.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+
+
+def _start_server() -> dict[str, str | None]:
+    """Start the process that workers are forked from, and return the variables that they must set back.
+
+    It is a `python -c`, which would import a file in the working folder in place of any module of that name.
+    """
+    usual = {name: os.environ.get(name) for name in ("PYTHONSAFEPATH", "PYTHONPATH")}
+    path = filter(None, [sysconfig.get_path("stdlib"), str(ROOT), usual["PYTHONPATH"]])
+    _set_variables({"PYTHONSAFEPATH": "1", "PYTHONPATH": os.pathsep.join(path)})
+    try:
+        forkserver.set_forkserver_preload(["roomwise.preload"])
+        forkserver.ensure_running()
+    finally:
+        _set_variables(usual)
+    return usual
+
+
+def _hold(lifeline: Connection, variables: Mapping[str, str | None]) -> None:
     """Make this worker end when the other end of `lifeline` closes, as it does however the command ends."""
 
     def wait() -> None:
         lifeline.poll(None)
         os._exit(0)
 
+    _set_variables(variables)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=wait, daemon=True).start()
 
 
 class _Local(ProcessPoolExecutor):
     def __init__(self, workers: int) -> None:
-        forkserver.set_forkserver_preload(["roomwise.preload"])
-        forkserver.ensure_running()
+        variables = _start_server()
         lifeline, self._lifeline = multiprocessing.Pipe(duplex=False)
-        super().__init__(workers, _Context(), _hold, (lifeline,))
+        super().__init__(workers, _Context(), _hold, (lifeline, variables))
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         self._lifeline.close()
@@ -77,10 +109,13 @@ class _Local(ProcessPoolExecutor):
 
 
 class Pool(Executor):
-    """Sends tasks to the executor that `start` gives, and starts another if that one breaks."""
+    """Sends tasks to the executor that `start` gives, and starts another if that one breaks.
 
-    def __init__(self, start: Callable[[], Executor]) -> None:
-        self._start = start
+    `fatal` are the errors by which an executor that sends tasks again itself gives one up.
+    """
+
+    def __init__(self, start: Callable[[], Executor], fatal: tuple[type[Exception], ...] = ()) -> None:
+        self._start, self._fatal = start, fatal
         self._lock = threading.RLock()
         self._executor = start()
         self._closed = False
@@ -111,10 +146,14 @@ class Pool(Executor):
                 future.set_result(cloudpickle.loads(sent.result()))
             except BrokenExecutor:
                 if tries == 1 or self._closed:
-                    future.set_exception(InputError(f"workers died {TRIES} times over; try fewer with --workers"))
+                    future.set_exception(
+                        InputError(f"workers died {TRIES} times over: {_WHY}; try fewer with --workers")
+                    )
                 else:
                     # This callback may hold the broken executor's lock, which sending takes too.
                     threading.Thread(target=self._resend, args=(task, future, tries - 1), daemon=True).start()
+            except self._fatal:
+                future.set_exception(InputError(f"the cluster's workers died on one task: {_WHY}; see their logs"))
             except BaseException as error:
                 future.set_exception(error)
 
@@ -128,7 +167,7 @@ class Pool(Executor):
 @contextmanager
 def _cluster(address: str) -> Iterator[Executor]:
     try:
-        from distributed import Client
+        from distributed import Client, KilledWorker
     except ImportError:
         raise InputError('--scheduler needs Dask: in the checkout, run pip install ".[cluster]"') from None
     try:
@@ -136,7 +175,7 @@ def _cluster(address: str) -> Iterator[Executor]:
     except (OSError, ValueError) as error:
         raise InputError(f"no Dask scheduler answers at {address}: {error}") from None
     with client:
-        executor = Pool(lambda: client.get_executor(pure=False))
+        executor = Pool(lambda: client.get_executor(pure=False), (KilledWorker,))
         try:
             yield executor
         finally:
