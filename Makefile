@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lowest lint
 
 demo: .venv/main
 	$(BIN)/roomwise run --out runs/demo --force
 
 test: .venv/dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+lowest: .venv/dev
+	.ci/lowest
 
 lint: .venv/dev
 	$(BIN)/ruff check

@@ -14,10 +14,9 @@ import roomwise
 from roomwise import InputError, workers
 
 SCRIPT = """
-import signal, time
+import time
 import roomwise
 
-signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job would ignore it
 print("top", flush=True)
 offset = 10
 
