@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -247,8 +247,8 @@ class Folder:
         manifest: Manifest,
         files: Mapping[str, bytes],
         force: bool,
-        later: Iterable[str] = (),
-        inputs: Iterable[Path] = (),
+        later: Collection[str] = (),
+        inputs: Collection[Path] = (),
     ) -> Iterator[None]:
         """Begin a run here with `files`, and hold its lock. It appears whole or not at all.
 
@@ -261,12 +261,9 @@ class Folder:
             with self.lock():
                 yield
             return
-        names = {MANIFEST, *files, *later}
-        check_vacant(self.root, force)
-        self.check_writable(*names)
+        self.check_new(force, files, later, inputs)  # before the lock, whose file a refusal would leave behind
         with self.lock():
-            check_vacant(self.path, force)
-            manifest.spared = self._spared(names, files, inputs)
+            manifest.spared = self.check_new(force, files, later, inputs)
             if replacing := self.has(MANIFEST):
                 self._stage(manifest, files)
             else:
@@ -290,8 +287,13 @@ class Folder:
                 (self.path / UNFINISHED).rename(self.path / FINISHED)
             self._move_in()
 
-    def _spared(self, names: set[str], files: Mapping[str, bytes], inputs: Iterable[Path]) -> list[str]:
-        """The old run's files that are inputs of the new one. It raises if the new one would change any."""
+    def check_new(
+        self, force: bool, files: Mapping[str, bytes], later: Collection[str], inputs: Collection[Path]
+    ) -> list[str]:
+        """Raise unless `create` may begin this run. It returns the old run's files that are inputs of the new one."""
+        names = {MANIFEST, *files, *later}
+        check_vacant(self.root, force)
+        self.check_writable(*names)
         read = {path.resolve() for path in inputs}
         spared = sorted(name for name in _written(self.path) if (self.path / name).resolve() in read)
         for name in names.intersection(spared):

@@ -85,16 +85,10 @@ class Job:
         factories(self.config, self.source)
         _ = self.goal if goal else self.world
         if composing.method(self) == "rollouts":
-            self.episodes(attempt=1)
+            from synthesis.certificate import budget
+
+            budget(self.world, self.config.certificate, 1)
         return self
-
-    def episodes(self, attempt: int) -> tuple[int, float]:
-        """About how many episodes that attempt takes, and the error allowed to its bound on success."""
-        from synthesis.certificate import episodes_needed
-        from synthesis.intervals import attempt_delta
-
-        delta = attempt_delta(self.config.certificate.confidence, attempt) / 2  # collisions take the other half
-        return episodes_needed(self.config.certificate, delta), delta
 
     def check_policies(self, policies: "Policies") -> None:
         """Refuse learned policies that were made for other observations or actions."""

@@ -188,6 +188,7 @@ class Run(Folder):
                 yield
             finally:
                 self._setting_at_lock = outer
+                self._planned &= outer is not None
 
     def repeat_commands(self, folder: str | Path | None = None, out: str | Path = "repeat") -> list[list[str]]:
         """Commands that make the stored certificate again in `out`, from this folder alone and the user's code.
@@ -410,7 +411,7 @@ class Run(Folder):
         if prediction is None or name == TRIPS or name not in manifest.checksums:
             return None
         assumed = identity.first_revisions(self._layer().data) | manifest.code
-        return assumed | {identity.MAP: manifest.inputs.get("map")} | prediction.about
+        return prediction.about | assumed | {identity.MAP: manifest.inputs.get("map")}
 
     def _worked_on(self) -> Identity:
         return (self._setting_at_lock or self._setting()) | self._controller()

@@ -10,4 +10,10 @@ WORLD = WorldType(
         "training": {"steps": 100_000, "slots": 64, "batch": 256, "reuse": 4.0},
         "compositional": {"tolerance": 0.005},
     },
+    revision="labyrinth 1",
+    conditions=lambda world: {
+        "slip": f"an action is redrawn at random with probability {world.settings.slip:g}",
+        "lives": "1; stepping into lava ends the episode",
+        "step limit": f"{world.settings.room_steps:,} steps in each room",
+    },
 )

@@ -26,6 +26,8 @@ from roomwise.scenarios.program import Program, read_program
 from roomwise.scenarios.settings import TaskConfig
 from roomwise.tables import table
 
+RESULT = "result.json"
+
 TUNING_REACH, MAX_GAIN = 200.0, 2e-3
 """The default gain is the first over the steps of training. Above the second the penalty outruns PPO and spoils it."""
 
@@ -99,7 +101,7 @@ def train(
     if out is not None:
         if isinstance(scenarios, Program):
             raise InputError("to be saved, the rules must be in a file")
-        check_vacant(Path(out), force)
+        check_vacant(Path(out), force, resumable=False)
     given = {"env": env, "seed": seed, "arguments": arguments, "scenarios": {"file": file, **settings}}
     task = _configure(config, configs.merge(given, {"ppo": {"steps": steps}}, {"ppo": ppo or {}}))
     if scenarios is None and task.scenarios.file is None:
@@ -108,11 +110,15 @@ def train(
     program = scenarios if isinstance(scenarios, Program) else read_program(str(task.scenarios.file), code, base)
     source = {"rules.py": read_bytes(program.file)} if program.file else {}
     agent = Agent.untrained(task, program)
+    read = [Path(file) for file in (config, program.file) if file]
+    if out is not None:
+        Folder(out).check_new(force, source, [*agent.files(), RESULT], read)
     outcome = _learn(agent, progress)
     if out is not None:
-        folder, result = Folder(out), json.dumps(outcome.to_dict(), indent=2).encode()
-        with folder.create(Manifest(code=code.hashes), {}, force):
-            for name, data in (source | agent.files() | {"result.json": result}).items():
+        folder = Folder(out)
+        made = agent.files() | {RESULT: json.dumps(outcome.to_dict(), indent=2).encode()}
+        with folder.create(Manifest(code=code.hashes), source, force, made, read):
+            for name, data in made.items():
                 folder.write(name, data)
     return outcome
 
