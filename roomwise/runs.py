@@ -152,6 +152,10 @@ class Run(Folder):
             raise InputError("the record of attempts is missing, so another would not be sound", self.path / ATTEMPTS)
         return max(self.parse(ATTEMPTS, _count) if self.has(ATTEMPTS) else 0, self._attempts_here())
 
+    def has(self, name: str) -> bool:
+        """A file of the user's is not the run's, even under one of its names."""
+        return super().has(name) and (name not in _WRITTEN or name in self.manifest.checksums)
+
     def identity(self) -> Identity:
         """What a figure made now would be about: the controller, the map, the rules and the code's revisions."""
         return self._setting() | self._controller()

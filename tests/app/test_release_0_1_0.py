@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from scenes import piloted, simulated
 
 import roomwise
+from tests.app.scenes import piloted, simulated
 
 QUIET = {"workers": 1, "progress": False}
 FIXTURES = Path(__file__).with_name("release-0.1.0")
