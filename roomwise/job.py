@@ -201,6 +201,12 @@ def copies(folder: Path, manifest: Manifest, map: Path | None) -> dict[str, Path
     return {key: path for key, path in files.items() if same or not key.startswith("map:")}
 
 
+def migration(manifest: Manifest, world: str) -> Layer:
+    """Settings that a folder of release 0.1.0 lacks, at the values that give its map the same cells and rooms."""
+    earlier = manifest.command and not manifest.editable and world == "floorplan"
+    return Layer({"world": {"apply_yaw": True, "keep_pockets": True, "fit_cells": False}} if earlier else {})
+
+
 def user_layers(config: str | Path | None, options: Mapping[str, Any]) -> list[Layer]:
     if config is None:
         return configs.option_layers(options)
@@ -243,11 +249,8 @@ def prepare(
         source.copies = copies(base, stored, source.map)
         if origin and map is None and name == origin.config.world["name"]:
             origin.require_map(source.map)
-    first = Layer({"world": {"name": name}})
-    if origin is None:
-        job = build([first, *layers], source, kind)
-    else:
-        job = _inheriting(origin, name, [first, *layers], source, kind)
+    layers = [Layer({"world": {"name": name}}), migration(stored, name), *layers]
+    job = _inheriting(origin, name, layers, source, kind) if origin else build(layers, source, kind)
     return replace(job, config_file=Path(config) if config else None)
 
 

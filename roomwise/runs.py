@@ -221,7 +221,7 @@ class Run(Folder):
                 return jobs.build(layers, source, jobs.object_type(self._world))
             cause = "this run's world was a Python object; give it again, as in roomwise.Run(DIR, world=...)"
             raise InputError(cause, self.path)
-        return jobs.build(layers, source, world_type(str(name), source.code))
+        return jobs.build([jobs.migration(self.manifest, name), *layers], source, world_type(str(name), source.code))
 
     def world(self, **changes: Any) -> World:
         """The run's world, with any keys of [world] changed."""

@@ -78,6 +78,7 @@ def test_its_policies_serve_synthesize(old, name, tmp_path):
     assert new.certified.probability >= run.outcome.certified.probability - 0.2
 
 
-def test_its_kinds_of_room_are_recalled_with_no_simulation(old):
+def test_its_kinds_of_room_are_recalled_under_its_rules_with_no_simulation(old):
     run = old("compositional")
-    assert roomwise.synthesize(run.path / "inputs/two-rooms.txt", run, **QUIET).measured is None
+    same = roomwise.synthesize(run.path / "inputs/two-rooms.txt", run, world={"cherry_chance": 0.01}, **QUIET)
+    assert same.measured is None

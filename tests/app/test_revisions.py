@@ -22,7 +22,14 @@ from synthesis.plan import Plan, Rules
 from synthesis.settings import SynthesisSettings
 
 FIXTURES = Path(__file__).with_name("release-0.1.0")
-PINNED = {}
+PINNED = {
+    "labyrinth 1": "d009df14c846cdb9",
+    "continuous 1": "433504e3c46d4bb8",
+    "gym 1": "772a57b9e2d15de1",
+    "doom 1": "959fa62c4ca650f8",
+    "scenarios 2": "1c296ff502cac6ce",
+    "episodes 2": (0,),
+}
 MADE = {
     "labyrinth": {"world": "labyrinth"},
     "continuous": {"world": "continuous"},
@@ -77,8 +84,8 @@ def test_scenarios_change_only_with_their_revision(tmp_path):
 
 def test_episodes_change_only_with_their_revision():
     """A fixed controller meets catches, a forbidden place, time-outs and a deadline."""
-    layout = roomwise.parse_layout("##############\n#I   X  5   G#\n#    #a a  4 #\n##############\n")
-    world = roomwise.GridWorld(layout, roomwise.GridRules(lives=3, slip=0.5, room_steps=12, cherry_chance=0))
+    layout = roomwise.parse_layout("##############\n#I   X      G#\n#    #  a  5 #\n##############\n")
+    world = roomwise.GridWorld(layout, roomwise.GridRules(lives=3, slip=0.4, room_steps=12, cherry_chance=0))
     graph, policies = world.graph, roomwise.baseline(world, "shortest")
     goal, route = compile_goal("!a U goal", graph, 30), shortest_route(graph)
     entrances = np.flatnonzero(route != NONE)
