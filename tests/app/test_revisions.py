@@ -28,7 +28,7 @@ PINNED = {
     "gym 1": "772a57b9e2d15de1",
     "doom 1": "959fa62c4ca650f8",
     "scenarios 2": "1c296ff502cac6ce",
-    "episodes 2": (0,),
+    "episodes 2": (782, 1255, 137, 0.320048),
 }
 MADE = {
     "labyrinth": {"world": "labyrinth"},
