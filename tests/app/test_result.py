@@ -85,7 +85,7 @@ def test_the_result_names_its_rules_horizon_reading_and_what_it_inherited(cli, t
     assert result["inherited"].items() >= {"world.lives": 3, "world.independent": True}.items()
     assert "world.lives = 3" in ended.out and "world.independent = true" in ended.out
     assert "3" in result["conditions"]["lives"] and f"- lives: {result['conditions']['lives']}" in ended.out
-    assert "50 steps for the whole task and 30 steps for each try" in result["horizon"] in ended.out
+    assert "50 steps for the whole task, 30 steps for each try" in result["horizon"] in ended.out
     assert "read as (F a) | (F b)" in ended.out
     assert cli("show", tmp_path / "b").out.startswith(ended.out.partition("\nThe run is in")[0])
 
