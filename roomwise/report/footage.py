@@ -49,7 +49,8 @@ class Footage(BaseModel):
     replays: list[Replay] = []
     spots: list[Sprite] = []
     conditions: dict[str, str] = {}
-    """The world's rules in words, where the result was stored without them."""
+    horizon: str = ""
+    """The world's rules and the horizon in words, where the result was stored without them."""
     too_long: bool = False
     """Whether an episode was left out for taking more than `MOST_STEPS`."""
     missing: str = ""
@@ -86,7 +87,8 @@ def footage_of(
             policies = policies or run.trained().policies
         footage = shoot(world, policies, plan, outcome, risks)
         if not outcome.horizon:
-            footage.conditions = claims.conditions(run.job())
+            job = run.job()
+            footage.conditions, footage.horizon = claims.conditions(job), claims.horizon(job, plan)
     except InputError as error:
         return stored or Footage(missing=str(error))
     run.record(FOOTAGE, footage.model_dump_json().encode())

@@ -101,7 +101,7 @@ def landmarks(scene: Scene) -> list[Shape]:
         letter = max(size, max(width, height) / 60)
         aside = 1.1 * letter if row >= centres[row, column] else -1.1 * letter
         aside *= 1 if top <= row + 1.5 * aside <= top + height else -1
-        margin = min(0.35 * letter * (len(text) + 1), width / 2)
+        margin = min(0.35 * max(letter, width / 36) * (len(text) + 1), width / 2)  # on a phone, letters are larger
         point = np.array([row + aside, np.clip(column, left + margin, left + width - margin)])
         shapes.append(Text(point, text, size, colour, least=12 if len(names) <= 20 else 0))
     return shapes
