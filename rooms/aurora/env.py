@@ -67,11 +67,10 @@ class AuroraVectorEnv(VectorEnv):
 
     def reset(self, *, seed: Seeds = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
         senders = reset_mask(options, self.num_envs).reshape(-1, self._senders)
-        links = senders.any(1)
-        if (links != senders.all(1)).any():
+        links = senders[:, 0]
+        if (senders != links[:, None]).any():
             raise ValueError("the senders of one link are reset together, so reset_mask must have all of them or none")
-        if not (self._started or links.all()):
-            raise ValueError("the first reset must be of every sub-environment")
+        links = links | (not self._started)  # every link needs a first state
         reseed(self._randoms, seed, links, self._senders)
         self._restart(links, (options or {}).get("link"))
         self._started = True

@@ -111,8 +111,8 @@ def read_occupancy(path: Path, find: Callable[[str], Path], enter_unexplored: bo
 
 def _read_metadata(path: Path) -> Metadata:
     try:
-        # Nav2's parser takes tabs between words, and PyYAML does not.
-        data = yaml.safe_load(read_text(path, MAX_YAML_BYTES).replace("\t", " "))
+        # Nav2's parser takes tabs between words, and PyYAML does not. Web pages leave no-break spaces.
+        data = yaml.safe_load(read_text(path, MAX_YAML_BYTES).replace("\t", " ").replace("\xa0", " "))
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = (mark.line + 1, mark.column + 1) if mark else ()

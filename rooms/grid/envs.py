@@ -71,9 +71,7 @@ class GridVectorEnv(VectorEnv):
         self._started = False
 
     def reset(self, *, seed: Seeds = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
-        mask = reset_mask(options, self.num_envs)
-        if not (self._started or mask.all()):
-            raise ValueError("the first reset must be of every sub-environment")
+        mask = reset_mask(options, self.num_envs) | (not self._started)  # every sub-environment needs a first state
         reseed(self.randoms, seed, mask)
         self._started = True
         return self._restart_and_observe(mask)

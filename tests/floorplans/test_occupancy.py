@@ -82,6 +82,13 @@ def test_mode_scale_rounds_to_whole_percents(ros):
     assert grid.counts() == {"free_pixels": 2, "occupied_pixels": 2, "unknown_pixels": 3}
 
 
+@pytest.mark.parametrize("space", ["\t", "\xa0"])
+def test_other_spaces_after_a_key(ros, space):
+    path = ros(banded(254, 0))
+    path.write_text(path.read_text().replace(": ", f":{space}"), encoding="utf-8")
+    assert read(path).counts()["free_pixels"] == 1440
+
+
 def test_mode_raw_keeps_the_values(ros):
     assert read(ros(np.array([[0, 37, 100, 101]], np.uint8), mode="raw")).values.tolist() == [[0, 37, 100, -1]]
 

@@ -54,12 +54,16 @@ def test_seeds_and_masks_act_as_in_a_sync_vector_env(name, seed):
 @pytest.mark.parametrize("name", [GRID, AURORA])
 def test_bad_seeds_and_masks_name_the_cause(name):
     envs = gymnasium.make_vec(name, 2)
-    with pytest.raises(ValueError, match="first reset"):
-        envs.reset(options={"reset_mask": np.array([True, False])})
     with pytest.raises(ValueError, match="one for each of the 2"):
         envs.reset(seed=[1, 2, 3])
     with pytest.raises(ValueError, match="2 booleans"):
         envs.reset(options={"reset_mask": np.array([0, 1])})
+
+
+@pytest.mark.parametrize("name", [GRID, AURORA])
+def test_the_first_reset_starts_every_sub_environment(name):
+    masked, _ = gymnasium.make_vec(name, 2).reset(seed=3, options={"reset_mask": np.array([True, False])})
+    assert (masked == gymnasium.make_vec(name, 2).reset(seed=3)[0]).all()
 
 
 def test_the_senders_of_a_link_are_reset_together():
