@@ -107,11 +107,6 @@ def replace(path: Path, data: bytes) -> None:
             partial.unlink(missing_ok=True)
 
 
-def refuse_existing(path: Path, force: bool) -> None:
-    if path.exists() and not force:
-        raise InputError("it exists already; give --force to replace it", path)
-
-
 def check_vacant(path: Path, force: bool, resumable: bool = True) -> None:
     """Raise unless a new run may be put at `path`."""
     if path.exists() and not path.is_dir():

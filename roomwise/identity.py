@@ -41,7 +41,7 @@ def of_rules(config: Mapping[str, Any], built_on: str | None) -> Identity:
     }
     found[EPISODE_CODE] = EPISODES
     if (name := _shipped(config) or built_on) in WORLDS:
-        found[WORLD_CODE] = world_type(str(name), Code({})).revision or f"{name} 1"
+        found[WORLD_CODE] = world_type(str(name), Code({})).revision
     if _setting(config, "scenarios", "file"):
         found[SCENARIO_CODE] = SCENARIOS
     return found

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 import typer
 
+from rooms.breach import refusing_exit
 from rooms.errors import InputError
 
 COMMANDS = (
@@ -67,7 +68,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command, and exit with its status."""
     previous = {number: signal.signal(number, lambda number, frame: sys.exit(128 + number)) for number in _STOPS}
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), refusing_exit():
             warnings.showwarning = lambda message, *place, **more: typer.echo(f"warning: {message}", err=True)
             build()(arguments, prog_name="roomwise")
     except (InputError, OSError) as error:

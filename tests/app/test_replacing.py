@@ -133,3 +133,12 @@ def test_a_kill_at_any_write_leaves_the_old_run_or_the_new_one_whole(cli, old, f
     assert all(Run(state).stale() == [] for state in states)
     found = [[before, contents(old)].index(contents(state)) for state in states]
     assert found == sorted(found) and found.count(1) > 10 < found.count(0)
+
+
+def test_training_under_rules_keeps_a_users_file_too(cli, tmp_path):
+    pytest.importorskip("stable_baselines3", reason="needs the sb3 extra")
+    (tmp_path / "result.json").write_text("mine")
+    config = Path(__file__).parents[2] / "configs/scenarios/aurora.toml"
+    ended = cli("scenarios", "train", "--config", config, "--steps", 64, "--out", tmp_path, "--force")
+    assert ended.status == 2 and "result.json" in ended.err
+    assert contents(tmp_path) == {Path("result.json"): b"mine"}
