@@ -19,6 +19,9 @@ def overlong(world: "GridWorld") -> dict[tuple[int, int], str]:
     rules, graph, passages = world.rules, world.graph, world.survey.passages
     allowed = f"room_steps is {rules.room_steps}" + (f", with {rules.lives} lives" if rules.lives > 1 else "")
     budget, found = rules.room_steps * rules.lives, {}
+    fields = world.tables.fields
+    if fields.max(initial=0, where=fields < FAR) <= budget:
+        return {}
     for entrance, way_in in enumerate(graph.exits):
         if way_in.to == OUTSIDE:
             continue

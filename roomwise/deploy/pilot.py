@@ -32,7 +32,7 @@ class Pilot:
         self.about = json.loads(model.with_suffix(".json").read_text())
         if self.about.get("format") != FORMAT:
             raise ValueError(f"{model} was exported for another version of this package")
-        files = {"model": model, "arrays": model.with_suffix(".npz")}
+        files = {"model": model, "arrays": model.with_suffix(".npz"), "__init__.py": Path(__file__)}
         for name, digest in self.about["hashes"].items():
             path = files.get(name, Path(__file__).with_name(name))
             if hashlib.sha256(path.read_bytes()).hexdigest() != digest:

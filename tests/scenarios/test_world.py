@@ -150,3 +150,15 @@ def test_a_run_under_a_shield_from_the_command_line(cli, corridor, tiny, tmp_pat
     refused = cli("certify", tmp_path / "run", *common)
     assert refused.status == 2 and "--code" in refused.err
     assert cli("certify", tmp_path / "run", "--code", rules, *common).status == 0
+
+
+def test_the_forced_step_out_of_a_door_counts_as_a_move(corridor):
+    """Three moves and the forced one make four, so the next is the fifth in a row."""
+    steps = walk(ruled(roomwise.world(corridor), "speed-limit", mode="watch"), [RIGHT] * 4)
+    assert [step.broken[0] for step in steps] == [0, 0, 0, 1]
+
+
+def test_a_forced_step_can_break_a_rule_under_a_shield(tmp_path):
+    (tmp_path / "map.txt").write_text("I...X..G")
+    steps = walk(ruled(roomwise.world(tmp_path / "map.txt"), "speed-limit", mode="shield"), [RIGHT] * 4)
+    assert [step.broken[0] for step in steps] == [0, 0, 0, 1]
