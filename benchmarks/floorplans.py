@@ -128,12 +128,13 @@ def _follow(simulator: Any, controller: Any, pilot: Any, frame: Any, counts: dic
         counts["seconds"] -= time.process_time()
         move = pilot.step(seen.pop("agent")[0], seen, hit=hit)
         counts["seconds"] += time.process_time()
-        if not controller.running[0]:
+        # The pilot stops at a deadline at once, and the controller only at its next exit.
+        if not controller.running[0] or controller.elapsed[0] == controller.plan.goal.deadline:
             counts["other_actions"] += move is not None
             return
         actions = controller.act(simulator.observe(controller.targets))
         step = simulator.step(actions, controller.targets)
-        controller.advance(step.exit, step.failed)
+        controller.advance(step.exit, step.failed, simulator.touched())
         hit = bool(step.hit[0])
         counts["steps"] += 1
         counts["exits"] += int(step.exit[0] != roomwise.NONE)

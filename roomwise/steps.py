@@ -14,6 +14,7 @@ from roomwise.job import Job, factories
 from roomwise.progress import Bars
 from roomwise.result import Candidate
 from roomwise.workers import pool
+from synthesis.reach import step_limit_warnings
 from synthesis.results import Certificate, Measured, Verification
 
 if TYPE_CHECKING:
@@ -34,7 +35,8 @@ class Crew:
     @contextmanager
     def steps(self, job: Job) -> Iterator["Steps"]:
         with pool(self.workers, self.scheduler) as executor, Bars(self.progress) as bars:
-            for note in job.notes():
+            # A command that needs the goal has compiled it by now; `train` may have none.
+            for note in (*job.notes(), *step_limit_warnings(job.world, vars(job).get("goal"))):
                 bars.say(f"note: {note}")
             yield Steps(job, executor, bars)
 

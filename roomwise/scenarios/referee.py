@@ -63,12 +63,12 @@ class Referee:
         self._flat = isinstance(observations, spaces.Box) and len(observations.shape) == 1
         self.observation_space = self._extended(observations) if settings.visible else observations
 
-    def begin(self, slots: np.ndarray, seed: int | list[int | None] | None = None) -> None:
+    def begin(self, slots: np.ndarray, seed: Any = None) -> None:
         """Restart the rules. As in Gymnasium, slot i takes `seed + i`, and with no seed its sequence goes on."""
         self._seeds[slots] += np.uint64(2**32)
         for slot in slots.tolist() if seed is not None else ():
-            if (own := seed[slot] if isinstance(seed, list) else seed + slot) is not None:  # type: ignore[operator]
-                self._seeds[slot] = own % 2**64
+            if (own := seed[slot] if np.ndim(seed) else seed + slot) is not None:
+                self._seeds[slot] = int(own) % 2**64
         self.engine.reset(slots, self._seeds[slots])
 
     def sense(self, slots: np.ndarray, observations: Any) -> None:

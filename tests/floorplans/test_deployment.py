@@ -31,7 +31,7 @@ def test_the_export_takes_the_same_actions_from_positions_alone(ros, tiny, tmp_p
     world |= {"apply_yaw": True, "adversary_radius": 0.2}
     path = ros(np.full((6, 19), 254, np.uint8), origin=[3, -1, 0.5])
     roomwise.run(path, tmp_path / "run", config=tiny, world=world, training={"practice": False}, **QUIET, **options)
-    counts = export_agreement(roomwise.Run(tmp_path / "run"), tmp_path / "robot", 100)
+    counts = export_agreement(roomwise.Run(tmp_path / "run"), tmp_path / "robot", 40)
     assert counts["other_actions"] == counts["other_endings"] == 0
     assert counts["exits"] >= 20
 

@@ -2,12 +2,13 @@
 
 import json
 import math
+import sys
+from importlib import util
 
 import numpy as np
 import pytest
 
 import roomwise
-from roomwise.deploy.pilot import Pilot
 
 pytest.importorskip("onnxruntime")
 
@@ -26,9 +27,17 @@ def hall(tmp_path_factory, tiny):
     return export(tmp_path_factory.mktemp("hall"), HALL, tiny, room_steps=40)
 
 
+def load(model):
+    """The pilot of the package that was exported with the model."""
+    spec = util.spec_from_file_location(f"pilot_{model.parent.name}", model.parent / "roomwise_pilot" / "__init__.py")
+    package = sys.modules[spec.name] = util.module_from_spec(spec)
+    spec.loader.exec_module(package)
+    return package.Pilot(model)
+
+
 def headlong(model, action=0):
     """A pilot whose policy always takes one action: 0 is along the shortest way."""
-    pilot = Pilot(model)
+    pilot = load(model)
     actions = np.full((1, len(pilot.about["policies"])), action)
     pilot.session.run = lambda names, feed: (actions,)
     return pilot
@@ -42,7 +51,7 @@ def drive(pilot, obstacles, position=(0.125, 1.125)):
     return np.array(path)
 
 
-@pytest.mark.parametrize("make", [Pilot, headlong])
+@pytest.mark.parametrize("make", [load, headlong])
 @pytest.mark.parametrize(("x", "yaw"), [(x, yaw) for x in (2.0, 2.875, 3.6, 3.9, 4.3) for yaw in (0, math.pi / 2)])
 def test_it_never_drives_onto_a_parked_vehicle(hall, make, x, yaw):
     """The door is at x = 2.875, so some of the vehicles stand in it or just behind it."""
@@ -50,7 +59,7 @@ def test_it_never_drives_onto_a_parked_vehicle(hall, make, x, yaw):
     path = drive(pilot, {"vehicle": pilot.tracker.covered(x, 1.125, yaw, 2.0, 1.0)})
     outside = np.abs(path - (x, 1.125)) - ((0.5, 1.0) if yaw else (1.0, 0.5))
     assert np.hypot(*outside.clip(0).T).min() >= 0.3
-    assert make is Pilot or pilot.status == "the room's step limit ran out"
+    assert make is load or pilot.status == "the room's step limit ran out"
 
 
 def test_it_keeps_its_distance_from_a_person_between_cells(hall):
@@ -80,7 +89,7 @@ def test_it_stops_after_as_many_crossings_as_a_simulated_episode_may_take(hall):
 
 
 def test_a_hit_on_a_forbidden_place_ends_the_trip(tiny, tmp_path):
-    pilot = Pilot(export(tmp_path, ["Ic.", "..G"], tiny, scale="", spec="!c U goal", lives=3))
+    pilot = load(export(tmp_path, ["Ic.", "..G"], tiny, scale="", spec="!c U goal", lives=3))
     pilot.step((0, 0))
     assert pilot.step((0, 1), hit=True) is None
     assert pilot.status == "the goal can no longer be met"

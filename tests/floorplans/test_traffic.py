@@ -14,7 +14,7 @@ from rooms.protocol import NONE
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "delivery"
 RIGHT, DOWN, LEFT, UP = range(4)
-EPISODES = {"floorplan 2 on grid 1": "PIN"}
+EPISODES = {"floorplan 2 on grid 1": "eade255909b492ac"}
 
 
 @pytest.fixture
@@ -85,8 +85,8 @@ def test_the_robot_waits_before_what_it_sees_until_its_time_is_up(cut, row, colu
 
 
 def test_the_robot_waits_in_a_door_when_someone_steps_behind_it(cut):
-    """The patroller walks the second room's left column, and is behind the door just as the robot enters it."""
-    rows = ["##3#", "IX.G", "##.#"]
+    """The patroller steps behind the door just as the robot enters it, and then walks on to the right."""
+    rows = ["##3###", "IX...G", "##.###"]
     simulator, targets = begin(cut(*rows, bodies=False))
     first = simulator.step(np.array([RIGHT]), targets)
     assert (where(simulator, "agent"), where(simulator, "patroller")) == ([(1, 1)], [(1, 2)])

@@ -14,10 +14,10 @@ from synthesis.reach import step_limit_warnings
 
 
 @pytest.mark.parametrize(
-    ("row", "chance", "appear"), [("I...#G", None, False), ("I...#G8", None, True), ("I...#G", 0.01, True)]
+    ("row", "chance", "appear"), [("I...X.G", None, False), ("I...X.G8", None, True), ("I...X.G", 0.01, True)]
 )
 def test_cherries_appear_only_on_a_map_that_has_one_unless_asked_for(play, row, chance, appear):
-    game = play(row.replace("I...#G", "I...X.G"), target="r0>r1", size=200, cherry_chance=chance)
+    game = play(row, target="r0>r1", size=200, cherry_chance=chance)
     game.go("u" * 20)
     assert any(column < 4 for slot in range(200) for _, column in game.where("cherry", slot)) == appear
     assert (WORLD.conditions(game.world)["cherries"] != "none") == appear
