@@ -1,8 +1,7 @@
 """What acts of a Stable-Baselines3 model: its policy, behind whatever its vector environment did to observations."""
 
-import copy
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.wrappers import NormalizeObservation
@@ -15,20 +14,40 @@ _TRANSPARENT = ("VecMonitor", "VecCheckNan", "VecVideoRecorder", "VecTransposeIm
 _BY_HAND = "Give a function that prepares an observation as in training, and then calls model.predict"
 
 
+class Scale(NamedTuple):
+    """What a `VecNormalize` does to one array. The wrapper itself can be pickled only once."""
+
+    key: str | None
+    """Its key, where observations are dictionaries."""
+    mean: np.ndarray
+    deviation: np.ndarray
+    clip: float
+
+    def __call__(self, observation: Any) -> Any:
+        raw = observation if self.key is None else observation[self.key]
+        scaled = np.clip((raw - self.mean) / self.deviation, -self.clip, self.clip).astype(np.float32)
+        return scaled if self.key is None else {**observation, self.key: scaled}
+
+
+def _scales(envs: Any) -> list[Scale]:
+    moments = envs.obs_rms if isinstance(envs.obs_rms, dict) else {None: envs.obs_rms}
+    return [Scale(key, of.mean.copy(), np.sqrt(of.var + envs.epsilon), envs.clip_obs) for key, of in moments.items()]
+
+
 @dataclass(frozen=True, eq=False)
 class Normalised:
     """A policy behind its `VecNormalize` wrappers, innermost first, whose statistics no longer change."""
 
     policy: Any
-    normalisers: list[Any]
+    scales: list[Scale]
 
     @property
     def observation_space(self) -> Any:
         return self.policy.observation_space
 
     def predict(self, observation: Any, deterministic: bool) -> Any:
-        for normaliser in self.normalisers:
-            observation = normaliser.normalize_obs(observation)
+        for scale in self.scales:
+            observation = scale(observation)
         return self.policy.predict(observation, deterministic=deterministic)
 
     def state_dict(self) -> dict[str, Any]:
@@ -36,10 +55,8 @@ class Normalised:
         import torch
 
         state = dict(self.policy.state_dict())
-        for number, each in enumerate(self.normalisers):
-            for key, moments in each.obs_rms.items() if isinstance(each.obs_rms, dict) else [("", each.obs_rms)]:
-                values = np.append([moments.mean, moments.var], [each.clip_obs, each.epsilon])
-                state[f"normaliser {number} {key}"] = torch.from_numpy(values)
+        for number, scale in enumerate(self.scales):
+            state[f"scale {number}"] = torch.from_numpy(np.append([scale.mean, scale.deviation], scale.clip))
         return state
 
 
@@ -61,10 +78,10 @@ def deployable(model: Any) -> Any:
         return policy
     from stable_baselines3.common.vec_env import DummyVecEnv, VecEnvWrapper, VecNormalize
 
-    normalisers: list[Any] = []
+    scales: list[Scale] = []
     while isinstance(envs, VecEnvWrapper):
-        if isinstance(envs, VecNormalize):
-            normalisers[:0] = [copy.deepcopy(envs)] if envs.norm_obs else []  # a copy leaves its environments behind
+        if type(envs) is VecNormalize:
+            scales[:0] = _scales(envs) if envs.norm_obs else []
         elif type(envs).__name__ not in _TRANSPARENT:
             raise Breach(
                 f"it was trained behind {type(envs).__name__}, which may change what it sees",
@@ -73,4 +90,4 @@ def deployable(model: Any) -> Any:
         envs = envs.venv
     if isinstance(envs, DummyVecEnv) and any(envs.env_is_wrapped(NormalizeObservation)):
         raise Breach("it was trained behind Gymnasium's NormalizeObservation, whose statistics keep changing", _BY_HAND)
-    return Normalised(policy, normalisers) if normalisers else policy
+    return Normalised(policy, scales) if scales else policy

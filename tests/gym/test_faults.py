@@ -5,6 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+import cloudpickle
 import gymnasium
 import numpy as np
 import pytest
@@ -138,6 +139,8 @@ def test_a_model_sees_through_its_vec_normalize(trained, ledges):
     assert expected != model.predict(raw, deterministic=True)[0].tolist()
     model.env.obs_rms.mean += 50
     assert own(world.observation(list(raw))).tolist() == expected
+    sent = cloudpickle.loads(cloudpickle.dumps(own.function))
+    assert sent.predict(raw, deterministic=True)[0].tolist() == expected
     assert opened().digest != own.digest
 
 
