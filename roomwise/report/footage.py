@@ -104,7 +104,11 @@ def shoot(world: World, policies: Policies | None, plan: Plan, outcome: Outcome,
     measured, costly = outcome.measured, isinstance(world, Costly)
     most = _MOST_COSTLY_FAILURES if costly else _MOST_FAILURES
     numbers = {room.name: index for index, room in enumerate(plan.graph.rooms)}
-    known = [(numbers[found.room], seed) for found in measured.failures for seed in found.examples.values()]
+    known = [
+        (numbers[found.room], found.examples[ending])
+        for found in measured.failures
+        for ending in sorted(found.examples, key=found.endings.__getitem__, reverse=True)
+    ]
     ranks = {numbers[found.room]: (-found.total, numbers[found.room]) for found in measured.failures}
     failed = {name: seeds for name, seeds in measured.examples.items() if name != Ending.SUCCESS.name.lower()}
     # The seeds of a stream count up, so in sorted order these are the first episodes to fail, whatever the cause.

@@ -20,7 +20,7 @@ class Moment:
     frame: Frame
     agent: Sprite
     sprites: list[Sprite]
-    """In the order of drawing. The agent is on top, except when it is hit: it is then a ring under what hit it."""
+    """The agent last, so that it is on top. When it is hit it is a ring, through which the cause shows."""
     caption: str
 
 
@@ -56,7 +56,7 @@ def moments(scene: Scene, replay: Replay) -> list[Moment]:
         else:
             caption = f"In {room}, heading for {target.name}"
         if frame.event == "hit":
-            shown = [agent._replace(kind=CAUGHT), *(sprite for sprite in others if sprite.kind not in HARMLESS)]
+            shown = [*(sprite for sprite in others if sprite.kind not in HARMLESS), agent._replace(kind=CAUGHT)]
         else:
             shown = [*others, agent]
         found.append(Moment(frame, agent, shown, caption))

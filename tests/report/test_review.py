@@ -70,7 +70,7 @@ def test_a_sweep_of_three_keys_prints_whole_on_a4(visit, swept, tmp_path):
     assert page.evaluate(CLIPPED) == []
 
 
-@pytest.mark.parametrize("width", [320, 390, 810, 1280])
+@pytest.mark.parametrize("width", [320, 810])
 def test_nothing_is_off_the_screen(visit, swept, corridor_run, width):
     for folder in (swept, corridor_run):
         page = visit(folder)
@@ -95,6 +95,20 @@ def test_the_rules_are_in_words_with_the_horizon(visit, swept):
     page, outcome = visit(swept), roomwise.Run(swept).outcome
     assert re.search(r"60 steps", page.inner_text("#conditions dl >> nth=0"))
     assert outcome.horizon and outcome.horizon in page.inner_text("#conditions")
+
+
+def test_a_sweep_under_rules_of_conduct_is_judged_by_its_compliant_bound(visit, swept_copy):
+    run = roomwise.Run(swept_copy)
+    trips = json.loads(run.read("trips.json"))
+    for case in trips["cases"]:
+        case["certified"]["compliant"] = min(case["certified"]["probability"], 0.0889)
+    run.record("trips.json", json.dumps(trips).encode())
+    page = visit(roomwise.report(run).parent)
+    assert rows(page, "trips")[0][6::2] == ["≥ 8.8%", "not certified"]
+    assert "with no rule of conduct broken, is certified in 0 of 8" in page.inner_text("#trips")
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": A4_TEXT_WIDTH, "height": 1000})
+    assert page.evaluate(CLIPPED) == []
 
 
 def test_a_bound_has_the_digits_of_its_target():

@@ -45,6 +45,7 @@ function setUpMap() {
   byId("zoom-in").onclick = () => shift(0, 0, zoom * 2);
   byId("zoom-out").onclick = () => shift(0, 0, zoom / 2);
   byId("zoom-whole").onclick = () => shift(0, 0, 1);
+  addEventListener("beforeprint", byId("zoom-whole").onclick);
   svg.ondblclick = (event) => {
     const point = new DOMPoint(event.clientX, event.clientY).matrixTransform(svg.getScreenCTM().inverse());
     go(point.y, point.x, zoom * 2);
