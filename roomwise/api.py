@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from latent.policies import Policies
+from rooms.breach import refusing_exit
 from rooms.errors import InputError
 from rooms.protocol import World
 from roomwise import claims, pipeline
@@ -168,7 +169,7 @@ def certify(
     options = {"episodes": episodes, "confidence": confidence, "target": target, "method": method, "seed": seed}
     if trips is not None or sweep:
         itinerary = read_itinerary(trips, sweep)
-        with folder.lock(), pool(workers, scheduler) as executor, Bars(progress) as bars:
+        with folder.lock(), pool(workers, scheduler) as executor, Bars(progress) as bars, refusing_exit():
             results = certify_trips(folder, itinerary, options, executor, bars)
             report(folder)
             return results

@@ -20,7 +20,7 @@ _MODES = {
     "watch": "breaking one is possible, and is only counted",
 }
 _DOUBT = 0.001
-"""The most chance that a target within reach is taken to be out of it."""
+"""The most chance that a controller is better than it is given credit for, when a target is ruled out."""
 
 
 def aim(job: Job, plan: "Plan") -> Aim:
@@ -68,6 +68,20 @@ def cost(job: Job, attempt: int, cases: int = 1) -> str | None:
     return f"The target {settings.target} takes {episodes:,} episodes{each}, in place of {settings.episodes:,}."
 
 
+def promising(job: Job, probability: float, attempt: int) -> bool:
+    """Whether that attempt would certify the target, if the controller succeeded just so often."""
+    from synthesis.certificate import budget
+    from synthesis.intervals import lower_bound
+
+    settings = job.config.certificate
+    if settings.target is None:
+        return True
+    if composing.method(job) == "compositional":
+        return probability >= settings.target
+    _, delta, episodes = budget(job.world, settings, attempt)
+    return bool(lower_bound(round(probability * episodes), episodes, delta) >= settings.target)
+
+
 def out_of_reach(job: Job, earlier: Outcome, attempt: int) -> str | None:
     """Why the job's target is not worth an attempt, where the same controller's earlier episodes rule it out."""
     from synthesis.certificate import budget
@@ -77,7 +91,7 @@ def out_of_reach(job: Job, earlier: Outcome, attempt: int) -> str | None:
     if measured is None or settings.target is None:
         return None
     wins = measured.successes if measured.compliant is None else measured.compliant
-    if upper_bound(wins, measured.episodes, _DOUBT) >= settings.target:
+    if promising(job, float(upper_bound(wins, measured.episodes, _DOUBT)), attempt):
         return None
     price = f"attempt {attempt}"
     if composing.method(job) == "rollouts":

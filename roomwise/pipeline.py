@@ -60,7 +60,7 @@ def solve(
         trained = steps.train(trained, total, focus, journal.checkpoint)
         verified = steps.verify(trained)
         candidate = steps.plan(trained, verified)
-        if _promising(steps, candidate, journal.attempts + 1):
+        if claims.promising(steps.job, candidate.predicted.probability, journal.attempts + 1):
             best = _challenge(steps, journal, candidate, best)
         elif untried is None or candidate.predicted.probability > untried.predicted.probability:
             untried = candidate
@@ -136,20 +136,6 @@ def _budgets(steps: Steps, start: Trained | None = None) -> list[int]:
     totals = [round(config.training.steps * (1 + config.refine.share * number)) for number in range(rounds + 1)]
     completed = sum(start.steps >= total for total in totals) if start else 0
     return totals[max(completed - 1, 0) :]
-
-
-def _promising(steps: Steps, candidate: Candidate, attempt: int) -> bool:
-    """Whether the target would be certified if the controller did just as predicted. Each attempt costs the next."""
-    from synthesis.certificate import budget
-    from synthesis.intervals import lower_bound
-
-    settings = steps.job.config.certificate
-    if settings.target is None:
-        return True
-    if composing.method(steps.job) == "compositional":
-        return candidate.predicted.probability >= settings.target
-    _, delta, episodes = budget(steps.job.world, settings, attempt)
-    return bool(lower_bound(round(candidate.predicted.probability * episodes), episodes, delta) >= settings.target)
 
 
 def _challenge(steps: Steps, journal: Journal, candidate: Candidate, best: Result | None) -> Result:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from latent.settings import LearningSettings
 from latent.trained import Progress, Trained
+from rooms.breach import refusing_exit
 from roomwise import composing
 from roomwise.job import Job, factories
 from roomwise.progress import Bars
@@ -34,7 +35,7 @@ class Crew:
 
     @contextmanager
     def steps(self, job: Job) -> Iterator["Steps"]:
-        with pool(self.workers, self.scheduler) as executor, Bars(self.progress) as bars:
+        with pool(self.workers, self.scheduler) as executor, Bars(self.progress) as bars, refusing_exit():
             # A command that needs the goal has compiled it by now; `train` may have none.
             for note in (*job.notes(), *step_limit_warnings(job.world, vars(job).get("goal"))):
                 bars.say(f"note: {note}")

@@ -120,6 +120,18 @@ def test_a_target_that_the_episodes_rule_out_spends_no_attempt(cli, speeding, tm
     assert (roomwise.Run(run).attempts, (run / "result.json").read_bytes()) == (1, before)
 
 
+@pytest.mark.parametrize(
+    ("successes", "target", "ruled_out"),
+    [(9570, 0.99999, True), (9998, 0.99999, True), (10_000, 0.99999, False), (9570, 0.95, False)],
+)
+def test_only_a_hopeless_target_is_ruled_out(tiny_run, successes, target, ruled_out):
+    from roomwise.claims import out_of_reach
+
+    run = roomwise.Run(tiny_run)
+    outcome = replace(run.outcome, measured=replace(run.outcome.measured, successes=successes, episodes=10_000))
+    assert bool(out_of_reach(run.job(target=target), outcome, 2)) == ruled_out
+
+
 def test_the_cost_of_a_target_within_reach_is_said_first(cli, tiny, hall, capfd):
     world = roomwise.world(hall)
     result = roomwise.synthesize(world, roomwise.baseline(world, "shortest"), config=tiny, target=0.99, workers=1)
