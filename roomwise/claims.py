@@ -91,7 +91,8 @@ def out_of_reach(job: Job, earlier: Outcome, attempt: int) -> str | None:
     if measured is None or settings.target is None:
         return None
     wins = measured.successes if measured.compliant is None else measured.compliant
-    if promising(job, float(upper_bound(wins, measured.episodes, _DOUBT)), attempt):
+    at_best = float(upper_bound(wins, measured.episodes, _DOUBT))
+    if wins / measured.episodes >= settings.target or promising(job, at_best, attempt):
         return None
     price = f"attempt {attempt}"
     if composing.method(job) == "rollouts":
