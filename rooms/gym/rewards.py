@@ -6,6 +6,7 @@ import numpy as np
 
 from rooms.breach import Breach
 from rooms.gym.banks import Bank, Options, Outcome
+from rooms.gym.pool import spaces_of
 
 STEPS = 4000
 _EPISODE_STEPS = 500
@@ -19,7 +20,7 @@ _MEND = (
 
 
 def _play(bank: Bank, options: Options) -> Iterator[Outcome]:
-    random, space = np.random.default_rng(0), bank.action_space
+    random, space = np.random.default_rng(0), spaces_of(bank).actions
     episodes = age = 0
     for _ in range(STEPS):
         if not age:
