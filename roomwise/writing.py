@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from rooms.errors import InputError
-from roomwise.folder import LOCK, MANIFEST, Folder, read_bytes, replace
+from roomwise.folder import LOCK, Folder, read_bytes, replace
 
 _RUN_DEPTH = 3
 """A run's deepest files are at inputs/N/NAME."""
@@ -65,4 +65,4 @@ def _files_of_run(folder: Path) -> set[str]:
         manifest = Folder(folder).manifest
     except InputError:
         return set()
-    return {name.lower() for name in (MANIFEST, LOCK, "config.toml", *manifest.checksums, *manifest.inputs.values())}
+    return {name.lower() for name in (LOCK, *manifest.names)}

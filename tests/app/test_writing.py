@@ -26,8 +26,8 @@ def alternate():
         yield sync(wait="Right", block="Left")
 """
 POLE = "[ppo]\nsteps = 64\nenvironments = 2\nepisodes = 2\ncurve_points = 1\n"
-OWN = """notes.txt photo.png movie.gif edited.cut model.prism net.onnx robot.json arm.npz proj/config.toml proj/plan.json
-proj/trips.json proj/result.json proj/report.html proj/inputs/office.txt late/report.html agents/rules.py
+OWN = """notes.txt photo.png movie.gif edited.cut model.prism net.onnx robot.json arm.npz proj/config.toml
+proj/plan.json proj/trips.json proj/result.json proj/report.html proj/inputs/office.txt late/report.html agents/rules.py
 shared/roomwise_pilot/tracker.py run/notes.txt run/episode.gif swept/trips.json""".split()  # noqa: SIM905
 TINY = "--config tiny.toml --workers 1"
 TRAIN_POLE = "scenarios train CartPole-v1 --scenarios rules.py --config pole.toml"
@@ -55,6 +55,7 @@ REFUSED = [
     "export run --format onnx --out shared/robot.onnx",
     "play run",
     "scenarios export agent --code rules.py --out rules.py",
+    "scenarios export agent --code rules.py --out agent/rules.py",
     "scenarios export agent --code rules.py --out agent/policy.safetensors",
 ]
 NAMED = {
