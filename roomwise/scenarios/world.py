@@ -25,9 +25,6 @@ from roomwise.scenarios.tables import Rules
 SIGNALS = HIT, TIMEOUT, DOOR, PLACE = "hit", "timeout", "door", "place"
 """The events of a world of rooms. They follow the action of the step that they happen in."""
 
-REVISION = "conduct 2"
-"""Part of the fingerprint. It changes with what the rules are shown of an episode."""
-
 MAX_RULES = 63
 """`Step.broken` has a bit for each."""
 
@@ -92,7 +89,7 @@ class RuledWorld:
 
     def fingerprint(self) -> str:
         about = self.inner.fingerprint(), self.rules.fingerprint, self.settings.mode == "shield", self.settings.visible
-        return hashlib.sha256(repr((REVISION, about)).encode()).hexdigest()
+        return hashlib.sha256(repr(about).encode()).hexdigest()
 
     def simulator(self, size: int) -> "RuledSimulator":
         return RuledSimulator(self, size)

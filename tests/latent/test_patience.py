@@ -8,7 +8,7 @@ from rooms.grid.rules import GridRules
 from rooms.grid.world import GridWorld
 
 LAYOUT = parse_layout("I..X..\n...#.G")
-WORLD = GridWorld(LAYOUT, GridRules(room_steps=20))
+WORLD = GridWorld(LAYOUT, GridRules(room_steps=20, cherry_chance=0.01))
 
 
 @pytest.fixture(autouse=True)
@@ -44,7 +44,7 @@ def test_the_copy_begins_with_the_weights_of_its_original():
     [({"cherry_chance": 0}, {}), ({"independent": True}, {}), ({}, {"patience": 0}), ({}, {"steps": 1000})],
 )
 def test_where_waiting_cannot_pay_or_steps_are_few_one_policy_gets_them_all(rules, budget):
-    trained = train(GridWorld(LAYOUT, GridRules(**rules)), settings(**budget), seed=0)
+    trained = train(GridWorld(LAYOUT, GridRules(**{"cherry_chance": 0.01, **rules})), settings(**budget), seed=0)
     assert steps_by_policy(trained) == {"all": settings(**budget).training.steps}
 
 
