@@ -2,7 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -57,3 +59,20 @@ class Policies:
     def fingerprint(self) -> str:
         parts = sorted((name, self.groups[name], member.fingerprint()) for name, member in self.members.items())
         return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Run torch on one thread, so that a seed repeats on any number of cores: rounding in sums depends on that number.
+
+    It does nothing unless torch is already imported, as scripted policies run without it.
+    """
+    torch = sys.modules.get("torch")
+    if torch is None or (threads := torch.get_num_threads()) == 1:
+        yield
+        return
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

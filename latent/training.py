@@ -14,7 +14,7 @@ import torch
 from latent.experience import Focus
 from latent.loop import Job, Loop
 from latent.patience import patient_name, patient_settings, patient_world
-from latent.policies import Policies, group_of
+from latent.policies import Policies, group_of, one_thread
 from latent.policy import LatentPolicy
 from latent.protocol import LearnerFactory, ModelFactory
 from latent.rainbow import Rainbow
@@ -151,13 +151,10 @@ def _train_apart(job: Job) -> _Report:
 
 @contextmanager
 def _own_torch() -> Iterator[None]:
-    """One thread, so that a seed repeats on any number of cores, and the caller's random state left alone."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
+    """One thread, no slow denormal numbers, and the caller's random state left alone."""
     torch.set_flush_denormal(True)
     try:
-        with torch.random.fork_rng([]):
+        with one_thread(), torch.random.fork_rng([]):
             yield
     finally:
         torch.set_flush_denormal(False)
-        torch.set_num_threads(threads)

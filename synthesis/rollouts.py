@@ -1,15 +1,14 @@
 """Running many episodes, in fixed seeded chunks that any number of workers may share."""
 
 import copy
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from latent.policies import Policies
+from latent.policies import Policies, one_thread
 from latent.protocol import Decision, Randomised, RoomPolicy
 from rooms.errors import InputError
 from rooms.protocol import NONE, Enterable, Simulator, Step, Touching, World, slots_for, world_actions
@@ -125,7 +124,7 @@ def run_chunk(chunk: Chunk, spectator: Spectator | None = None) -> Sample:
     members = {name: _reseeded(chunk.policies.members[name], seed) for name, seed in zip(names, seeds, strict=True)}
     guide = chunk.guide.reseeded(guide_seed) if isinstance(chunk.guide, Roamer) else chunk.guide
     controller = Controller(guide, replace(chunk.policies, members=members))
-    with _one_thread(), closing(chunk.world.simulator(size)) as simulator:
+    with one_thread(), closing(chunk.world.simulator(size)) as simulator:
         return _Batch(chunk, simulator, controller, size).run(spectator)
 
 
@@ -135,20 +134,6 @@ def _reseeded(policy: RoomPolicy, seed: int) -> RoomPolicy:
         policy = copy.deepcopy(policy)
         policy.reseed(seed)
     return policy
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """Sums, and so decisions near a tie, depend on the number of threads."""
-    torch = sys.modules.get("torch")
-    threads = torch.get_num_threads() if torch else 1
-    if torch and threads > 1:
-        torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        if torch and threads > 1:
-            torch.set_num_threads(threads)
 
 
 class _Batch:
