@@ -1,18 +1,18 @@
 """Trying a world against its contract. A certificate counts episodes as independent, so that is tried hardest."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 import numpy as np
 
 from rooms.breach import Breach, raised, refusing_exit, require_portable
 from rooms.errors import InputError
 from rooms.hangs import watch_for_hangs
-from rooms.protocol import Enterable, Separable, World, slots_for
+from rooms.protocol import Assembled, Enterable, PartChecking, Separable, World, slots_for
 from rooms.seeds import Purpose, episode_seeds
 from rooms.trials import USE_THE_SEED, Trial, check_description
 
@@ -63,22 +63,6 @@ class Refusal(InputError):
     """A world failed the check made when it is loaded. The message is the first breach."""
 
     check: Check
-
-
-@runtime_checkable
-class Assembled(Protocol):
-    """A world whose rooms come from several pieces of the user's code. Its simulator is `Enterable`."""
-
-    def parts(self) -> Mapping[str, Sequence[int]]:
-        """For each piece, by name, the entrances from which to try it."""
-
-
-@runtime_checkable
-class PartChecking(Protocol):
-    """An `Assembled` world that has checks of its own."""
-
-    def check_part(self, name: str) -> None:
-        """Raise a `Breach` for a fault of that piece which its simulator would not show."""
 
 
 def _fresh(trial: Trial, slots: np.ndarray, *, used: bool = False, looks: int = 1, waves: int = 1) -> list[bytes]:

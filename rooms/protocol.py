@@ -263,6 +263,32 @@ class Located(Protocol):
     def waypoints(self, exits: Sequence[int]) -> list[dict[str, Any]]: ...
 
 
+@runtime_checkable
+class Assembled(Protocol):
+    """A world whose rooms come from several pieces of the user's code. Its simulator is `Enterable`."""
+
+    def parts(self) -> Mapping[str, Sequence[int]]:
+        """For each piece, by name, the entrances from which to try it."""
+
+
+@runtime_checkable
+class PartChecking(Protocol):
+    """An `Assembled` world that has checks of its own."""
+
+    def check_part(self, name: str) -> None:
+        """Raise a `Breach` for a fault of that piece which its simulator would not show."""
+
+
+WORLD_PROTOCOLS: tuple[type, ...] = (
+    *(Limited, Separable, Ruled, Timed, Costly),
+    *(Practising, Patient, Scripted),
+    *(Mapped, Zoned, Deployable, Located),
+    *(Assembled, PartChecking),
+)
+SIMULATOR_PROTOCOLS: tuple[type, ...] = (Enterable, Touching, Overruling, Advising, Sketching, Filming)
+"""The optional protocols, which `rooms.wrappers` forwards."""
+
+
 def slots_for(world: World, wanted: int) -> int:
     """How many slots to open a simulator with."""
     return min(wanted, world.max_slots) if isinstance(world, Costly) else wanted
