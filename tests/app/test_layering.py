@@ -1,8 +1,11 @@
 import ast
 import subprocess
 import sys
+from collections import defaultdict
+from importlib.util import resolve_name
 from pathlib import Path
 
+import networkx as nx
 import pytest
 
 import roomwise
@@ -45,6 +48,38 @@ def test_only_rooms_imports_a_particular_world(layer):
 @pytest.mark.parametrize("folder", ["benchmarks", "examples"])
 def test_users_of_the_project_import_roomwise_alone(folder):
     assert [found for found in imports(folder) if found[1].split(".")[0] in LAYERS[:-1]] == []
+
+
+def sources():
+    """Each source file by its module's name."""
+    paths = [path.relative_to(ROOT) for layer in LAYERS for path in (ROOT / layer).rglob("*.py")]
+    return {".".join(path.with_suffix("").parts).removesuffix(".__init__"): path for path in paths}
+
+
+def test_no_source_files_import_each_other_in_a_circle():
+    """Imports within functions and those for type checking count too."""
+    modules, graph = sources(), nx.DiGraph()
+    for module, path in modules.items():
+        package = module if path.name == "__init__.py" else module.rpartition(".")[0]
+        for node in ast.walk(ast.parse((ROOT / path).read_bytes())):
+            if isinstance(node, ast.Import):
+                graph.add_edges_from((module, alias.name) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                base = resolve_name("." * node.level + (node.module or ""), package)
+                names = [f"{base}.{alias.name}" for alias in node.names]
+                graph.add_edges_from((module, name if name in modules else base) for name in names)
+    assert graph.subgraph(modules).number_of_edges() > len(modules)
+    assert [sorted(part) for part in nx.strongly_connected_components(graph) if len(part) > 1] == []
+
+
+def test_no_two_source_classes_share_a_name():
+    homes = defaultdict(list)
+    for module, path in sources().items():
+        for node in ast.walk(ast.parse((ROOT / path).read_bytes())):
+            if isinstance(node, ast.ClassDef):
+                homes[node.name.lstrip("_")].append(module)
+    assert "Controller" in homes
+    assert {name: modules for name, modules in homes.items() if len(modules) > 1} == {}
 
 
 def test_one_module_imports_stormpy():
