@@ -14,10 +14,10 @@ from latent.settings import LearningSettings
 from latent.trained import Trained
 from latent.training import check, train
 from rooms.breach import Breach, require_portable
-from rooms.errors import InputError
+from rooms.errors import InputError, suggestion
 from rooms.graph import RoomGraph
 from rooms.protocol import NONE, Enterable, Observation, Simulator, World, slots_for, world_actions
-from rooms.registry import Source, suggestion
+from rooms.registry import Source
 from rooms.seeds import Purpose, episode_seeds
 
 _TRUST = 1000.0

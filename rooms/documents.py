@@ -10,9 +10,8 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from rooms.errors import InputError
+from rooms.errors import InputError, suggestion
 from rooms.files import MAX_BYTES, read_text
-from rooms.registry import suggestion
 
 Keys = tuple[str | int, ...]
 """A path into nested tables and lists."""

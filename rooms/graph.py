@@ -1,5 +1,6 @@
 """The known part of a world: its rooms and the exits that join them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -69,12 +70,25 @@ class RoomGraph:
         return len({exit.door for exit in self.exits if exit.door and exit.to not in (OUTSIDE, exit.room)})
 
     @cached_property
+    def entrances_of(self) -> list[list[int]]:
+        """For each room, the exits that lead into it."""
+        return self._by_room(exit.to for exit in self.exits)
+
+    @cached_property
+    def exits_of(self) -> list[list[int]]:
+        """For each room, the exits that lead out of it."""
+        return self._by_room(exit.room for exit in self.exits)
+
+    @cached_property
     def _targets(self) -> list[list[int]]:
-        targets: list[list[int]] = [[] for _ in self.rooms]
-        for index, exit in enumerate(self.exits):
-            if exit.room != OUTSIDE and exit.targetable:
-                targets[exit.room].append(index)
-        return targets
+        return self._by_room(exit.room if exit.targetable else OUTSIDE for exit in self.exits)
+
+    def _by_room(self, rooms: Iterable[int]) -> list[list[int]]:
+        groups: list[list[int]] = [[] for _ in self.rooms]
+        for exit, room in enumerate(rooms):
+            if room != OUTSIDE:
+                groups[room].append(exit)
+        return groups
 
     def targets(self, entrance: int) -> list[int]:
         """The exits that can be aimed for after passing `entrance`."""

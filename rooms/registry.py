@@ -1,13 +1,12 @@
 """The types of world by name, and the files that a world is built from."""
 
-import difflib
 import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rooms.errors import InputError
+from rooms.errors import InputError, suggestion
 from rooms.plugins import Code, blaming, is_reference
 from rooms.settings import Settings
 
@@ -114,14 +113,6 @@ class WorldType:
 def world_name(map: str | Path | None) -> str:
     """The name of the world that a map's file ending stands for."""
     return ENDINGS.get(Path(map or "").suffix.lower(), DEFAULT)
-
-
-def suggestion(word: str, choices: list[str]) -> str:
-    """The end of a message about an unknown word: the closest choice, or else all of them."""
-    close = difflib.get_close_matches(word.lower(), choices, 1)
-    if close:
-        return f"; did you mean {close[0]!r}?"
-    return f"; the choices are {', '.join(choices)}" if choices else ""
 
 
 def _made(factory: Callable[[], "World"], path: Path) -> "World":

@@ -12,8 +12,7 @@ from pydantic import Field, ValidationError
 from latent.foreign import OwnSettings
 from latent.settings import LearningSettings
 from rooms.documents import Keys, complaint, dotted, holds, known_keys, read_toml
-from rooms.errors import InputError
-from rooms.registry import suggestion
+from rooms.errors import InputError, suggestion
 from rooms.settings import Settings
 from roomwise.scenarios.settings import ScenarioSettings
 from synthesis.compositional.settings import CompositionalSettings

@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
-from rooms.errors import InputError
-from rooms.registry import suggestion
+from rooms.errors import InputError, suggestion
 from roomwise.runs import Run, opened
 from roomwise.writing import check_output, write_output
 from synthesis.results import Leg

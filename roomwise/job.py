@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rooms.documents import holds
-from rooms.errors import InputError
+from rooms.errors import InputError, suggestion
 from rooms.plugins import Code, is_reference
 from rooms.protocol import Timed, World
-from rooms.registry import DEFAULT, ENDINGS, Source, WorldType, admitted, suggestion, world_name, world_type
+from rooms.registry import DEFAULT, ENDINGS, Source, WorldType, admitted, world_name, world_type
 from rooms.settings import Settings
 from roomwise import composing
 from roomwise import config as configs

@@ -1,5 +1,1 @@
 """The continuous rooms of Jothimurugan et al. (DiRL): a point that moves through 9 or 16 square rooms."""
-
-from rooms.continuous.world import ContinuousRooms, ContinuousSettings
-
-__all__ = ["ContinuousRooms", "ContinuousSettings"]

@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 from gymnasium import spaces
@@ -38,10 +38,7 @@ def _square(centre: Position | None, half_side: float) -> tuple[slice, ...]:
 class ContinuousRooms:
     settings: ContinuousSettings = ContinuousSettings()
     actions = ACTIONS
-
-    @property
-    def sharing(self) -> Sharing:
-        return "all"
+    sharing: ClassVar[Sharing] = "all"
 
     @property
     def deadline(self) -> int:

@@ -1,30 +1,24 @@
 """The Doom world as the registry knows it."""
 
-from typing import TYPE_CHECKING
-
+from rooms.doom.engine import load_vizdoom
 from rooms.doom.rules import FULL_AMMUNITION, FULL_HEALTH, TICS, DoomRules
+from rooms.doom.world import DoomWorld
 from rooms.grid.layout import SHIPPED, WALL, read_layout
 from rooms.registry import Source, WorldType
 
-if TYPE_CHECKING:
-    from rooms.doom.world import DoomWorld
 
-
-def build(source: Source, rules: DoomRules) -> "DoomWorld":
-    from rooms.doom.engine import load_vizdoom
-    from rooms.doom.world import DoomWorld
-
+def build(source: Source, rules: DoomRules) -> DoomWorld:
     load_vizdoom()
     assert source.map is not None
     return DoomWorld(read_layout(source.map, stored=source.stored), rules)
 
 
-def describe(world: "DoomWorld") -> dict[str, int]:
+def describe(world: DoomWorld) -> dict[str, int]:
     cells = world.level.layout.cells
     return {"width": cells.shape[1], "height": cells.shape[0], "free_cells": int((cells != WALL).sum())}
 
 
-def conditions(world: "DoomWorld") -> dict[str, str]:
+def conditions(world: DoomWorld) -> dict[str, str]:
     rules = world.rules
     return {
         "step": f"{TICS} tics, at 35 tics a second",

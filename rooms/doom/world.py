@@ -26,6 +26,7 @@ class DoomWorld:
     """For practice, each episode may begin with a random number of monsters more, up to `extra`."""
 
     actions = tuple(action.name for action in ACTIONS)
+    sharing: Sharing = "all"
 
     def __init__(self, layout: Layout, rules: DoomRules | None = None, extra: int = 0) -> None:
         self.level, self.rules, self.extra = Level(layout), rules or DoomRules(), extra
@@ -38,10 +39,6 @@ class DoomWorld:
     def observation_space(self) -> spaces.Dict:
         variables = spaces.Box(-np.inf, np.inf, (len(VARIABLES),), np.float32)
         return spaces.Dict({"frame": spaces.Box(0, 255, FRAME_SHAPE, np.uint8), "variables": variables})
-
-    @property
-    def sharing(self) -> Sharing:
-        return "all"
 
     @property
     def max_slots(self) -> int:

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rooms.errors import InputError
+from rooms.errors import InputError, suggestion
 from rooms.floorplans.frame import Frame
 from rooms.floorplans.plan import OPEN_YAW, FloorPlan
 from rooms.floorplans.routes import RouteGraph
 from rooms.floorplans.settings import Spot
 from rooms.grid.layout import LAVA, WALL, Cell
-from rooms.registry import suggestion
 
 
 @dataclass(frozen=True)

@@ -1,25 +1,21 @@
 """Crossings that are longer than the step limit allows."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from rooms.floorplans.walking import walking_distances
 from rooms.graph import OUTSIDE
 from rooms.grid.kit import distance_field
+from rooms.grid.rules import GridRules
 from rooms.grid.scene import FAR
-from rooms.grid.tables import DETOUR
-
-if TYPE_CHECKING:
-    from rooms.grid.world import GridWorld
+from rooms.grid.survey import Survey
+from rooms.grid.tables import DETOUR, Tables
 
 
-def overlong(world: "GridWorld") -> dict[tuple[int, int], str]:
+def overlong(rules: GridRules, found: Survey, tables: Tables) -> dict[tuple[int, int], str]:
     """The cause for each entrance and target whose shortest walk outlasts all lives, with nothing in the way."""
-    rules, graph, passages = world.rules, world.graph, world.survey.passages
+    graph, passages, fields = found.graph, found.passages, tables.fields
     allowed = f"room_steps is {rules.room_steps}" + (f", with {rules.lives} lives" if rules.lives > 1 else "")
-    budget, found = rules.room_steps * rules.lives, {}
-    fields = world.tables.fields
+    budget, causes = rules.room_steps * rules.lives, {}
     if fields.max(initial=0, where=fields < FAR) <= budget:
         return {}
     for entrance, way_in in enumerate(graph.exits):
@@ -27,7 +23,7 @@ def overlong(world: "GridWorld") -> dict[tuple[int, int], str]:
             continue
         landings = np.array([passage.landing for passage in passages[entrance]])
         for target in graph.targets(entrance):
-            field, top, left = distance_field(world.tables, target)
+            field, top, left = distance_field(tables, target)
             starts = landings - (top, left)
             steps = int(field[tuple(starts.T)].min())
             if max(budget, DETOUR) < steps < FAR:
@@ -35,10 +31,10 @@ def overlong(world: "GridWorld") -> dict[tuple[int, int], str]:
                 steps = _shortest(field, starts)
             if budget < steps < FAR:
                 room, goal = graph.rooms[way_in.to].name, graph.exits[target].name
-                found[entrance, target] = (
+                causes[entrance, target] = (
                     f"crossing {room} from {way_in.name} to {goal} takes {steps} steps, but {allowed}"
                 )
-    return found
+    return causes
 
 
 def _shortest(field: np.ndarray, starts: np.ndarray) -> int:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from gymnasium import spaces
 
-from rooms.graph import OUTSIDE, RoomGraph
+from rooms.graph import RoomGraph
 from rooms.grid import layout as symbols
 from rooms.grid.layout import Layout
 from rooms.grid.limits import check_size
@@ -53,6 +53,7 @@ class GridWorld:
     """
 
     actions = DIRECTIONS
+    sharing: Sharing = "all"
     revision = REVISION
 
     def __init__(
@@ -80,10 +81,6 @@ class GridWorld:
     @property
     def graph(self) -> RoomGraph:
         return self.survey.graph
-
-    @property
-    def sharing(self) -> Sharing:
-        return "all"
 
     @cached_property
     def observation_space(self) -> spaces.Dict:
@@ -167,7 +164,7 @@ class GridWorld:
     def overlong(self) -> Mapping[tuple[int, int], str]:
         from rooms.grid.lengths import overlong
 
-        return overlong(self)
+        return overlong(self.rules, self.survey, self.tables)
 
     def dependence(self) -> str | None:
         if not self.rules.independent:
@@ -196,7 +193,7 @@ class GridWorld:
             rows = spots[box[first] :][: box[count]].tolist()
             return [(row - top, column - left, *rest) for row, column, *rest in rows]
 
-        entering, leaving = self._exits_by_room[room]
+        entering, leaving = self.graph.entrances_of[room], self.graph.exits_of[room]
         exits = {index: f"{local(ways[index][0].cell)} {self.graph.exits[index].direction}" for index in leaving}
         entrances = {index: local(ways[index][0].landing) for index in entering}
         labels = [(name, sorted(self.graph.exits[index].labels)) for index, name in exits.items()]
@@ -205,14 +202,3 @@ class GridWorld:
         floor, region = tables.floors[box["first_floor"]], self.traffic.region
         crowded = [] if region is None else [bool(region[floor["row"] - PAD, floor["column"] - PAD])]
         return Kind(self._digest(patch, contents, sorted(labels), *crowded), entrances, exits)
-
-    @cached_property
-    def _exits_by_room(self) -> list[tuple[list[int], list[int]]]:
-        """The exits into and out of each room."""
-        found: list[tuple[list[int], list[int]]] = [([], []) for _ in self.graph.rooms]
-        for index, exit in enumerate(self.graph.exits):
-            if exit.to != OUTSIDE:
-                found[exit.to][0].append(index)
-            if exit.room != OUTSIDE:
-                found[exit.room][1].append(index)
-        return found

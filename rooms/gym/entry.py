@@ -3,7 +3,8 @@
 from rooms.checking import admit
 from rooms.errors import InputError
 from rooms.gym.reading import read_map
-from rooms.gym.world import GymRules, GymWorld
+from rooms.gym.simulator import GymRules
+from rooms.gym.world import GymWorld
 from rooms.protocol import World
 from rooms.registry import Source, WorldType
 

@@ -4,20 +4,37 @@ import copy
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
+from pydantic import Field
 
 from rooms.breach import Breach, raised, refusing_exit
 from rooms.graph import OUTSIDE
 from rooms.gym.banks import Options, Outcome
-from rooms.gym.pool import Lane, Pool
+from rooms.gym.makers import Maker
+from rooms.gym.observations import Codec
+from rooms.gym.pool import Lane, Pool, Spaces
 from rooms.gym.schema import Recipe
+from rooms.gym.wiring import Wiring
 from rooms.protocol import NONE, Observation, Step
+from rooms.settings import Settings
 
-if TYPE_CHECKING:
-    from rooms.gym.world import GymWorld
+
+class GymRules(Settings):
+    lives: int = Field(1, ge=1, le=1000)
+    """Attempts at each room. After a bad state or a time-out the next begins at the same entrance."""
+    room_steps: int = Field(200, ge=1, le=10**6)
+    """The steps of one attempt, unless the environment truncates sooner."""
+    slots: int = Field(64, ge=1, le=65_536)
+    """The most episodes that run side by side in one process. Each needs an instance of its room's environment."""
+
+
+class Environment(NamedTuple):
+    title: str
+    recipe: Recipe
+    maker: Maker
 
 
 def _draw(seed: int, count: int) -> int:
@@ -46,31 +63,34 @@ class _Episode:
 
 
 class GymSimulator:
-    def __init__(self, world: "GymWorld", size: int) -> None:
-        self.world, self.exits = world, world.graph.exits
+    def __init__(
+        self, wiring: Wiring, environments: Sequence[Environment], spaces: Spaces, rules: GymRules, size: int
+    ) -> None:
+        self.wiring, self.environments, self.spaces, self.rules = wiring, environments, spaces, rules
+        self.graph, self.exits, self.codec = wiring.graph, wiring.graph.exits, Codec(spaces.observations)
         self.pools: dict[int, Pool] = {}
         self.episodes: dict[int, _Episode] = {}
         self.lanes: dict[int, tuple[Pool, Lane]] = {}
-        self.seen = world.codec.blank(size)
+        self.seen = self.codec.blank(size)
         self.options: dict[tuple[int, int], Options] = {}
-        self.chances = np.cumsum([self.exits[start].chance for start in world.graph.starts])
+        self.chances = np.cumsum([self.exits[start].chance for start in self.graph.starts])
 
     def reset(self, slots: np.ndarray, seeds: np.ndarray) -> np.ndarray:
         draws = [_draw(seed, 0) / 2**64 for seed in seeds.tolist()]
-        starts = np.array(self.world.graph.starts, np.int32)[np.searchsorted(self.chances[:-1], draws, "right")]
+        starts = np.array(self.graph.starts, np.int32)[np.searchsorted(self.chances[:-1], draws, "right")]
         self.reset_at(slots, seeds, starts)
         return starts
 
     def reset_at(self, slots: np.ndarray, seeds: np.ndarray, entrances: np.ndarray) -> None:
         for slot, seed, entrance in zip(slots.tolist(), seeds.tolist(), entrances.tolist(), strict=True):
-            self.episodes[slot] = _Episode(seed, entrance, self.exits[entrance].to, self.world.rules.lives)
+            self.episodes[slot] = _Episode(seed, entrance, self.exits[entrance].to, self.rules.lives)
 
     def observe(self, targets: np.ndarray) -> Observation:
         self._begin(targets.tolist())
         return {key: rows.copy() for key, rows in self.seen.items()}
 
     def step(self, actions: np.ndarray, targets: np.ndarray) -> Step:
-        aims, moves = targets.tolist(), (actions + self.world.first_action).tolist()
+        aims, moves = targets.tolist(), (actions + int(self.spaces.actions.start)).tolist()
         self._begin(aims)
         step = Step.quiet(len(aims))
         active = [slot for slot, target in enumerate(aims) if target != NONE]
@@ -85,7 +105,7 @@ class GymSimulator:
                 with refusing_exit("step"):
                     self._step_in(number, slots, [moves[slot] for slot in slots], step)
             except Breach as breach:
-                raise breach.of(self.world.environments[number].title) from breach.__cause__
+                raise breach.of(self.environments[number].title) from breach.__cause__
         if len(active) < len(self.lanes):
             self._mark_overrun(aims, active)
         return step
@@ -98,7 +118,7 @@ class GymSimulator:
     def _by_environment(self, slots: Iterable[int]) -> dict[int, list[int]]:
         groups: dict[int, list[int]] = {}
         for slot in slots:
-            groups.setdefault(self.world.environment_of[self.episodes[slot].room], []).append(slot)
+            groups.setdefault(self.wiring.recipe_of[self.episodes[slot].room], []).append(slot)
         return groups
 
     def _mark_overrun(self, aims: list[int], active: list[int]) -> None:
@@ -127,9 +147,9 @@ class GymSimulator:
                 pool, lane = self.lanes.pop(slot)
                 pool.free.append(lane)
         for number, slots in self._by_environment(due).items():
-            environment = self.world.environments[number]
+            environment = self.environments[number]
             if number not in self.pools:
-                self.pools[number] = Pool(environment.maker, environment.recipe, self.world.spaces)
+                self.pools[number] = Pool(environment.maker, environment.recipe, self.spaces)
             pool, episodes = self.pools[number], [self.episodes[slot] for slot in slots]
             try:
                 lanes = [pool.take() for _ in slots]
@@ -143,9 +163,9 @@ class GymSimulator:
     def _options(self, episode: _Episode) -> Options:
         key = episode.entrance, episode.target
         if key not in self.options:
-            exits = self.world.wiring.exits[episode.room]
+            exits = self.wiring.exits[episode.room]
             self.options[key] = {
-                "entrance": self.world.wiring.entrances[episode.entrance],
+                "entrance": self.wiring.entrances[episode.entrance],
                 "target": next(name for name, exit in exits.items() if exit == episode.target),
                 "exits": tuple(sorted(exits)),
             }
@@ -154,12 +174,12 @@ class GymSimulator:
         return self.options[key] | {"carry": copy.deepcopy(episode.carry)}
 
     def _see(self, slots: list[int], observations: Sequence[Any]) -> None:
-        for key, rows in self.world.codec.encode(observations).items():
+        for key, rows in self.codec.encode(observations).items():
             self.seen[key][slots] = rows
 
     def _step_in(self, number: int, slots: list[int], moves: list[int], step: Step) -> None:
         """Step the slots that are in one environment."""
-        recipe, limit = self.world.environments[number].recipe, self.world.rules.room_steps
+        recipe, limit = self.environments[number].recipe, self.rules.room_steps
         outcomes = self.pools[number].step([self.lanes[slot][1] for slot in slots], moves)
         observations, rewards, terminated, truncated, infos = zip(*outcomes, strict=True)
         self._see(slots, observations)
@@ -181,7 +201,7 @@ class GymSimulator:
                     "Set info['exit'] to the exit's name or info['bad'] to True. For a room with one exit that "
                     'rewards success, outcome = "reward" in the map does that',
                 )
-            bad, name = outcome.reward <= 0, next(iter(self.world.wiring.exits[episode.room]))
+            bad, name = outcome.reward <= 0, next(iter(self.wiring.exits[episode.room]))
         if name is not None and not bad:
             step.exit[slot] = self._pass(episode, name, outcome.info.get("carry"))
         else:
@@ -191,21 +211,21 @@ class GymSimulator:
         episode.steps, episode.target = 0, NONE
 
     def _pass(self, episode: _Episode, name: Any, carry: Any) -> int:
-        exits = self.world.wiring.exits[episode.room]
+        exits = self.wiring.exits[episode.room]
         exit = exits.get(str(name))
         if exit is None:
-            room = self.world.graph.rooms[episode.room].name
+            room = self.graph.rooms[episode.room].name
             raise Breach(
                 f"info['exit'] is {str(name)!r}, but the exits of the room {room!r} are {', '.join(map(repr, exits))}",
                 "Add a door with that `exit` to the map, or open only the exits in options['exits']",
             )
-        if carry is not None and self.world.independent:
+        if carry is not None and self.wiring.independent:
             raise Breach(
                 "info['carry'] takes state into the next room, but the map declares its rooms independent",
                 "Remove `independent`, or make the state part of the exit's name, with a door for each value",
             )
         episode.entrance, episode.room, episode.carry = exit, self.exits[exit].to, copy.deepcopy(carry)
-        episode.lives = 0 if episode.room == OUTSIDE else self.world.rules.lives
+        episode.lives = 0 if episode.room == OUTSIDE else self.rules.lives
         return exit
 
 
@@ -230,7 +250,7 @@ class FilmingSimulator(GymSimulator):
         episode = self.episodes[slot]
         if episode.attempt == 1 and episode.target == NONE:
             targets = [NONE] * (max(self.episodes) + 1)
-            targets[slot] = self.world.graph.targets(episode.entrance)[0]
+            targets[slot] = self.graph.targets(episode.entrance)[0]
             self._begin(targets)
         env = self.lanes[slot][1].bank.env
         if not isinstance(env, gymnasium.Env) or env.render_mode != "rgb_array":

@@ -2,16 +2,14 @@
 
 import json
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import networkx as nx
 
-from rooms.errors import InputError
+from rooms.errors import InputError, suggestion
 from rooms.graph import OUTSIDE, Exit, Position, Room, RoomGraph
 from rooms.gym.schema import DoorEntry, GraphMap, Recipe
 from rooms.protocol import NONE
-from rooms.registry import suggestion
 
 
 class _Way(NamedTuple):
@@ -36,15 +34,7 @@ class Wiring:
     """For each room, its exits by the names that its environment gives them."""
     entrances: tuple[str, ...]
     """For each exit, what the environment behind it calls it."""
-
-    @cached_property
-    def ways_in(self) -> list[list[int]]:
-        """For each room, the exits that lead into it."""
-        ways: list[list[int]] = [[] for _ in self.graph.rooms]
-        for index, exit in enumerate(self.graph.exits):
-            if exit.to != OUTSIDE:
-                ways[exit.to].append(index)
-        return ways
+    independent: bool
 
 
 def title(recipe: Recipe) -> str:
@@ -177,7 +167,7 @@ def _wire(map: GraphMap) -> Wiring:
         raise ValueError("no door leads to the goal")
     _require_route(graph)
     entrances = (*(way.entrance for way in ways), *(start.entrance for start in map.start))
-    return Wiring(graph, tuple(recipes), tuple(recipe_of), tuple(local), entrances)
+    return Wiring(graph, tuple(recipes), tuple(recipe_of), tuple(local), entrances, map.independent)
 
 
 def wire(map: GraphMap, source: str = "") -> Wiring:

@@ -4,10 +4,9 @@ import hashlib
 import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from typing import Any, NamedTuple
+from typing import Any
 
 from gymnasium import spaces
-from pydantic import Field
 
 from rooms.breach import Breach, refusing_exit
 from rooms.gym.banks import PlainBank
@@ -15,28 +14,12 @@ from rooms.gym.makers import Maker, find_maker
 from rooms.gym.observations import Codec
 from rooms.gym.pool import open_bank, spaces_of
 from rooms.gym.rewards import check_rewards
-from rooms.gym.schema import GraphMap, Recipe
-from rooms.gym.simulator import FilmingSimulator, GymSimulator
+from rooms.gym.schema import GraphMap
+from rooms.gym.simulator import Environment, FilmingSimulator, GymRules, GymSimulator
 from rooms.gym.wiring import title, wire
 from rooms.hangs import watch_for_hangs
 from rooms.protocol import Kind, Observation
 from rooms.registry import Source
-from rooms.settings import Settings
-
-
-class GymRules(Settings):
-    lives: int = Field(1, ge=1, le=1000)
-    """Attempts at each room. After a bad state or a time-out the next begins at the same entrance."""
-    room_steps: int = Field(200, ge=1, le=10**6)
-    """The steps of one attempt, unless the environment truncates sooner."""
-    slots: int = Field(64, ge=1, le=65_536)
-    """The most episodes that run side by side in one process. Each needs an instance of its room's environment."""
-
-
-class Environment(NamedTuple):
-    title: str
-    recipe: Recipe
-    maker: Maker
 
 
 def _digest(*parts: object) -> str:
@@ -62,7 +45,6 @@ class GymWorld:
         for name in dict.fromkeys(str(recipe.env) for recipe in self.wiring.recipes):
             makers[name] = makers.get(name) or find_maker(name, source)
         self.environments = [Environment(title(each), each, makers[str(each.env)]) for each in self.wiring.recipes]
-        self.environment_of = self.wiring.recipe_of
         self._read_spaces(self.environments[0])
 
     @refusing_exit("an environment")
@@ -95,7 +77,9 @@ class GymWorld:
         return self.rules.slots
 
     def simulator(self, size: int) -> GymSimulator:
-        return (FilmingSimulator if self._films else GymSimulator)(self, size)
+        return (FilmingSimulator if self._films else GymSimulator)(
+            self.wiring, self.environments, self.spaces, self.rules, size
+        )
 
     def observation(self, observations: Sequence[Any]) -> Observation:
         """What a controller takes, for a list of the environments' own observations."""
@@ -106,18 +90,18 @@ class GymWorld:
 
     def parts(self) -> dict[str, list[int]]:
         parts: dict[str, list[int]] = {}
-        for room, entrances in enumerate(self.wiring.ways_in):
+        for room, entrances in enumerate(self.graph.entrances_of):
             exits = set(self.wiring.exits[room].values())
             if playable := [entrance for entrance in entrances if exits and exits != {entrance}]:
-                parts.setdefault(self.environments[self.environment_of[room]].title, []).extend(playable)
+                parts.setdefault(self.environments[self.wiring.recipe_of[room]].title, []).extend(playable)
         return parts
 
     def check_part(self, name: str) -> None:
         for number, (called, recipe, maker) in enumerate(self.environments):
             if called != name or recipe.outcome != "reward":
                 continue
-            for room, entrances in enumerate(self.wiring.ways_in):
-                if entrances and (exits := tuple(self.wiring.exits[room])) and self.environment_of[room] == number:
+            for room, entrances in enumerate(self.graph.entrances_of):
+                if entrances and (exits := tuple(self.wiring.exits[room])) and self.wiring.recipe_of[room] == number:
                     options = {"entrance": self.wiring.entrances[entrances[0]], "target": exits[0], "exits": exits}
                     bank = open_bank(maker, recipe)
                     with closing(bank.env):
@@ -133,11 +117,11 @@ class GymWorld:
         """All that a crossing depends on besides its entrance."""
         if not (exits := self.wiring.exits[room]):
             return ()
-        name, recipe, maker = self.environments[self.environment_of[room]]
+        name, recipe, maker = self.environments[self.wiring.recipe_of[room]]
         return name, maker.digest, recipe.outcome, sorted(exits), self.rules.lives, self.rules.room_steps
 
     def kind(self, room: int) -> Kind:
-        entrances = {exit: self.wiring.entrances[exit] for exit in self.wiring.ways_in[room]}
+        entrances = {exit: self.wiring.entrances[exit] for exit in self.graph.entrances_of[room]}
         exits = {exit: name for name, exit in self.wiring.exits[room].items()}
         return Kind(_digest(self._rules(room)), entrances, exits)
 

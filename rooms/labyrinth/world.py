@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from gymnasium import spaces
@@ -33,12 +33,9 @@ class LabyrinthSettings(Settings):
 class Labyrinth:
     settings: LabyrinthSettings = LabyrinthSettings()
     actions = ACTIONS
+    sharing: ClassVar[Sharing] = "all"
     deadline = 200
     text = TEXT
-
-    @property
-    def sharing(self) -> Sharing:
-        return "all"
 
     @property
     def graph(self) -> RoomGraph:
@@ -73,11 +70,11 @@ class Labyrinth:
 
     def kind(self, room: int) -> Kind:
         """The agent sees where it is on the whole map, so every room is a kind of its own."""
-        exits = list(enumerate(self.graph.exits))
+        graph = self.graph
         return Kind(
             hashlib.sha256(f"{self.fingerprint()} {room}".encode()).hexdigest(),
-            {index: exit.name for index, exit in exits if exit.to == room},
-            {index: exit.name for index, exit in exits if exit.room == room},
+            {exit: graph.exits[exit].name for exit in graph.entrances_of[room]},
+            {exit: graph.exits[exit].name for exit in graph.exits_of[room]},
         )
 
     def baselines(self) -> dict[str, Script]:

@@ -8,7 +8,7 @@ from contextlib import redirect_stdout
 
 import numpy as np
 
-from rooms.registry import suggestion
+from rooms.errors import suggestion
 from roomwise.scenarios.actions import Actions
 from roomwise.scenarios.explorer import Explorer, State
 from roomwise.scenarios.language import ScenarioError

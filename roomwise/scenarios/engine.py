@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rooms.registry import suggestion
+from rooms.errors import suggestion
 from roomwise.scenarios.actions import Named
 from roomwise.scenarios.compiler import compile_rules, misuse, write_requests
 from roomwise.scenarios.language import ScenarioError

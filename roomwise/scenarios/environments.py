@@ -8,8 +8,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from rooms.errors import InputError
-from rooms.registry import suggestion
+from rooms.errors import InputError, suggestion
 from rooms.tasks import SHORT_NAMES
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Literal, get_args
 
+from rooms.errors import suggestion
 from rooms.files import read_text
 from rooms.plugins import Code, import_file
-from rooms.registry import suggestion
 from roomwise.scenarios.actions import Actions, Classified, Named, Signs
 from roomwise.scenarios.language import Scenario, ScenarioError, Sensor
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from rooms.continuous import ContinuousRooms, ContinuousSettings
 from rooms.continuous.layouts import STRIDES
+from rooms.continuous.world import ContinuousRooms, ContinuousSettings
 from rooms.protocol import NONE, world_actions
 
 ALL_16 = {f"{i}{j}-{i}{j + 1}" for i in range(4) for j in range(3)} | {

@@ -3,8 +3,8 @@ import pytest
 from scipy.stats import chisquare
 
 from rooms.graph import OUTSIDE
-from rooms.labyrinth import Labyrinth, LabyrinthSettings
 from rooms.labyrinth.floor import POSES, floor, pose_at
+from rooms.labyrinth.world import Labyrinth, LabyrinthSettings
 from rooms.protocol import NONE
 
 LEFT, RIGHT, FORWARD = range(3)
