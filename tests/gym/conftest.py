@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from rooms.gym.schema import GraphMap
-from rooms.gym.world import GymRules, GymWorld
+from rooms.gym.simulator import GymRules
+from rooms.gym.world import GymWorld
 from rooms.plugins import import_file
 
 ENVIRONMENTS = Path(__file__).with_name("environments.py")

@@ -11,8 +11,8 @@ from latent.wae import WaeMdp
 from rooms.breach import Breach
 from rooms.checking import check_world
 from rooms.gym.schema import GraphMap
-from rooms.gym.simulator import attempt_seed
-from rooms.gym.world import GymRules, GymWorld
+from rooms.gym.simulator import GymRules, attempt_seed
+from rooms.gym.world import GymWorld
 from rooms.protocol import NONE, Filming, Separable
 from rooms.seeds import Purpose, episode_seeds
 from rooms.subjects import world_around
