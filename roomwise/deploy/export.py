@@ -63,7 +63,7 @@ def _hashes(model: Path) -> dict[str, str]:
 
 def _files(run: Run, out: Path) -> dict[Path, bytes]:
     from roomwise.deploy import pilot
-    from roomwise.deploy.network import to_onnx
+    from roomwise.deploy.network import policies_to_onnx
 
     controller, plan, outcome = run.controller(), run.plan, run.outcome
     if reasons := run.stale():
@@ -77,7 +77,7 @@ def _files(run: Run, out: Path) -> dict[Path, bytes]:
             raise InputError(f"the policy {name!r} is your own code; set distil = true to export it", run.path)
         policies.append(policy)
     shielded = isinstance(job.world, RuledWorld) and job.world.settings.mode == "shield"
-    model, inputs = to_onnx(policies, shielded)
+    model, inputs = policies_to_onnx(policies, shielded)
 
     package = out.parent / PACKAGE
     files = {out: model, package / "__init__.py": Path(pilot.__file__).read_bytes()}

@@ -1,7 +1,5 @@
 """Room policies as one ONNX model."""
 
-import io
-import warnings
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -14,8 +12,8 @@ from latent.inputs import is_image
 from latent.policy import LatentPolicy
 from rooms.errors import InputError
 from rooms.protocol import ALLOWED, Observation
+from roomwise.deploy.writer import to_onnx
 
-OPSET = 17
 SAMPLES = 256
 AGREEMENT = 0.98
 """Two runtimes add in different orders, so a near tie may fall either way. A wrong trace is far below this."""
@@ -41,29 +39,16 @@ class _Chooser(nn.Module):
         return torch.stack(actions, 1), torch.stack(codes, 1)
 
 
-def to_onnx(policies: Sequence[LatentPolicy], shielded: bool) -> tuple[bytes, Mapping[str, np.ndarray]]:
+def policies_to_onnx(policies: Sequence[LatentPolicy], shielded: bool) -> tuple[bytes, Mapping[str, np.ndarray]]:
     """The model, and an example of each input that it reads."""
     example = _observations(policies[0], shielded)
-    outputs = ["actions", "codes"]
-    file = io.BytesIO()
-    # The tracing exporter is deprecated, but needs no further package and takes a tenth of the time.
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        torch.onnx.export(
-            _Chooser(policies, list(example)).eval(),
-            tuple(torch.from_numpy(value[:2]) for value in example.values()),
-            file,  # type: ignore[arg-type]
-            input_names=list(example),
-            output_names=outputs,
-            dynamic_axes={name: {0: "n"} for name in (*example, *outputs)},
-            opset_version=OPSET,
-            dynamo=False,
-        )
-    session = onnxruntime.InferenceSession(file.getvalue(), providers=["CPUExecutionProvider"])
+    model = to_onnx(_Chooser(policies, list(example)), example, ["actions", "codes"])
+    session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
     used = {part.name: example[part.name] for part in session.get_inputs()}
     (actions,) = session.run(["actions"], used)
     if np.equal(actions.T, [policy.decide(example).actions for policy in policies]).mean() < AGREEMENT:
         raise InputError("the ONNX model does not act as the policies do; their networks must be traceable by torch")
-    return file.getvalue(), used
+    return model, used
 
 
 def _observations(policy: LatentPolicy, shielded: bool) -> Observation:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -19,9 +19,7 @@ from roomwise.scenarios.settings import TaskConfig
 from roomwise.scenarios.stored_spaces import describe, rebuild
 from roomwise.scenarios.tables import Rules
 from roomwise.scenarios.wrappers import VectorScenarioWrapper, batch_of
-
-if TYPE_CHECKING:
-    pass
+from roomwise.writing import write_output
 
 CONFIG, INTERFACE, POLICY = "task.json", "interface.json", "policy.safetensors"
 
@@ -59,7 +57,7 @@ class Agent:
 
     def act(self, observation: Any) -> Any:
         slots, observations = self.referee.engine.slots, batch_of(self.observation_space, [observation])
-        self.referee.sense(slots, observations)
+        self.referee.engine.sense(slots, observations)
         return self.referee.judge(slots, self.decide(self.referee.show(observations))).actions[0]
 
     def environments(self, size: int, **arguments: Any) -> VectorScenarioWrapper:
@@ -80,9 +78,10 @@ class Agent:
 
     def export(self, out: str | Path, *, force: bool = False) -> None:
         """Write the policy, its rules and its shield as one ONNX model."""
-        from roomwise.scenarios.export import export_onnx
+        from roomwise.scenarios.export import agent_to_onnx
 
-        export_onnx(self, Path(out), force)
+        model = agent_to_onnx(self.actor, self.rules, self.config.scenarios, self.observation_space)
+        write_output(Path(out), model, force=force, inputs=filter(None, [self.rules.program.file]))
 
 
 def load(folder: str | Path, code: Iterable[str | Path] | str | Path = ()) -> Agent:

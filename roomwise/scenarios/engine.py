@@ -10,7 +10,7 @@ import numpy as np
 from rooms.errors import suggestion
 from roomwise.scenarios.actions import Named
 from roomwise.scenarios.compiler import compile_rules, misuse, write_requests
-from roomwise.scenarios.language import ScenarioError
+from roomwise.scenarios.language import ScenarioError, Sensor
 from roomwise.scenarios.program import Program
 from roomwise.scenarios.tables import NOT_REQUESTED, Points, Rules
 from roomwise.scenarios.threads import Thread, failure
@@ -71,24 +71,15 @@ class Engine:
             self._trigger(slots, np.full(len(slots), self.rules.events.index(event)))
             self._super_step(slots)
 
-    def read(self, observations: Any, count: int) -> np.ndarray:
-        """bool [sensor, row]: which sensors hold in a batch of `count` observations."""
-        readings = np.zeros((len(self.rules.program.sensors), count), np.bool_)
-        for index, sensor in enumerate(self.rules.program.sensors):
-            try:
-                reading = np.asarray(sensor.test(observations))
-                if reading.shape != (count,):
-                    raise ValueError(
-                        f"it got {count} observations and must answer for each, not in shape {reading.shape}"
-                    )
-                readings[index] = reading
-            except Exception as error:
-                raise failure(f"sensor {sensor.name}", sensor.test, error) from error
-        return readings
+    def sense(self, slots: np.ndarray, observations: Any, *, only_slots: bool = False) -> None:
+        """Trigger, in `slots`, the event of each sensor that holds.
 
-    def sense(self, slots: np.ndarray, readings: np.ndarray) -> None:
-        for sensor, reading in zip(self.rules.program.sensors, readings, strict=True):
-            self.signal(slots[reading], sensor.name)
+        `observations` has a row for every slot of the engine or, with `only_slots`, for each of `slots`.
+        """
+        sensors, count = self.rules.program.sensors, len(slots) if only_slots else self.size
+        readings = [_read(sensor, observations, count) for sensor in sensors]
+        for sensor, reading in zip(sensors, readings, strict=True):
+            self.signal(slots[reading if only_slots else reading[slots]], sensor.name)
 
     def blocked(self) -> np.ndarray:
         """bool [slot, action's event]."""
@@ -97,6 +88,16 @@ class Engine:
     def requested(self) -> np.ndarray:
         """bool [slot, action's event], blocked or not."""
         return self.points.order.take(self.rows, 0).min(0)[:, : self.rules.width] != NOT_REQUESTED
+
+    def features(self, moves: np.ndarray | None = None) -> np.ndarray:
+        """uint8 [slot, bit]: what a policy observes of the rules, which is `blocked`, `requested` and `memory`.
+
+        `moves` [slot, action] gives the event of each of the policy's actions, if the policy has a frame of its own.
+        """
+        flags = [self.blocked(), self.requested()]
+        if moves is not None:
+            flags = [part[self.slots[:, None], moves] for part in flags]
+        return np.concatenate([*flags, self.memory()], axis=1, dtype=np.uint8)
 
     def memory(self) -> np.ndarray:
         """uint8 [slot, bit]: the compiled scenarios' states."""
@@ -181,6 +182,16 @@ class Engine:
         self.points.blocks[row] = [_guarded(thread, thread.statement.blocks, event) for event in rules.events]
         self.points.order[row] = NOT_REQUESTED
         write_requests(self.points, row, thread.statement, rules.events, key[0])
+
+
+def _read(sensor: Sensor, observations: Any, count: int) -> np.ndarray:
+    try:
+        reading = np.asarray(sensor.test(observations))
+        if reading.shape != (count,):
+            raise ValueError(f"it got {count} observations and must answer for each, not in shape {reading.shape}")
+        return reading.astype(np.bool_)
+    except Exception as error:
+        raise failure(f"sensor {sensor.name}", sensor.test, error) from error
 
 
 def _guarded(thread: Thread, test: Callable[[str], bool], event: str) -> bool:

@@ -1,9 +1,6 @@
 """An agent as one ONNX model: the policy, the rules' table and the shield."""
 
-import io
 import json
-import warnings
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -12,18 +9,20 @@ from torch import Tensor, nn
 
 from rooms.errors import InputError
 from roomwise.scenarios.actions import Named, Signs
-from roomwise.scenarios.agent import Agent
+from roomwise.scenarios.actor import Actor
 from roomwise.scenarios.product import Automaton, automaton, check
 from roomwise.scenarios.referee import preferred
-from roomwise.writing import write_output
+from roomwise.scenarios.settings import ScenarioSettings
+from roomwise.scenarios.tables import Rules
+from roomwise.deploy.writer import to_onnx
 
 
 class Guarded(nn.Module):
     """(observation, state, sensed) to (action, next_state). An episode's first state is 0."""
 
-    def __init__(self, agent: Agent, table: Automaton) -> None:
+    def __init__(self, actor: Actor, kinds: Named | Signs, settings: ScenarioSettings, table: Automaton) -> None:
         super().__init__()
-        self.actor, self.kinds, self.settings = agent.actor, agent.rules.actions, agent.config.scenarios
+        self.actor, self.kinds, self.settings = actor, kinds, settings
         self.sensors = [table.events.index(name) for name in table.sensors]
         self.after, self.blocked = torch.as_tensor(table.after), torch.as_tensor(table.blocked)
         self.bits = torch.as_tensor(np.concatenate([table.blocked, table.requested, table.memory], 1, dtype=np.float32))
@@ -54,36 +53,21 @@ class Guarded(nn.Module):
     def _event(self, value: Tensor) -> Tensor:
         if isinstance(self.kinds, Named):
             return torch.as_tensor(self.kinds.event_of)[value - self.kinds.start]
-        zone = self.kinds.dead_zone  # type: ignore[attr-defined]
+        zone = self.kinds.dead_zone
         return 1 + (value >= zone).long() - (value <= -zone).long()
 
 
-def export_onnx(agent: Agent, out: Path, force: bool) -> None:
-    try:
-        import onnx
-    except ImportError:
-        raise InputError("this needs ONNX: in the checkout, run pip install '.[onnx]'") from None
-    space = agent.observation_space
-    if not (isinstance(space, spaces.Box) and len(space.shape) == 1 and isinstance(agent.rules.actions, Named | Signs)):
+def agent_to_onnx(actor: Actor, rules: Rules, settings: ScenarioSettings, space: spaces.Space) -> bytes:
+    """The policy, the rules' automaton and the shield as one ONNX model. `space` is the unwrapped observation space."""
+    if not (isinstance(space, spaces.Box) and len(space.shape) == 1 and isinstance(rules.actions, Named | Signs)):
         raise InputError("only an agent with flat Box observations and with named or signed actions can be exported")
-    table = automaton(agent.rules)
-    if agent.config.scenarios.mode == "shield" and (findings := check(agent.rules, shielded=True).findings):
-        raise InputError(f"an exported shield must always have an action, but {findings[0]}", agent.rules.program.file)
-
-    inputs, outputs, written = ["observation", "state", "sensed"], ["action", "next_state"], io.BytesIO()
-    example = torch.zeros(2, space.shape[0]), torch.zeros(2).long(), torch.zeros(2, len(table.sensors)).bool()
-    axes = {name: {0: "batch"} for name in inputs + outputs}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        torch.onnx.export(
-            Guarded(agent, table),
-            example,
-            written,  # type: ignore[arg-type]
-            input_names=inputs,
-            output_names=outputs,
-            dynamic_axes=axes,
-            dynamo=False,
-        )
-    model = onnx.load_from_string(written.getvalue())
-    onnx.helper.set_model_props(model, {"sensors": json.dumps(table.sensors), "rules": agent.rules.fingerprint})
-    write_output(out, model.SerializeToString(), force=force, inputs=filter(None, [agent.rules.program.file]))
+    table = automaton(rules)
+    if settings.mode == "shield" and (findings := check(rules, shielded=True).findings):
+        raise InputError(f"an exported shield must always have an action, but {findings[0]}", rules.program.file)
+    example = {
+        "observation": np.zeros((2, *space.shape), np.float32),
+        "state": np.zeros(2, np.int64),
+        "sensed": np.zeros((2, len(table.sensors)), np.bool_),
+    }
+    metadata = {"sensors": json.dumps(table.sensors), "rules": rules.fingerprint}
+    return to_onnx(Guarded(actor, rules.actions, settings, table), example, ["action", "next_state"], metadata)

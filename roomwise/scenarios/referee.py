@@ -71,11 +71,6 @@ class Referee:
                 self._seeds[slot] = int(own) % 2**64
         self.engine.reset(slots, self._seeds[slots])
 
-    def sense(self, slots: np.ndarray, observations: Any) -> None:
-        """`observations` has a row for every slot."""
-        if self.rules.program.sensors:
-            self.engine.sense(slots, self.engine.read(observations, self.engine.size)[:, slots])
-
     def judge(self, slots: np.ndarray, actions: np.ndarray) -> Ruling:
         """`actions` has a row for each of `slots`."""
         kinds, shielded = self.rules.actions, np.zeros(len(slots), np.bool_)
@@ -102,15 +97,11 @@ class Referee:
             raise TypeError("only discrete actions have a mask")
         return ~self.engine.blocked()[:, self.rules.actions.event_of]
 
-    def bits(self) -> np.ndarray:
-        engine = self.engine
-        return np.concatenate([engine.blocked(), engine.requested(), engine.memory()], axis=1, dtype=np.int8)
-
     def show(self, observations: Any, slot: int | slice = slice(None), bits: np.ndarray | None = None) -> Any:
         """The batch of observations, or one slot's observation, as the agent sees it."""
         if not self.settings.visible:
             return observations
-        bits = (self.bits() if bits is None else bits)[slot]
+        bits = (self.engine.features() if bits is None else bits)[slot].view(np.int8)
         if self._flat:
             return np.concatenate([observations, bits], axis=-1, dtype=self._plain.dtype, casting="unsafe")
         return {**(observations if isinstance(self._plain, spaces.Dict) else {OBSERVATION: observations}), RULES: bits}

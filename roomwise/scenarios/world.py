@@ -135,13 +135,11 @@ class RuledSimulator:
     def observe(self, targets: np.ndarray) -> Observation:
         observation = self.inner.observe(targets)
         self._sense(targets, observation)
-        blocked, requested = self.engine.blocked(), self.engine.requested()
-        if MOVES in observation:
-            turned = self.engine.slots[:, None], observation[MOVES]
-            blocked, requested = blocked[turned], requested[turned]
+        features = self.engine.features(observation.get(MOVES))
         if self.settings.visible:
-            observation[RULES] = np.concatenate([blocked, requested, self.engine.memory()], axis=1, dtype=np.uint8)
+            observation[RULES] = features
         if self.settings.mode == "shield":
+            blocked = features[:, : self.rules.width] == 1
             # Where all actions are blocked one must still be taken, and it counts as a violation.
             observation[ALLOWED] = ~blocked | blocked.all(1, keepdims=True)
         return observation
@@ -198,5 +196,5 @@ class RuledSimulator:
         self.engine.rewind(slots[self._sensed_for[slots] != NONE])
         self.engine.mark(slots)
         observation = self.inner.observe(targets) if observation is None else observation
-        self.engine.sense(slots, self.engine.read(observation, self.engine.size)[:, slots])
+        self.engine.sense(slots, observation)
         self._sensed_for[slots] = targets[slots]

@@ -62,7 +62,7 @@ class ScenarioWrapper(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
 
     def _see(self, observation: Any) -> Any:
         if self.referee.rules.program.sensors:
-            self.referee.sense(self._slots, batch_of(self.env.observation_space, [observation]))
+            self.referee.engine.sense(self._slots, batch_of(self.env.observation_space, [observation]))
         return self.referee.show(observation, 0)
 
 
@@ -85,7 +85,7 @@ class VectorScenarioWrapper(VectorWrapper):
         observations, infos = self.env.reset(seed=seed, options=options)
         self._restarting[slots] = False
         self.referee.begin(slots, seed)
-        self.referee.sense(slots, observations)
+        self.referee.engine.sense(slots, observations)
         return self.referee.show(observations), infos
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict]:
@@ -108,7 +108,7 @@ class VectorScenarioWrapper(VectorWrapper):
         elif self._mode == AutoresetMode.NEXT_STEP:
             referee.begin(np.flatnonzero(self._restarting))
             self._restarting = ended
-        referee.sense(referee.engine.slots, observations)
+        referee.engine.sense(referee.engine.slots, observations)
         return referee.show(observations), rewards, terminated, truncated, infos
 
     def action_masks(self) -> np.ndarray:
@@ -119,8 +119,8 @@ class VectorScenarioWrapper(VectorWrapper):
         engine = self.referee.engine
         if self.referee.rules.program.sensors:
             batch = batch_of(self.env.single_observation_space, [last[slot] for slot in slots])
-            engine.sense(slots, engine.read(batch, len(slots)))
-        shown, bits = np.full(self.num_envs, None, object), self.referee.bits()
+            engine.sense(slots, batch, only_slots=True)
+        shown, bits = np.full(self.num_envs, None, object), engine.features()
         for slot in slots:
             shown[slot] = self.referee.show(last[slot], slot, bits)
         return shown
