@@ -17,7 +17,7 @@ from roomwise.scenarios.program import read_program
 from roomwise.scenarios.referee import Referee, rules_for
 from roomwise.scenarios.settings import TaskConfig
 from roomwise.scenarios.stored_spaces import describe, rebuild
-from roomwise.scenarios.tables import Rules
+from roomwise.scenarios.tables import CompiledRules
 from roomwise.scenarios.wrappers import VectorScenarioWrapper, batch_of
 from roomwise.writing import write_output
 
@@ -29,7 +29,7 @@ class Agent:
     """It acts in the bare environment: call `reset` when an episode begins, and `act` once for every step."""
 
     config: TaskConfig
-    rules: Rules
+    rules: CompiledRules
     observation_space: spaces.Space
     action_space: spaces.Space
 

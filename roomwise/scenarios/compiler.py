@@ -10,11 +10,11 @@ import numpy as np
 
 from rooms.errors import suggestion
 from roomwise.scenarios.actions import Actions
-from roomwise.scenarios.explorer import Explorer, State
+from roomwise.scenarios.explorer import ExploredState, Explorer
 from roomwise.scenarios.language import ScenarioError
 from roomwise.scenarios.program import Program
 from roomwise.scenarios.snapshot import Snapshot
-from roomwise.scenarios.tables import UNKNOWN, Points, Rules
+from roomwise.scenarios.tables import UNKNOWN, CompiledRules, Points
 from roomwise.scenarios.threads import Statement
 
 MAX_EVENTS = 1024
@@ -24,7 +24,7 @@ MAX_ONE_HOT = 32
 
 def compile_rules(
     program: Program, actions: Actions | None = None, signals: Sequence[str] = (), *, tables: bool = True
-) -> Rules:
+) -> CompiledRules:
     """`signals` are the events that the world causes besides the sensors'. Without `tables` all run as they are."""
     actions = actions or program.action_events
     sensed = [*signals, *(sensor.name for sensor in program.sensors)]
@@ -52,7 +52,9 @@ def compile_rules(
     exact = [part for index, part in enumerate(parts[1:]) if index not in doubts]
     fingerprint = _fingerprint(program, actions, events, exact)
     points, first = Points.join(*parts), np.array(starts[:-1])
-    return Rules(program, actions, events, len(external), points, first, doubts, errors, _apart(memory), fingerprint)
+    return CompiledRules(
+        program, actions, events, len(external), points, first, doubts, errors, _apart(memory), fingerprint
+    )
 
 
 def misuse(statement: Statement, events: Sequence[str], sensed: Sequence[str]) -> str | None:
@@ -99,7 +101,7 @@ def _numbered(keys: Sequence[Hashable]) -> list[int]:
     return [numbers.setdefault(key, len(numbers)) for key in keys]
 
 
-def _minimise(states: list[State], events: Sequence[str]) -> list[State]:
+def _minimise(states: list[ExploredState], events: Sequence[str]) -> list[ExploredState]:
     """Merge the states that no sequence of events tells apart (Moore, 1956), and number them breadth first."""
     looks = [(one.statement.request, frozenset(one.blocked), one.statement.priority, one.error) for one in states]
     classes, count = _numbered(looks), 0
@@ -114,12 +116,12 @@ def _minimise(states: list[State], events: Sequence[str]) -> list[State]:
                 kept.append(states[state.after[event]])
     afters = [{event: numbers[classes[state.after[event]]] for event in events} for state in kept]
     return [
-        State(one.history, one.statement, one.line, one.error, after, one.blocked)
+        ExploredState(one.history, one.statement, one.line, one.error, after, one.blocked)
         for one, after in zip(kept, afters, strict=True)
     ]
 
 
-def _points(states: list[State], events: tuple[str, ...], scenario: int, first: int) -> Points:
+def _points(states: list[ExploredState], events: tuple[str, ...], scenario: int, first: int) -> Points:
     points = Points.blank(len(states), len(events))
     for row, state in enumerate(states):
         points.after[row] = [first + state.after[event] if event in state.after else UNKNOWN for event in events]

@@ -12,14 +12,14 @@ from roomwise.scenarios.actions import Named
 from roomwise.scenarios.compiler import compile_rules, misuse, write_requests
 from roomwise.scenarios.language import ScenarioError, Sensor
 from roomwise.scenarios.program import Program
-from roomwise.scenarios.tables import NOT_REQUESTED, Points, Rules
+from roomwise.scenarios.tables import NOT_REQUESTED, CompiledRules, Points
 from roomwise.scenarios.threads import Thread, failure
 
 _OWN_STREAM = 0x5CE7A2105
 """Keeps the choice of events apart from a world that draws from the same seed."""
 
 
-class Verdict(NamedTuple):
+class Compliance(NamedTuple):
     """bool [slot, scenario]: which scenarios had blocked each action, and which had requested it."""
 
     broken: np.ndarray
@@ -34,7 +34,7 @@ class Engine:
     """
 
     def __init__(
-        self, rules: Rules, size: int, listener: Callable[[np.ndarray, np.ndarray], None] | None = None
+        self, rules: CompiledRules, size: int, listener: Callable[[np.ndarray, np.ndarray], None] | None = None
     ) -> None:
         self.rules, self.size, self.listener = rules, size, listener
         self.slots = np.arange(size)
@@ -57,10 +57,10 @@ class Engine:
             self._start(key, [])
         self._super_step(slots)
 
-    def act(self, slots: np.ndarray, events: np.ndarray) -> Verdict:
+    def act(self, slots: np.ndarray, events: np.ndarray) -> Compliance:
         """The events of the agent's actions happen, blocked or not."""
         cells = self.rows[:, slots] * len(self.rules.events) + events
-        verdict = Verdict(self.points.blocks.take(cells).T, self.points.order.take(cells).T != NOT_REQUESTED)
+        verdict = Compliance(self.points.blocks.take(cells).T, self.points.order.take(cells).T != NOT_REQUESTED)
         self._advance(slots, events, cells)
         self._super_step(slots)
         return verdict

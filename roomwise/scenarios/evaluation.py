@@ -17,7 +17,7 @@ MAX_STEPS = 20_000
 
 
 @dataclass(frozen=True)
-class Figures:
+class PolicyEvaluation:
     episodes: int
     steps: int
     mean_return: float
@@ -36,7 +36,7 @@ def evaluate(
     policy: Callable[[Any], np.ndarray],
     seed: int = HELD_OUT,
     watch: Callable[[dict], None] | None = None,
-) -> Figures:
+) -> PolicyEvaluation:
     """The first episode of every sub-environment, so that short episodes weigh no more than long ones.
 
     `watch` gets each step's infos.
@@ -59,4 +59,6 @@ def evaluate(
             break
     error = float(returns.std(ddof=1) / np.sqrt(len(returns))) if len(returns) > 1 else 0.0
     by_rule = dict(zip(names, broken.tolist(), strict=True))
-    return Figures(len(returns), steps, float(returns.mean()), error, violations / steps, by_rule, shielded / steps)
+    return PolicyEvaluation(
+        len(returns), steps, float(returns.mean()), error, violations / steps, by_rule, shielded / steps
+    )

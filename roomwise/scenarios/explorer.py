@@ -15,7 +15,7 @@ MAX_DOUBTFUL_STATES = 100
 
 
 @dataclass
-class State:
+class ExploredState:
     history: tuple[str, ...]
     statement: Statement
     line: int | None = None
@@ -32,7 +32,7 @@ class Explorer:
         self.scenario = scenario
         self.surroundings = Snapshot(scenario.body)
         self.doubt = self.surroundings.doubt if sees_value_stack() else "runs on a Python that hides its state"
-        self.states: list[State] = []
+        self.states: list[ExploredState] = []
         self._numbers: dict[Hashable, int] = {}
         self._threads: dict[int, Thread] = {}
         self._replayed = 0
@@ -74,11 +74,11 @@ class Explorer:
             thread = Thread(self.scenario, history)
         except ScenarioError as error:
             key: Hashable = str(error)
-            state = State(history, ENDED, error=str(error))
+            state = ExploredState(history, ENDED, error=str(error))
         else:
             snapshot = Snapshot(thread.generator, thread.statement)
             self.doubt = self.doubt or snapshot.doubt
-            key, state = snapshot.key, State(history, thread.statement, thread.line)
+            key, state = snapshot.key, ExploredState(history, thread.statement, thread.line)
             if key not in self._numbers:
                 self._threads[len(self.states)] = thread
         self._undo_effects()

@@ -8,19 +8,19 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from rooms.errors import InputError
+from roomwise.deploy.writer import to_onnx
 from roomwise.scenarios.actions import Named, Signs
 from roomwise.scenarios.actor import Actor
-from roomwise.scenarios.product import Automaton, automaton, check
+from roomwise.scenarios.product import ProductAutomaton, automaton, check
 from roomwise.scenarios.referee import preferred
 from roomwise.scenarios.settings import ScenarioSettings
-from roomwise.scenarios.tables import Rules
-from roomwise.deploy.writer import to_onnx
+from roomwise.scenarios.tables import CompiledRules
 
 
 class Guarded(nn.Module):
     """(observation, state, sensed) to (action, next_state). An episode's first state is 0."""
 
-    def __init__(self, actor: Actor, kinds: Named | Signs, settings: ScenarioSettings, table: Automaton) -> None:
+    def __init__(self, actor: Actor, kinds: Named | Signs, settings: ScenarioSettings, table: ProductAutomaton) -> None:
         super().__init__()
         self.actor, self.kinds, self.settings = actor, kinds, settings
         self.sensors = [table.events.index(name) for name in table.sensors]
@@ -57,7 +57,7 @@ class Guarded(nn.Module):
         return 1 + (value >= zone).long() - (value <= -zone).long()
 
 
-def agent_to_onnx(actor: Actor, rules: Rules, settings: ScenarioSettings, space: spaces.Space) -> bytes:
+def agent_to_onnx(actor: Actor, rules: CompiledRules, settings: ScenarioSettings, space: spaces.Space) -> bytes:
     """The policy, the rules' automaton and the shield as one ONNX model. `space` is the unwrapped observation space."""
     if not (isinstance(space, spaces.Box) and len(space.shape) == 1 and isinstance(rules.actions, Named | Signs)):
         raise InputError("only an agent with flat Box observations and with named or signed actions can be exported")

@@ -10,10 +10,10 @@ from rooms.errors import InputError
 from roomwise.scenarios.actions import Named
 from roomwise.scenarios.compiler import compile_rules
 from roomwise.scenarios.environments import make_batch
-from roomwise.scenarios.product import Check, check
+from roomwise.scenarios.product import RuleCheck, check
 from roomwise.scenarios.program import Program, read_program
 from roomwise.scenarios.referee import rules_for
-from roomwise.scenarios.tables import Rules
+from roomwise.scenarios.tables import CompiledRules
 from roomwise.scenarios.world import SIGNALS
 from roomwise.tables import printable, table
 
@@ -22,7 +22,7 @@ from roomwise.tables import printable, table
 class Inspection:
     events: tuple[str, ...]
     scenarios: list[dict[str, object]]
-    check: Check
+    check: RuleCheck
 
     def __str__(self) -> str:
         findings = [
@@ -46,7 +46,7 @@ def inspect_rules(file: str, map: str | None = None, env: str | None = None, shi
     return Inspection(rules.events, rows, check(rules, shielded=shielded))
 
 
-def _compile(program: Program, map: str | None, env: str | None) -> Rules:
+def _compile(program: Program, map: str | None, env: str | None) -> CompiledRules:
     """Rules that name no actions are taken to be for the default map."""
     if map and env:
         raise InputError("give --map or --env, not both")

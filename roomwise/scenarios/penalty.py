@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from roomwise.scenarios.engine import Verdict
+from roomwise.scenarios.engine import Compliance
 from roomwise.scenarios.settings import ScenarioSettings
-from roomwise.scenarios.tables import Rules
+from roomwise.scenarios.tables import CompiledRules
 
 DEFAULT_GAIN = 1e-3
 """It suits a learner that needs about 100,000 steps."""
@@ -21,7 +21,7 @@ class Penalty:
         self.value = settings.delta if settings.mode == "fixed" else 0.0
         self._size, self._steps = 0.0, 0
 
-    def shape(self, rewards: np.ndarray, verdict: Verdict, rules: Rules) -> np.ndarray:
+    def shape(self, rewards: np.ndarray, verdict: Compliance, rules: CompiledRules) -> np.ndarray:
         settings = self.settings
         if settings.mode == "watch":
             return rewards

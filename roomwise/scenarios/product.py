@@ -7,7 +7,7 @@ import networkx as nx
 import numpy as np
 
 from roomwise.scenarios.language import ScenarioError
-from roomwise.scenarios.tables import NOT_REQUESTED, UNKNOWN, Rules
+from roomwise.scenarios.tables import NOT_REQUESTED, UNKNOWN, CompiledRules
 
 MAX_STATES = 200_000
 MAX_CELLS = 20_000_000
@@ -32,7 +32,7 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Check:
+class RuleCheck:
     states: int
     complete: bool
     """Whether every state was visited, so that having no findings is a proof."""
@@ -40,7 +40,7 @@ class Check:
 
 
 @dataclass(frozen=True)
-class Automaton:
+class ProductAutomaton:
     """The rules as one table, with super steps folded in. It needs no Python to run."""
 
     events: tuple[str, ...]
@@ -59,7 +59,7 @@ class Automaton:
 class _Product:
     """A breadth-first search in which the world may cause any of its events whenever no super step is under way."""
 
-    def __init__(self, rules: Rules, shielded: bool) -> None:
+    def __init__(self, rules: CompiledRules, shielded: bool) -> None:
         self.rules, self.complete = rules, not rules.doubts
         limit = min(MAX_STATES, MAX_CELLS // (len(rules.starts) * max(1, len(rules.events))))
         states = [tuple(rules.starts.tolist())]
@@ -101,7 +101,7 @@ class _Product:
         return Finding(kind, tuple(rules.events[event] for event in reversed(way)), cause, not unsure)
 
 
-def check(rules: Rules, *, shielded: bool = False) -> Check:
+def check(rules: CompiledRules, *, shielded: bool = False) -> RuleCheck:
     """Find where the rules block every action, fail, never end a super step, or leave a scenario asleep for ever.
 
     A shield rules out blocked actions.
@@ -122,7 +122,7 @@ def check(rules: Rules, *, shielded: bool = False) -> Check:
     for state in sorted(cycles)[:MAX_LISTED]:
         names = [name for name, row in zip(rules.names, rows[:, state], strict=True) if _requests(rules, row)]
         findings.append(product.finding("endless", state, f"a super step never ends, kept up by {' and '.join(names)}"))
-    return Check(rows.shape[1], product.complete, (*findings, *_asleep(product)[:MAX_LISTED]))
+    return RuleCheck(rows.shape[1], product.complete, (*findings, *_asleep(product)[:MAX_LISTED]))
 
 
 def _asleep(product: _Product) -> list[Finding]:
@@ -144,11 +144,11 @@ def _asleep(product: _Product) -> list[Finding]:
     return findings
 
 
-def _requests(rules: Rules, row: int) -> bool:
+def _requests(rules: CompiledRules, row: int) -> bool:
     return bool((rules.points.order[row, rules.external :] != NOT_REQUESTED).any())
 
 
-def refuse_faults(rules: Rules, *, shielded: bool) -> None:
+def refuse_faults(rules: CompiledRules, *, shielded: bool) -> None:
     """Raise before any training for a fault that the agent alone can bring about. Only a shield minds a deadlock."""
     if not (shielded or rules.errors or len(rules.events) > rules.external):
         return
@@ -157,7 +157,7 @@ def refuse_faults(rules: Rules, *, shielded: bool) -> None:
             raise ScenarioError(str(finding), None if finding.kind == "error" else rules.program.file)
 
 
-def automaton(rules: Rules) -> Automaton:
+def automaton(rules: CompiledRules) -> ProductAutomaton:
     product = _Product(rules, shielded=False)
     inner = {source: target for source, _, target in product.inner}
     faults = [f"scenario {rules.names[index]} {doubt}" for index, doubt in rules.doubts.items()]
@@ -179,7 +179,7 @@ def automaton(rules: Rules) -> Automaton:
         if event < rules.external:
             after[numbers[source], event] = numbers[target]
     rows = product.rows[:, resting]
-    return Automaton(
+    return ProductAutomaton(
         rules.events[: rules.external],
         tuple(sensor.name for sensor in rules.program.sensors),
         int(numbers[0]),

@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib import resources
 from pathlib import Path
 from types import ModuleType
 from typing import Literal, get_args
@@ -14,7 +15,8 @@ from rooms.plugins import Code, import_file
 from roomwise.scenarios.actions import Actions, Classified, Named, Signs
 from roomwise.scenarios.language import Scenario, ScenarioError, Sensor
 
-SHIPPED = {path.stem.replace("_", "-"): path for path in sorted((Path(__file__).parent / "rules").glob("[!_]*.py"))}
+_SHIPPED_FOLDER = Path(str(resources.files("roomwise.scenarios.rules")))
+SHIPPED = {path.stem.replace("_", "-"): path for path in sorted(_SHIPPED_FOLDER.glob("[!_]*.py"))}
 MAX_SCENARIOS = 1000
 
 Selection = Literal["priority", "order", "random"]

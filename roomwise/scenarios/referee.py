@@ -8,26 +8,30 @@ from gymnasium import spaces
 
 from roomwise.scenarios.actions import Named
 from roomwise.scenarios.compiler import compile_rules
-from roomwise.scenarios.engine import Engine, Verdict
+from roomwise.scenarios.engine import Compliance, Engine
 from roomwise.scenarios.language import ScenarioError
 from roomwise.scenarios.product import refuse_faults
 from roomwise.scenarios.program import Program, read_program
 from roomwise.scenarios.settings import ScenarioSettings
-from roomwise.scenarios.tables import Rules
+from roomwise.scenarios.tables import CompiledRules
 
 RULES = "rules"
 """The key of the rules' bits in an observation."""
 OBSERVATION = "observation"
 
-AnyRules = str | Path | Program | Rules
+AnyRules = str | Path | Program | CompiledRules
 
 
-def rules_for(rules: AnyRules, space: spaces.Space) -> Rules:
+def rules_for(rules: AnyRules, space: spaces.Space) -> CompiledRules:
     """Compile a file or program. Unless it names them, the actions of a `Discrete` space are "0", "1" and so on."""
     program = (
-        rules.program if isinstance(rules, Rules) else rules if isinstance(rules, Program) else read_program(rules)
+        rules.program
+        if isinstance(rules, CompiledRules)
+        else rules
+        if isinstance(rules, Program)
+        else read_program(rules)
     )
-    actions = rules.actions if isinstance(rules, Rules) else program.action_events
+    actions = rules.actions if isinstance(rules, CompiledRules) else program.action_events
     if not actions.events:
         if not isinstance(space, spaces.Discrete):
             raise ScenarioError(f"set ACTIONS to Signs(...) or Classified(...) for the actions {space}", program.file)
@@ -36,7 +40,7 @@ def rules_for(rules: AnyRules, space: spaces.Space) -> Rules:
         actions.check(space)
     except ScenarioError as error:
         raise ScenarioError(str(error), program.file) from None
-    return rules if isinstance(rules, Rules) else compile_rules(program, actions)
+    return rules if isinstance(rules, CompiledRules) else compile_rules(program, actions)
 
 
 def preferred(allowed: np.ndarray, requested: np.ndarray) -> np.ndarray:
@@ -49,7 +53,7 @@ class Ruling(NamedTuple):
     """To be carried out."""
     shielded: np.ndarray
     """Where the shield replaced the agent's action."""
-    verdict: Verdict
+    verdict: Compliance
 
 
 class Referee:

@@ -37,7 +37,7 @@ class Points(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Rules:
+class CompiledRules:
     """A program compiled for one set of actions. `events` lists the actions', the world's and the scenarios' own."""
 
     program: Program

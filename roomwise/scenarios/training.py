@@ -3,14 +3,14 @@
 import importlib.util
 import json
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
+from latent.policies import one_thread
 from rooms.documents import complaint
 from rooms.errors import InputError
 from rooms.plugins import Code
@@ -21,7 +21,7 @@ from roomwise.folder import Folder, Manifest, check_vacant, read_bytes
 from roomwise.progress import Bars
 from roomwise.scenarios.agent import Agent
 from roomwise.scenarios.environments import find_id
-from roomwise.scenarios.evaluation import Figures, evaluate
+from roomwise.scenarios.evaluation import PolicyEvaluation, evaluate
 from roomwise.scenarios.program import Program, read_program
 from roomwise.scenarios.settings import TaskConfig
 from roomwise.tables import table
@@ -41,9 +41,9 @@ class CurvePoint:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TrainingOutcome:
     agent: Agent
-    figures: Figures
+    figures: PolicyEvaluation
     curve: list[CurvePoint]
     seconds: float
 
@@ -93,7 +93,7 @@ def train(
     force: bool = False,
     progress: bool = True,
     **settings: Any,
-) -> Outcome:
+) -> TrainingOutcome:
     """`settings` are those of `ScenarioSettings`. They, `ppo` and `arguments` override the config file."""
     if importlib.util.find_spec("stable_baselines3") is None:
         raise InputError("this needs Stable-Baselines3: in the checkout, run pip install '.[sb3]'")
@@ -138,25 +138,12 @@ def _configure(file: str | Path | None, given: dict[str, Any]) -> TaskConfig:
     return task.model_copy(update={"scenarios": task.scenarios.model_copy(update={"gain": gain})})
 
 
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """These networks are too small to gain from more, and a seed then repeats on any number of cores."""
-    import torch
-
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
-
-
-def _learn(agent: Agent, progress: bool) -> Outcome:
+def _learn(agent: Agent, progress: bool) -> TrainingOutcome:
     from roomwise.scenarios.ppo import fit
 
     settings, start = agent.config.ppo, time.perf_counter()
     curve: list[CurvePoint] = []
-    figures: list[Figures] = []
+    figures: list[PolicyEvaluation] = []
 
     def watch(steps: int) -> None:
         # The points lie closer together early on, where most is learned.
@@ -170,7 +157,7 @@ def _learn(agent: Agent, progress: bool) -> Outcome:
         closing(agent.environments(settings.environments)) as env,
         closing(agent.environments(settings.episodes)) as held_out,
         Bars(progress) as bars,
-        _one_thread(),
+        one_thread(),
     ):
         fit(env, agent.actor, settings, int(episode_seeds(agent.config.seed, Purpose.TRAIN, 1)[0]), watch)
-    return Outcome(agent, figures[-1], curve, time.perf_counter() - start)
+    return TrainingOutcome(agent, figures[-1], curve, time.perf_counter() - start)

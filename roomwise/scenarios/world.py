@@ -3,24 +3,23 @@
 import hashlib
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from rooms.graph import RoomGraph
-from rooms.protocol import ALLOWED, MOVES, NONE, Kind, Observation, Overruling, Sharing, Step, World
+from rooms.protocol import ALLOWED, MOVES, NONE, Kind, Observation, Overruling, Step, World
 from rooms.registry import Source
+from rooms.wrappers import SimulatorWrapper, WorldWrapper
 from roomwise.scenarios.actions import Named
 from roomwise.scenarios.compiler import compile_rules
-from roomwise.scenarios.engine import Engine, Verdict
+from roomwise.scenarios.engine import Compliance, Engine
 from roomwise.scenarios.language import ScenarioError
 from roomwise.scenarios.penalty import Penalty
-from roomwise.scenarios.product import Automaton, automaton, refuse_faults
+from roomwise.scenarios.product import ProductAutomaton, automaton, refuse_faults
 from roomwise.scenarios.program import Program, read_program
 from roomwise.scenarios.referee import RULES
 from roomwise.scenarios.settings import ScenarioSettings
-from roomwise.scenarios.tables import Rules
+from roomwise.scenarios.tables import CompiledRules
 
 SIGNALS = HIT, TIMEOUT, DOOR, PLACE = "hit", "timeout", "door", "place"
 """The events of a world of rooms. They follow the action of the step that they happen in."""
@@ -40,24 +39,17 @@ def with_scenarios(world: World, settings: ScenarioSettings, source: Source | No
     return RuledWorld(world, read_program(settings.file, source.code, source.base), settings)
 
 
-def _forward(outer: object, inner: object, names: str) -> None:
-    """Abilities are tested by their attributes, so a wrapper must have just those that the inner object has."""
-    for name in names.split():
-        if hasattr(inner, name):
-            setattr(outer, name, getattr(outer, f"_{name}", getattr(inner, name)))
-
-
-class RuledWorld:
+class RuledWorld(WorldWrapper):
     """Rules speak of the world's actions, and see forced moves too. Their state lasts through doors and lost lives."""
 
-    def __init__(self, inner: World, rules: Program | Rules, settings: ScenarioSettings | None = None) -> None:
-        self.inner, self.settings = inner, settings or ScenarioSettings()
+    def __init__(self, inner: World, rules: Program | CompiledRules, settings: ScenarioSettings | None = None) -> None:
+        super().__init__(inner)
+        self.settings = settings or ScenarioSettings()
         if RULES in inner.observation_space.spaces:
             raise ScenarioError("this world is under rules already; put all scenarios in one file")
-        self.rules = rules if isinstance(rules, Rules) else self._compile(rules)
-        _forward(self, inner, "backdrop zones baselines deadline max_slots practice patient overlong")
+        self.rules = rules if isinstance(rules, CompiledRules) else self._compile(rules)
 
-    def _compile(self, program: Program) -> Rules:
+    def _compile(self, program: Program) -> CompiledRules:
         if len(program.scenarios) > MAX_RULES:
             raise ScenarioError(f"a world of rooms takes at most {MAX_RULES} scenarios", program.file)
         if program.actions is not None and program.action_events != Named(self.actions):
@@ -65,18 +57,6 @@ class RuledWorld:
         rules = compile_rules(program, Named(self.actions), SIGNALS)
         refuse_faults(rules, shielded=self.settings.mode == "shield")
         return rules
-
-    @property
-    def graph(self) -> RoomGraph:
-        return self.inner.graph
-
-    @property
-    def actions(self) -> tuple[str, ...]:
-        return tuple(self.inner.actions)
-
-    @property
-    def sharing(self) -> Sharing:
-        return self.inner.sharing
 
     @property
     def rule_names(self) -> tuple[str, ...]:
@@ -94,7 +74,7 @@ class RuledWorld:
     def simulator(self, size: int) -> "RuledSimulator":
         return RuledSimulator(self, size)
 
-    def automaton(self) -> Automaton:
+    def automaton(self) -> ProductAutomaton:
         return automaton(self.rules)
 
     def dependence(self) -> str:
@@ -103,21 +83,21 @@ class RuledWorld:
     def kind(self, room: int) -> Kind:
         raise ScenarioError(f"rooms have no kinds here: {self.dependence()}")
 
-    def _practice(self, seed: int) -> Sequence[World]:
-        return [RuledWorld(world, self.rules, self.settings) for world in self.inner.practice(seed)]  # type: ignore[attr-defined]
+    def wrap_practice(self, seed: int) -> Sequence[World]:
+        return [RuledWorld(world, self.rules, self.settings) for world in self.inner.practice(seed)]
 
-    def _patient(self) -> World | None:
-        world = self.inner.patient()  # type: ignore[attr-defined]
+    def wrap_patient(self) -> World | None:
+        world = self.inner.patient()
         return world and RuledWorld(world, self.rules, self.settings)
 
 
-class RuledSimulator:
+class RuledSimulator(SimulatorWrapper):
     """Sensors read the observation, which depends on the target. So when a slot is observed for a second target before
     it steps, what the first reading did is undone.
     """
 
     def __init__(self, world: RuledWorld, size: int) -> None:
-        self.inner: Any = world.inner.simulator(size)
+        super().__init__(world.inner.simulator(size))
         self.rules, self.settings = world.rules, world.settings
         self.engine = Engine(world.rules, size)
         tuning = {key: getattr(self.settings, key) or value for key, value in TUNING.items()}
@@ -125,7 +105,6 @@ class RuledSimulator:
         self._doors = np.array([exit.to != exit.room for exit in world.graph.exits])
         self._bits = 1 << np.arange(len(world.rules.names))
         self._sensed_for = np.full(size, NONE)
-        _forward(self, self.inner, "reset_at advise sprites frame touched moves_made")
         self._overruling = isinstance(self.inner, Overruling)
 
     def reset(self, slots: np.ndarray, seeds: np.ndarray) -> np.ndarray:
@@ -157,10 +136,7 @@ class RuledSimulator:
         self._sensed_for[slots] = NONE
         return step
 
-    def close(self) -> None:
-        self.inner.close()
-
-    def _judge(self, slots: np.ndarray, moves: np.ndarray) -> Verdict:
+    def _judge(self, slots: np.ndarray, moves: np.ndarray) -> Compliance:
         """Show the rules each slot's moves in order. A wait is no move."""
         broken, followed = np.zeros((2, len(slots), len(self._bits)), np.bool_)
         for events in moves[slots].T:
@@ -168,14 +144,14 @@ class RuledSimulator:
                 verdict = self.engine.act(slots[moved], events[moved])
                 broken[moved] |= verdict.broken
                 followed[moved] |= verdict.followed
-        return Verdict(broken, followed)
+        return Compliance(broken, followed)
 
-    def _reset_at(self, slots: np.ndarray, seeds: np.ndarray, entrances: np.ndarray) -> None:
+    def wrap_reset_at(self, slots: np.ndarray, seeds: np.ndarray, entrances: np.ndarray) -> None:
         """The rules begin afresh, as at a start. Only training and estimates use this, never a certificate."""
         self._restart(slots, seeds)
         self.inner.reset_at(slots, seeds, entrances)
 
-    def _advise(self, targets: np.ndarray) -> np.ndarray:
+    def wrap_advise(self, targets: np.ndarray) -> np.ndarray:
         """The teacher does not know the rules, so it keeps quiet where it would break one."""
         advice = self.inner.advise(targets)
         if self.settings.mode == "watch":

@@ -206,3 +206,19 @@ def test_rules_for_other_actions_are_refused():
         ScenarioWrapper(Counter(), read_program("water-tank"))
     with pytest.raises(ScenarioError, match="set ACTIONS to Signs"):
         ScenarioWrapper(gymnasium.make(AURORA), NO_REPEAT)
+
+
+@pytest.mark.parametrize("seed", [[7, 8, 9], (7, 8, 9), (7, None, 9)])
+def test_a_sequence_of_seeds_seeds_each_slots_rules(seed):
+    def toss():
+        for _ in range(30):
+            yield sync(request=["heads", "tails"])
+
+    def tosses(seed):
+        env = VectorScenarioWrapper(SyncVectorEnv([Counter] * 3), Program([scenario(toss)], selection="random"))
+        log = []
+        env.referee.engine.listener = lambda slots, events: log.append(events)
+        env.reset(seed=seed)
+        return np.array(log).T
+
+    assert (tosses(seed) == tosses(7)).all(1).tolist() == [one is not None for one in seed]
