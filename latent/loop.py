@@ -16,14 +16,13 @@ import torch
 
 from latent.experience import Focus
 from latent.inputs import flatten, to_inputs
-from latent.networks import QNetwork, mask
+from latent.networks import mask
 from latent.policy import LatentPolicy
 from latent.practice import Practice
-from latent.protocol import Batch, Inputs, Label, LatentBatch, LearnerFactory, ModelFactory, Task
+from latent.protocol import ActorAware, Batch, Inputs, Label, LatentBatch, LearnerFactory, ModelFactory, Task
 from latent.replay import CUT, Replay
 from latent.settings import LearningSettings
 from latent.trained import Point
-from latent.wae import WaeMdp, to_bits
 from rooms.protocol import ALLOWED, Sharing, World
 
 _POINTS, _QUIET_SECONDS = 50, 30
@@ -171,11 +170,11 @@ class Loop:
         with torch.random.fork_rng([]):
             model = self.job.model(self.task, self.width)
         model.load_state_dict(self.model.state_dict())
-        taught = isinstance(model, WaeMdp) and model.action_bits > 0
-        if isinstance(model, WaeMdp) and isinstance(actor, QNetwork) and actor.widen is not None:
-            states = to_bits(torch.arange(2**model.bits), model.bits)
-            model.actions_by_code = actor.scores(actor.hidden(2 * states - 1)).argmax(1)
-        return LatentPolicy(self.task, actor, model, self.width, on_bits=taught or not self.shielded)
+        on_bits = not self.shielded
+        if isinstance(model, ActorAware):
+            model.tabulate(actor)
+            on_bits |= model.encodes_action
+        return LatentPolicy(self.task, actor, model, self.width, on_bits)
 
     def _inputs(self, packed: dict[str, np.ndarray]) -> Inputs:
         return to_inputs(packed, self.settings.device)

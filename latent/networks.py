@@ -1,14 +1,11 @@
-"""The Q-network of Rainbow DQN."""
-
-import math
+"""What learners and latent models share: the feature extractor, and a few tensor functions."""
 
 import torch
 from gymnasium import spaces
 from torch import Tensor, nn
-from torch.nn import functional
 
 from latent.inputs import is_image
-from latent.protocol import Inputs, Label, Task
+from latent.protocol import Inputs
 from latent.sparse import BitLinear
 from latent.vision import FrameEncoder
 from rooms.protocol import ALLOWED
@@ -28,6 +25,12 @@ def binarise(logits: Tensor) -> Tensor:
 
 def mask(scores: Tensor, inputs: Inputs) -> Tensor:
     return scores.masked_fill(~inputs[ALLOWED], FORBIDDEN) if ALLOWED in inputs else scores
+
+
+def anneal(optimiser: torch.optim.Optimizer, learning_rate: float, progress: float) -> None:
+    """Decay the learning rate linearly, to 2% of its first value."""
+    for group in optimiser.param_groups:
+        group["lr"] = learning_rate * max(1 - progress, 0.02)
 
 
 class Trunk(nn.Module):
@@ -54,74 +57,3 @@ class Trunk(nn.Module):
         for layer in self.hidden:
             features = layer(features).relu_()
         return features
-
-
-class Head(nn.Module):
-    """The last layer, with factorised noise on its weights while training (Fortunato et al., 2018)."""
-
-    def __init__(self, width: int, outputs: int, noisy: bool) -> None:
-        super().__init__()
-        # The bias is the last column.
-        self.mean = nn.Parameter(torch.empty(outputs, width + 1).uniform_(-0.1, 0.1) / math.sqrt(width))
-        self.spread = nn.Parameter(torch.full((outputs, width + 1), 0.1 / math.sqrt(width))) if noisy else None
-
-    def weights(self) -> Tensor:
-        if self.spread is None or not self.training:
-            return self.mean
-        noise = torch.randn(sum(self.mean.shape), device=self.mean.device)
-        rows, columns = (noise.sign() * noise.abs().sqrt()).split(list(self.mean.shape))
-        return torch.addcmul(self.mean, self.spread, torch.outer(rows, columns))
-
-
-class QNetwork(nn.Module):
-    """Maps inputs to features and action scores. With `policy = "direct"` the features are the latent bits' logits."""
-
-    support: Tensor
-
-    def __init__(self, task: Task) -> None:
-        super().__init__()
-        settings, latent = task.settings.rainbow, task.settings.latent
-        self.actions, self.dueling, self.trust = task.actions, settings.dueling, settings.trust
-        self.atoms = settings.atoms if settings.distributional else 1
-        self.register_buffer("support", torch.linspace(*settings.values, self.atoms), persistent=False)
-        self.trunk = Trunk(task.space, settings.width, settings.layers)
-        self.widen: nn.Module | None = None
-        if latent.policy == "direct":
-            bits = latent.bits - len(Label)
-            self.narrow = nn.Linear(settings.width, bits)
-            self.widen = nn.Sequential(nn.Linear(bits, settings.width), nn.ReLU())
-        self.head = Head(settings.width, (task.actions + self.dueling) * self.atoms, settings.noisy)
-        self.imitation = nn.Linear(settings.width, task.actions) if task.advised else None
-
-    def forward(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
-        features = self.features(inputs)
-        return features, mask(self.scores(self.hidden(features)), inputs)
-
-    def features(self, inputs: Inputs) -> Tensor:
-        return self.trunk(inputs) if self.widen is None else self.narrow(self.trunk(inputs))
-
-    def hidden(self, features: Tensor) -> Tensor:
-        return features if self.widen is None else self.widen(2 * binarise(features) - 1)
-
-    def outputs(self, hidden: Tensor) -> Tensor:
-        """[actions, atoms, n]: the logits of each action's return, or with one atom its value.
-
-        The batch comes last, because a softmax over a short last axis cannot use the processor's vector units.
-        """
-        weights = self.head.weights().unflatten(0, (-1, self.atoms))
-        if self.dueling:
-            # Value plus centred advantage is linear, so it is applied to the weights and not to every sample.
-            weights = weights[:1] + weights[1:] - weights[1:].mean(0, keepdim=True)
-        weights = weights.flatten(0, 1)
-        return torch.addmm(weights[:, -1:], weights[:, :-1], hidden.T).unflatten(0, (self.actions, self.atoms))
-
-    def values(self, outputs: Tensor) -> Tensor:
-        """[n, actions]."""
-        return (outputs[:, 0] if self.atoms == 1 else self.support @ outputs.softmax(1)).T
-
-    def scores(self, hidden: Tensor, outputs: Tensor | None = None) -> Tensor:
-        """[n, actions]. A caller that has the `outputs` already saves their cost."""
-        values = self.values(self.outputs(hidden) if outputs is None else outputs)
-        if self.imitation is None:
-            return values
-        return values + self.trust * functional.log_softmax(self.imitation(hidden), 1)

@@ -135,6 +135,25 @@ class LatentModel(Protocol):
     def load_state_dict(self, state: Any) -> Any: ...
 
 
+@runtime_checkable
+class ActorAware(Protocol):
+    """Optional for a latent model whose table follows the actor."""
+
+    encodes_action: bool
+    """Whether the code holds the actor's best action. A shield then acts through the code, so PAC bounds still hold."""
+
+    def tabulate(self, actor: "nn.Module") -> None:
+        """Complete `table()` from the frozen actor."""
+
+
+@runtime_checkable
+class FeatureScoring(Protocol):
+    """Optional for an actor whose scores depend on its features alone, as `latent.policy = "direct"` needs."""
+
+    def score_features(self, features: "Tensor") -> "Tensor":
+        """Action scores [n, actions] from features [n, width]."""
+
+
 @dataclass(frozen=True)
 class Task:
     """What a learner or a latent model is built for."""

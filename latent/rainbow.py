@@ -4,38 +4,20 @@ import copy
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from latent.networks import QNetwork, mask
+from latent.dqn.losses import advantage_returns, categorical_td_loss, imitation_loss, project, squared_td_loss
+from latent.dqn.networks import QNetwork
+from latent.networks import anneal, mask
 from latent.protocol import Batch, Inputs, Task
 
-_HEATS = 16
-_WIDEST_GAP = 0.1
+_TEMPERATURES = 16
+_MAX_GAP = 0.1
 """Actions that are this much worse than the best need no more help to stand apart (Bellemare et al., 2016)."""
-
-
-def project(chances: Tensor, returns: Tensor, discounts: Tensor, support: Tensor) -> Tensor:
-    """The distribution of `returns + discounts * Z`, with each atom's mass split between its two nearest atoms.
-
-    Z has `chances` [atoms, n] on the evenly spaced `support` [atoms]; `returns` and `discounts` are [n].
-    """
-    atoms = len(support)
-    moved = torch.addcmul(returns - support[0], discounts, support[:, None])
-    position = moved.mul_((atoms - 1) / (support[-1] - support[0])).clamp_(0, atoms - 1)
-    below = position.floor().clamp_(max=atoms - 2)
-    upper = chances * (position - below)
-    index = below.long()
-    return torch.zeros_like(chances).scatter_add_(0, index, chances - upper).scatter_add_(0, index + 1, upper)
 
 
 def pick(outputs: Tensor, actions: Tensor) -> Tensor:
     """Each sample's action from `outputs` [actions, atoms, n], as [atoms, n]."""
     return outputs.gather(0, actions.expand(1, outputs.shape[1], -1))[0]
-
-
-def anneal(optimiser: torch.optim.Optimizer, rate: float, progress: float) -> None:
-    for group in optimiser.param_groups:
-        group["lr"] = rate * max(1 - progress, 0.02)
 
 
 class Rainbow:
@@ -49,15 +31,16 @@ class Rainbow:
     def explore(self, inputs: Inputs, progress: float) -> Tensor:
         scores = self.actor(inputs)[1]
         # Adding Gumbel noise and taking the largest draws from a softmax. Neighbouring slots differ in temperature.
-        heat = torch.arange(len(scores), device=scores.device) % _HEATS * (self.settings.temperature / (_HEATS - 1))
-        scores = scores + heat[:, None] * torch.rand_like(scores).log_().neg_().log_().neg_().clamp_(min=-10)
+        level = torch.arange(len(scores), device=scores.device) % _TEMPERATURES
+        temperature = level * (self.settings.temperature / (_TEMPERATURES - 1))
+        scores = scores + temperature[:, None] * torch.rand_like(scores).log_().neg_().log_().neg_().clamp_(min=-10)
         epsilon = max(self.settings.epsilon, 0.5 * (1 - 10 * progress))
         random = torch.rand(len(scores), 1, device=scores.device) < epsilon
         return torch.where(random, torch.rand_like(scores), scores)
 
     @torch.no_grad()
-    def goal(self, batch: Batch) -> Tensor:
-        """What the taken actions' outputs should be: [atoms, n]."""
+    def td_target(self, batch: Batch) -> Tensor:
+        """[atoms, n]: R + gamma * Q'(s', a*), or its distribution. In double DQN the online network picks a*."""
         # The target network is copied at the first update, so that it starts from any weights loaded before.
         self.target = self.target or copy.deepcopy(self.actor).eval()
         hidden = self.target.hidden(self.target.features(batch.later))
@@ -75,20 +58,15 @@ class Rainbow:
         taken = pick(outputs, batch.actions)
         if self.settings.gap:
             values = actor.values(outputs.detach())
-            regret = (values.amax(1) - values.gather(1, batch.actions[:, None])[:, 0]).clamp_(max=_WIDEST_GAP)
-            batch = batch._replace(returns=batch.returns - self.settings.gap * regret)
-        goal = self.goal(batch)
+            returns = advantage_returns(batch.returns, values, batch.actions, self.settings.gap, _MAX_GAP)
+            batch = batch._replace(returns=returns)
         if actor.atoms == 1:
-            errors = (taken - goal)[0]
-            losses = errors.square()
+            losses, errors = squared_td_loss(taken[0], self.td_target(batch)[0])
         else:
-            logs = taken.log_softmax(0)
-            losses = -(goal * logs).sum(0)
-            errors = actor.support @ (logs.detach().exp() - goal)
+            losses, errors = categorical_td_loss(taken, self.td_target(batch), actor.support)
         if actor.imitation is not None:
-            logits = actor.imitation(hidden)
-            missed = functional.cross_entropy(logits, batch.advice, ignore_index=-1, reduction="none")
-            losses, errors = losses + self.advice * missed, errors.abs() + actor.trust * missed
+            imitation = imitation_loss(actor.imitation(hidden), batch.advice)
+            losses, errors = losses + self.advice * imitation, errors.abs() + actor.trust * imitation
 
         (batch.weights * losses).mean().backward()
         anneal(self.optimiser, self.settings.rate, progress)
@@ -97,6 +75,6 @@ class Rainbow:
         self.optimiser.zero_grad()
         with torch.no_grad():
             assert self.target is not None
-            for slow, fast in zip(self.target.parameters(), actor.parameters(), strict=True):
-                slow.lerp_(fast, self.settings.target_rate)
+            for target, online in zip(self.target.parameters(), actor.parameters(), strict=True):
+                target.lerp_(online, self.settings.target_rate)
         return errors.detach().abs()

@@ -8,8 +8,8 @@ import safetensors.torch
 from gymnasium import spaces
 from torch import Tensor
 
+from latent.dqn.networks import QNetwork
 from latent.inputs import is_image
-from latent.networks import QNetwork
 from latent.policies import Policies
 from latent.policy import LatentPolicy
 from latent.protocol import LearnerFactory, ModelFactory, Task

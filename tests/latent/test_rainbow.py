@@ -4,10 +4,11 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from latent.dqn.losses import project
+from latent.dqn.networks import QNetwork
 from latent.inputs import pack, to_inputs, unpack
-from latent.networks import QNetwork
 from latent.protocol import Batch
-from latent.rainbow import Rainbow, project
+from latent.rainbow import Rainbow
 from latent.sparse import BitLinear
 from rooms.protocol import ALLOWED
 
@@ -80,10 +81,10 @@ def test_noise_acts_while_training_and_never_after(task, noisy):
 def test_double_chooses_with_one_network_and_values_with_the_other(task, double, expected):
     made = task(rainbow=PLAIN | {"double": double})
     learner, batch = Rainbow(made), batch_of(made, [0], [0], [0.0], [1.0], [1])
-    learner.goal(batch)
+    learner.td_target(batch)
     for network, values in ((learner.actor, [0.8, 0.0, 0.0]), (learner.target, [0.1, 0.9, 0.2])):
         network.head.mean.data.zero_()[:, -1] = torch.tensor(values)
-    assert learner.goal(batch).item() == pytest.approx(expected)
+    assert learner.td_target(batch).item() == pytest.approx(expected)
 
 
 def two_states(made):

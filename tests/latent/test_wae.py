@@ -3,8 +3,8 @@ import torch
 
 from latent.inputs import flat_size
 from latent.protocol import Label, LatentBatch
-from latent.wae import Autoregressive, WaeMdp, to_bits
-from latent.wae_losses import Critic, WaeTrainer, hamming
+from latent.wae import Autoregressive, Critic, WaeMdp, WaeTrainer, to_bits
+from latent.wae_losses import transition_loss
 from rooms.errors import InputError
 
 
@@ -13,10 +13,14 @@ def seeded():
     torch.manual_seed(0)
 
 
+def probabilities(distribution, context, bits):
+    return torch.distributions.Bernoulli(logits=distribution.logits(context, bits)).log_prob(bits).sum(1).exp()
+
+
 def test_samples_follow_the_autoregressive_distribution():
     distribution, context = Autoregressive(3, 8), torch.randn(8)
     distribution.out.data *= 8
-    chances = distribution.log_chance(context, to_bits(torch.arange(8), 3)).exp()
+    chances = probabilities(distribution, context, to_bits(torch.arange(8), 3))
     shares = (distribution.sample(context.expand(20_000, 8)) @ torch.tensor([1.0, 2, 4])).long().bincount(
         minlength=8
     ) / 20_000
@@ -29,7 +33,7 @@ def test_predictions_are_the_networks_own_distribution(task):
     model, codes = WaeMdp(task(latent={"bits": 8}), 4), torch.arange(32)
     matrix, states = model.predict(codes), to_bits(codes, 5)
     context = model.context(model.joined(states[7:8], model.table()[7:8]))
-    expected = model.successor.log_chance(context, states).exp() * model.ending(context).softmax(1)[0, -1]
+    expected = probabilities(model.successor, context, states) * model.ending(context).softmax(1)[0, -1]
     torch.testing.assert_close(matrix[7, :32], expected)
     torch.testing.assert_close(matrix.sum(1), torch.ones(32))
     torch.testing.assert_close(model.predict(torch.tensor([7, 30, 2]))[0, :3], expected[[7, 30, 2]])
@@ -88,7 +92,7 @@ def test_the_regularisers_shape_the_encoder_alone(task):
 
 def test_the_transition_distance_pulls_each_bit_toward_the_modelled_one():
     real = torch.tensor([[1.0, 1.0, 0.0]], requires_grad=True)
-    distance = hamming(real, torch.tensor([[1.0, 0.0, 1.0]]))
+    distance = transition_loss(real, torch.tensor([[1.0, 0.0, 1.0]]))
     assert distance.item() == 2
     assert torch.autograd.grad(distance, real)[0].tolist() == [[-1, 1, -1]]
 

@@ -1,0 +1,1 @@
+"""The built-in learner: Rainbow DQN, its network, its losses and its replay buffer."""
