@@ -16,9 +16,10 @@ from latent.training import check, train
 from rooms.breach import Breach, require_portable
 from rooms.errors import InputError, suggestion
 from rooms.graph import RoomGraph
-from rooms.protocol import NONE, Enterable, Observation, Simulator, World, slots_for, world_actions
+from rooms.protocol import NONE, Enterable, Observation, Patient, Practising, Simulator, World, slots_for, world_actions
 from rooms.registry import Source
 from rooms.seeds import Purpose, episode_seeds
+from rooms.wrappers import SimulatorWrapper, WorldWrapper
 
 _TRUST = 1000.0
 """So high that the fitted network's choice is the imitated one, whatever the values say."""
@@ -32,12 +33,10 @@ def _rows(observation: Observation, rows: np.ndarray) -> Observation:
     return {key: value[rows] for key, value in observation.items()}
 
 
-class _TaughtSimulator:
+class _TaughtSimulator(SimulatorWrapper):
     def __init__(self, inner: Simulator, own: OwnPolicy) -> None:
-        self.inner, self.own = inner, own
-        self.reset, self.step, self.close = inner.reset, inner.step, inner.close
-        if isinstance(inner, Enterable):
-            self.reset_at = inner.reset_at
+        super().__init__(inner)
+        self.own = own
 
     def observe(self, targets: np.ndarray) -> Observation:
         self.seen = self.inner.observe(targets)
@@ -52,17 +51,20 @@ class _TaughtSimulator:
         return advice
 
 
-class _TaughtWorld:
+class _TaughtWorld(WorldWrapper):
     """The exits that the policy serves have the direction "own", so that one network is fitted for them all."""
 
     sharing = "all"
+    hides = (Practising, Patient)
 
     def __init__(self, inner: World, own: OwnPolicy) -> None:
-        self.inner, self.own, self.fingerprint = inner, own, inner.fingerprint
-        self.observation_space, self.actions = inner.observation_space, inner.actions
-        self.max_slots = slots_for(inner, 2**31)
+        super().__init__(inner)
         exits = (replace(exit, direction="own" if own.serves(exit) else "other") for exit in inner.graph.exits)
-        self.graph = RoomGraph(inner.graph.rooms, tuple(exits))
+        self.own, self._graph = own, RoomGraph(inner.graph.rooms, tuple(exits))
+
+    @property
+    def graph(self) -> RoomGraph:
+        return self._graph
 
     def simulator(self, size: int) -> _TaughtSimulator:
         return _TaughtSimulator(self.inner.simulator(size), self.own)
@@ -146,7 +148,7 @@ def _fit(own: OwnPolicy, world: World, settings: LearningSettings, seed: int, **
     tables = {"training": settings.training.model_copy(update=training)}
     tables["rainbow"] = settings.rainbow.model_copy(update={"trust": _TRUST, "epsilon": 0.0})  # type: ignore[assignment]
     own.reseed(seed)
-    fitted = train(taught, settings.model_copy(update=tables), seed=seed, only={"all", "direction:own"}, **more)  # type: ignore[arg-type]
+    fitted = train(taught, settings.model_copy(update=tables), seed=seed, only={"all", "direction:own"}, **more)
     (network,) = fitted.policies.members.values()
     name = PREFIX + own.name
     member: RoomPolicy = network if own.settings.distil else ForeignPolicy(own, network)
