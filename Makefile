@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lowest lint
+.PHONY: demo test lowest lint docs
 
 demo: .venv/main
 	$(BIN)/roomwise run --out runs/demo --force
@@ -16,6 +16,9 @@ lint: .venv/dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+
+docs: .venv/main
+	$(BIN)/python docs/generate.py
 
 # The release of torch that the published figures were measured with.
 .venv/main: pyproject.toml

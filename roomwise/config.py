@@ -14,6 +14,7 @@ from latent.settings import LearningSettings
 from rooms.documents import Keys, complaint, dotted, holds, known_keys, read_toml
 from rooms.errors import InputError, suggestion
 from rooms.settings import Settings
+from roomwise.options import config_keys, flag
 from roomwise.scenarios.settings import ScenarioSettings
 from synthesis.compositional.settings import CompositionalSettings
 from synthesis.settings import CertificateSettings, SynthesisSettings
@@ -39,7 +40,9 @@ class RefineSettings(Settings):
 
 class Config(LearningSettings, SynthesisSettings):
     seed: int = Field(0, ge=0, lt=2**63)
+    """The seed of all randomness."""
     map: str | None = None
+    """A map file, or the name of a shipped map. The command's MAP overrides it."""
     world: dict[str, Any] = {}
     """`name`, and that type of world's own settings. They are checked when the world is built."""
     certificate: CertificateChoice = CertificateChoice()
@@ -47,6 +50,7 @@ class Config(LearningSettings, SynthesisSettings):
     refine: RefineSettings = RefineSettings()
     scenarios: ScenarioSettings = ScenarioSettings()
     policies: dict[str, OwnSettings] = {}
+    """Room policies of your own, by name. They are not trained; a latent model is fitted to each."""
 
     def data(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_none=True)
@@ -54,24 +58,6 @@ class Config(LearningSettings, SynthesisSettings):
     def toml(self) -> str:
         data = self.data()
         return tomli_w.dumps({"world": data.pop("world"), **data})
-
-
-_WORLD_OPTIONS = "lives room_steps start goal start_xy goal_xy adversaries cell_size robot_radius".split()  # noqa: SIM905
-
-OPTIONS: dict[str, tuple[str, ...]] = {
-    "seed": ("seed",),
-    "world": ("world", "name"),
-    **{name: ("world", name) for name in _WORLD_OPTIONS},
-    **{name: ("training", name) for name in ("steps", "seconds", "device")},
-    **{name: ("goal", name) for name in ("spec", "deadline")},
-    **{name: ("certificate", name) for name in ("episodes", "confidence", "target", "method")},
-    "scenarios": ("scenarios", "file"),
-}
-"""The key that each option sets."""
-
-
-def flag(option: str) -> str:
-    return "--" + option.replace("_", "-")
 
 
 @dataclass(frozen=True)
@@ -112,18 +98,26 @@ def merge(*tables: Mapping[str, Any]) -> dict[str, Any]:
 
 def option_layers(options: Mapping[str, Any]) -> list[Layer]:
     """A layer for each keyword: an option, a table as a dict, or a dotted key. None means that it was not given."""
-    layers = []
+    layers, known = [], config_keys()
     for name, value in options.items():
         if value is None:
             continue
         value = str(value) if isinstance(value, Path) else value
         if isinstance(value, Mapping) or "." in name:
             layers.append(Layer(nest(name.split("."), value)))
-        elif name in OPTIONS:
-            layers.append(_option_layer(name, value))
+        elif name in known:
+            layers.append(_option_layer(name, known[name], value))
         else:
-            raise InputError(f"unknown option {name!r}{suggestion(name, list(OPTIONS))}")
+            raise InputError(f"unknown option {name!r}{suggestion(name, list(known))}")
     return layers
+
+
+def check_options(command: str, options: Mapping[str, Any]) -> None:
+    """Refuse any keyword that is not one of the settings which `command` may change."""
+    known = list(config_keys(command))
+    for name in options:
+        if name not in known:
+            raise InputError(f"{command} has no option {name!r}{suggestion(name, known)}")
 
 
 def option_words(options: Mapping[str, Any]) -> list[str]:
@@ -141,13 +135,13 @@ def option_words(options: Mapping[str, Any]) -> list[str]:
     return words
 
 
-def _option_layer(name: str, value: Any) -> Layer:
+def _option_layer(name: str, path: tuple[str, ...], value: Any) -> Layer:
     def blame(keys: Keys, cause: str) -> InputError:
         if cause.startswith("unknown key"):
             return InputError(f"{flag(name)} does not apply to this type of world")
-        return InputError(cause.replace(dotted(OPTIONS[name]), flag(name), 1))
+        return InputError(cause.replace(dotted(path), flag(name), 1))
 
-    return Layer(nest(OPTIONS[name], value), blame)
+    return Layer(nest(path, value), blame)
 
 
 def blame(layers: Sequence[Layer], keys: Keys, cause: str) -> InputError:

@@ -3,10 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from roomwise.config import OPTIONS, leaves, option_words
+from roomwise.config import leaves, option_words
 from roomwise.folder import Recipe
-
-_CERTIFY_OPTIONS = ("seed", "episodes", "confidence", "target", "method")
+from roomwise.options import config_keys
 
 
 def commands(
@@ -26,7 +25,8 @@ def commands(
     synthesize = ["synthesize", "--policies", folder]
     if recipe.plan_seed in (None, recipe.settings.get("seed")):
         return [begin(synthesize, recipe.settings, attempt)]
-    options = {name: value for name, value in _differences(recipe.settings, stored).items() if name in _CERTIFY_OPTIONS}
+    changed = _differences(recipe.settings, stored)
+    options = {name: value for name, value in changed.items() if name in config_keys("certify")}
     options["seed"] = recipe.settings["seed"]
     return [
         begin(synthesize, {**recipe.settings, "seed": recipe.plan_seed}, max(attempt - 1, 1)),
@@ -36,5 +36,5 @@ def commands(
 
 def _differences(settings: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:
     """The options that turn the stored settings into these."""
-    known, names = dict(leaves(stored)), {keys: name for name, keys in OPTIONS.items()}
+    known, names = dict(leaves(stored)), {keys: name for name, keys in config_keys().items()}
     return {names.get(keys, ".".join(keys)): value for keys, value in leaves(settings) if known.get(keys) != value}

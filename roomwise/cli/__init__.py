@@ -1,60 +1,27 @@
-"""The command line. Each command is the function `command`, or the group `app`, of the module of its name."""
+"""The command line: each function of `commands` and `scenarios`, with the options that `roomwise.options` gives it."""
 
 import atexit
 import gc
-import importlib
+import inspect
+import json
+import os
 import signal
 import sys
+import tomllib
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from typing import Annotated, Any, get_origin
 
 import typer
 
 from rooms.breach import refusing_exit
 from rooms.errors import InputError
-
-COMMANDS = (
-    "run",
-    "train",
-    "verify",
-    "synthesize",
-    "certify",
-    "show",
-    "map",
-    "config",
-    "check",
-    "export",
-    "report",
-    "play",
-    "bench",
-    "scenarios",
-)
+from roomwise.cli.commands import COMMANDS, Output
+from roomwise.cli.scenarios import SCENARIO_COMMANDS
+from roomwise.options import Option, options_of
 
 _STOPS = (signal.SIGINT, signal.SIGTERM)
-
-
-def build() -> typer.Typer:
-    app = typer.Typer(
-        help="From a map and a goal to a learned controller with a proven lower bound on its chance of success.",
-        no_args_is_help=True,
-        add_completion=False,
-        pretty_exceptions_enable=False,
-        rich_markup_mode=None,
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )
-    app.callback()(lambda: None)
-    for name in COMMANDS:
-        module = importlib.import_module(f"roomwise.cli.{name}")
-        if hasattr(module, "app"):
-            app.add_typer(module.app, name=name)
-        else:
-            app.command(name)(module.command)
-    return app
-
-
-def _with_notes(message: str, error: BaseException) -> str:
-    """A run that is cut short notes on the error what is kept, and how to go on."""
-    return "\n".join([message, *getattr(error, "__notes__", ())])
 
 
 def program() -> None:
@@ -81,3 +48,101 @@ def main(arguments: Sequence[str] | None = None) -> None:
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+def _with_notes(message: str, error: BaseException) -> str:
+    """A run that is cut short notes on the error what is kept, and how to go on."""
+    return "\n".join([message, *getattr(error, "__notes__", ())])
+
+
+def build() -> typer.Typer:
+    app = typer.Typer(
+        help="From a map and a goal to a learned controller with a proven lower bound on its chance of success.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    scenarios = typer.Typer(
+        help="Check rules of conduct, and train any Gymnasium environment under them.", no_args_is_help=True
+    )
+    app.add_typer(scenarios, name="scenarios")
+    for group, prefix, commands in ((app, "", COMMANDS), (scenarios, "scenarios ", SCENARIO_COMMANDS)):
+        for command in commands:
+            callback = _callback(command, options_of(prefix + command.__name__))
+            group.command(command.__name__, help=command.__doc__)(callback)
+    return app
+
+
+def _callback(command: Callable[..., Output], options: Sequence[Option]) -> Callable[..., None]:
+    """What typer calls. It passes on the command's arguments and the options that were given, and prints the output."""
+    parameters = inspect.signature(command).parameters.values()
+    arguments = {found.name: found for found in parameters if get_origin(found.annotation) is Annotated}
+
+    def callback(**parsed: Any) -> None:
+        given = {name: value for name, value in parsed.items() if name in arguments or value is not None}
+        as_json, settings = given.pop("json", False), dict(map(_assignment, given.pop("set", ())))
+        with _quiet_stdout():
+            output = command(**given, **settings)
+        print(json.dumps(output.data, indent=2, allow_nan=False) if as_json else output.text)
+        if output.complaint:
+            typer.echo(output.complaint, err=True)
+        raise typer.Exit(output.status)
+
+    signature = inspect.Signature([*arguments.values(), *map(_parameter, options)])
+    callback.__signature__ = signature  # type: ignore[attr-defined]
+    callback.__annotations__ = {name: found.annotation for name, found in signature.parameters.items()}
+    return callback
+
+
+def _parameter(option: Option) -> inspect.Parameter:
+    """The option as typer wants it declared."""
+    parser, (least, most) = _PAIRS.get(option.type), option.limits
+    help = option.help + (" May be repeated." if get_origin(option.type) is list else "")
+    info = typer.Option(*option.flags, metavar=option.metavar or None, help=help, parser=parser, min=least, max=most)
+    return inspect.Parameter(
+        option.name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=inspect.Parameter.empty if option.required else None,
+        annotation=Annotated[(object if parser else option.type) | None, info],
+    )
+
+
+def _pair(number: type, form: str) -> Callable[[str], Any]:
+    def parse(text: str) -> Any:
+        try:
+            first, second = map(number, text.strip().strip("()[]").split(","))
+        except ValueError:
+            raise typer.BadParameter(f"write it as {form}, not {text!r}") from None
+        return first, second
+
+    return parse
+
+
+_PAIRS = {tuple[int, int]: _pair(int, "ROW,COL in whole numbers"), tuple[float, float]: _pair(float, "X,Y in metres")}
+
+
+def _assignment(text: str) -> tuple[str, Any]:
+    """The key and the value of one `--set`. A value is TOML, or else plain text."""
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not (equals and "." in key):
+        raise InputError(f"--set takes TABLE.KEY=VALUE, such as world.slip=0.05, not {text!r}")
+    try:
+        return key, tomllib.loads(f"value = {value}")["value"]
+    except (tomllib.TOMLDecodeError, RecursionError):
+        return key, value
+
+
+@contextmanager
+def _quiet_stdout() -> Iterator[None]:
+    """Send to stderr whatever Storm, a game engine, a worker or the user's code prints meanwhile."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(saved, 1)
+        os.close(saved)
