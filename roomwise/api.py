@@ -8,28 +8,23 @@ from collections.abc import Iterable
 from concurrent.futures import Executor
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from latent.policies import Policies
-from rooms.breach import refusing_exit
 from rooms.errors import InputError
 from rooms.protocol import World
-from roomwise import claims, pipeline
+from roomwise import claims, pipeline, refinement
 from roomwise.config import option_layers
 from roomwise.folder import check_vacant
 from roomwise.itinerary import Sweep, Trips, read_itinerary
-from roomwise.job import prepare
-from roomwise.progress import Bars
-from roomwise.requests import Donor, Request, begin
-from roomwise.result import Result, Training
-from roomwise.runs import POLICIES, PREDICTION, Run, opened
-from roomwise.steps import Crew, Steps
+from roomwise.job import Job, prepare
+from roomwise.requests import Donor, command_line, open_for_training
+from roomwise.result import Result, stored_result
+from roomwise.runs import POLICIES, PREDICTION, Journal, Run, Unsaved, file_list, opened
 from roomwise.trips import certify_trips
-from roomwise.workers import pool
+from roomwise.workers import Resources, acquire
+from synthesis.controller import Controller
 from synthesis.results import Verification
-
-if TYPE_CHECKING:
-    from synthesis.controller import Controller
 
 Map: TypeAlias = str | Path | World | None
 """A map file, the name of a shipped map, a world of your own, or None for the default."""
@@ -58,16 +53,16 @@ def run(
     **options: Any,
 ) -> Result:
     """Train, verify, plan and certify. With `target`, train on until it is certified or the budget ends."""
-    request, crew = Request("run", map, config, options, code), Crew(workers, scheduler, progress)
+    acquiring = acquire(workers, scheduler, progress)
     if out is None:
-        with crew.steps(request.job().check()) as steps:
-            return pipeline.solve(steps, pipeline.Unsaved())
-    with begin(request, crew, out, resume, force) as (steps, folder, start):
-        result = pipeline.incumbent(steps, folder.kept())
-        if not (result and start and pipeline.finished(steps, start, result)):
-            result = pipeline.solve(steps, folder, start, result, None if result else folder.candidate())
-        folder.conclude(result)
-        return _reported(folder, steps, result)
+        job = prepare(map, config, options, code=file_list(code)).check()
+        with acquiring as resources:
+            resources.note(job.notes())
+            return _solve(job, resources, Unsaved())
+    opening = open_for_training("run", map, out, config, options, code, acquiring, resume=resume, force=force)
+    with opening as (job, resources, folder, checkpoint):
+        result = refinement.resume(job, resources, folder, checkpoint) if checkpoint else _solve(job, resources, folder)
+        return _reported(folder, job, result)
 
 
 def train(
@@ -84,10 +79,11 @@ def train(
     **options: Any,
 ) -> Run:
     """Train the room policies and their latent models. The map needs no goal."""
-    request, crew = Request("train", map, config, options, code), Crew(workers, scheduler, progress)
-    with begin(request, crew, out, resume, force) as (steps, folder, start):
-        trained = steps.train(start, steps.job.config.training.steps, None, folder.checkpoint)
-        if trained is not start or not folder.has(POLICIES):
+    acquiring = acquire(workers, scheduler, progress)
+    opening = open_for_training("train", map, out, config, options, code, acquiring, resume=resume, force=force)
+    with opening as (job, resources, folder, checkpoint):
+        trained = pipeline.train(job, resources, folder, job.config.training.steps, checkpoint)
+        if trained is not checkpoint or not folder.has(POLICIES):
             folder.keep_policies(trained)
     return folder
 
@@ -104,8 +100,9 @@ def verify(
     """Each room's values and each latent model's losses, from new samples. With options, they are not stored."""
     folder = opened(folder, code)
     job = folder.job(**options)
-    with folder.lock(), Crew(workers, scheduler, progress).steps(job) as steps:
-        verification, _ = steps.verify(folder.trained())
+    with folder.lock(), acquire(workers, scheduler, progress) as resources:
+        resources.note(job.notes())
+        verification, _ = pipeline.verify(job, resources, folder.trained())
         if not option_layers(options):
             folder.keep_verification(verification)
     return verification
@@ -125,7 +122,6 @@ def synthesize(
     **options: Any,
 ) -> Result:
     """Plan and certify with no training. The settings of the run that made `policies` are the defaults."""
-    request, crew = Request("synthesize", map, config, options, code), Crew(workers, scheduler, progress)
     donor = Donor.of(policies, code)
     if out is not None:
         if donor.origin is None:
@@ -133,16 +129,20 @@ def synthesize(
         if donor.path and Path(out).resolve() == donor.path.resolve():
             raise InputError("--out must be another folder than --policies", out)
         check_vacant(Path(out), force, resumable=False)
-    job = request.job(donor.origin).check()
-    with crew.steps(job) as steps:
+    job = prepare(map, config, options, donor.origin, file_list(code)).check()
+    with acquire(workers, scheduler, progress) as resources:
+        resources.note(job.notes())
         trained = donor.trained()
         job.check_policies(trained.policies)
         if out is None:
-            return pipeline.synthesize(steps, pipeline.Unsaved(), trained, donor.kinds)
+            return pipeline.synthesize(job, resources, Unsaved(), trained, donor.kinds)
         folder = Run(out, code)
-        with folder.begin(job, request.command(out, policies=donor.path), force):
+        command = command_line(
+            "synthesize", map, {"policies": donor.path, "config": config, **options}, folder.code, out
+        )
+        with folder.begin(job, command, force):
             folder.keep_policies(trained)
-            return _reported(folder, steps, pipeline.synthesize(steps, folder, trained, donor.kinds))
+            return _reported(folder, job, pipeline.synthesize(job, resources, folder, trained, donor.kinds))
 
 
 def certify(
@@ -169,30 +169,29 @@ def certify(
     options = {"episodes": episodes, "confidence": confidence, "target": target, "method": method, "seed": seed}
     if trips is not None or sweep:
         itinerary = read_itinerary(trips, sweep)
-        with folder.lock(), pool(workers, scheduler) as executor, Bars(progress) as bars, refusing_exit():
+        with folder.lock(), acquire(workers, scheduler, progress) as (executor, bars):
             results = certify_trips(folder, itinerary, options, executor, bars)
             report(folder)
             return results
     job = folder.job(**options).check()
-    with folder.lock(), Crew(workers, scheduler, progress).steps(job) as steps:
+    with folder.lock(), acquire(workers, scheduler, progress) as resources:
+        resources.note(job.notes())
         if (
             target is not None
-            and (kept := folder.kept())
+            and (kept := stored_result(folder))
             and (cause := claims.out_of_reach(job, kept, folder.attempts + 1))
         ):
-            steps.bars.say(cause)
+            resources.bars.say(cause)
             return replace(kept, goal=replace(kept.goal, target=target))
         earlier, candidate = folder.outcome, folder.candidate()
         if candidate is None or candidate.plan.graph != job.world.graph:
             trained = folder.trained()
             job.check_policies(trained.policies)
             for reason in folder.stale(PREDICTION):
-                steps.bars.say(f"The plan is stale ({reason}), so a new one is made.")
-            folder.keep(candidate := pipeline.replan(steps, trained, folder.kinds))
-        training = earlier.training if earlier else Training(candidate.trained.steps, candidate.trained.seconds)
-        result = pipeline.certify(steps, folder, candidate, training)
-        folder.conclude(result)
-        return _reported(folder, steps, result)
+                resources.bars.say(f"The plan is stale ({reason}), so a new one is made.")
+            folder.keep(candidate := pipeline.replan(job, resources, trained, folder.kinds))
+        result = pipeline.certify(job, resources, folder, candidate, earlier.training if earlier else None)
+        return _reported(folder, job, result)
 
 
 def report(folder: File | Run, *, code: Files = None) -> Path:
@@ -204,7 +203,7 @@ def report(folder: File | Run, *, code: Files = None) -> Path:
         return write_report(folder)
 
 
-def load(folder: File | Run, *, code: Files = None) -> "Controller":
+def load(folder: File | Run, *, code: Files = None) -> Controller:
     """The run's controller, with `reset()` and `act(...)`. It warns if the certificate is stale."""
     folder = opened(folder, code)
     controller = folder.controller()
@@ -217,8 +216,13 @@ def load_policies(folder: File | Run, *, code: Files = None) -> Policies:
     return opened(folder, code).trained().policies
 
 
-def _reported(folder: Run, steps: Steps, result: Result) -> Result:
+def _solve(job: Job, resources: Resources, journal: Journal) -> Result:
+    solve = pipeline.run if job.config.certificate.target is None else refinement.refine
+    return solve(job, resources, journal)
+
+
+def _reported(folder: Run, job: Job, result: Result) -> Result:
     from roomwise.report.page import write_report
 
-    write_report(folder, steps.job.world, result.candidate)
+    write_report(folder, job.world, result.candidate)
     return result

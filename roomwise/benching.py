@@ -15,8 +15,8 @@ from roomwise import api, pipeline
 from roomwise.job import prepare
 from roomwise.progress import Bars
 from roomwise.result import Result
-from roomwise.steps import Steps
-from roomwise.workers import pool
+from roomwise.runs import Unsaved
+from roomwise.workers import Resources, pool
 
 
 def baseline(world: World, name: str) -> Policies:
@@ -67,10 +67,10 @@ def bench(
 def _row(ours: Result, executor: Executor | None) -> dict[str, Any]:
     """Our figures beside the baselines', which get the very same job."""
     assert ours.job is not None
-    steps, world = Steps(ours.job, executor, Bars(False)), ours.job.world
+    resources, world = Resources(executor, Bars(False)), ours.job.world
     row = {key: value for key, value in ours.job.config.world.items() if key in ("lives", "room_steps")}
     for name in world.baselines() if isinstance(world, Scripted) else ():
-        theirs = pipeline.synthesize(steps, pipeline.Unsaved(), Trained(baseline(world, name), 0, 0.0), None)
+        theirs = pipeline.synthesize(ours.job, resources, Unsaved(), Trained(baseline(world, name), 0, 0.0), None)
         row[name] = theirs.measured and theirs.measured.probability
     figures = {"predicted": ours.predicted, "measured": ours.measured, "certified": ours.certified}
     return row | {name: figure and figure.probability for name, figure in figures.items()}

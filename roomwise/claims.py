@@ -1,16 +1,17 @@
 """What a certificate is about, in words, and what can be said of it before any episode is run."""
 
 import json
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from rooms.protocol import Ruled
-from roomwise import composing
+from rooms.protocol import Located, Ruled
 from roomwise.config import leaves
 from roomwise.job import Job
-from roomwise.result import Aim, Outcome
 from roomwise.rounding import nearest
+from roomwise.storage.records import Aim, Outcome
+from synthesis.certificates.budget import ErrorBudget
 
 if TYPE_CHECKING:
+    from synthesis.certificates.protocol import CertificateMethod
     from synthesis.plan import Plan
 
 _MODES = {
@@ -28,6 +29,12 @@ def aim(job: Job, plan: "Plan") -> Aim:
 
     goal = plan.goal
     return Aim(goal.spec, goal.deadline, job.config.certificate.target, reading(goal.spec, plan.graph.labels))
+
+
+def waypoints(job: Job, plan: "Plan") -> list[dict[str, Any]] | None:
+    """The planned route in the map's own coordinates, where the world has such."""
+    world, route = job.bare, plan.route()
+    return world.waypoints([route[0][0], *(leg[1] for leg in route)]) if route and isinstance(world, Located) else None
 
 
 def conditions(job: Job) -> dict[str, str]:
@@ -51,17 +58,15 @@ def horizon(job: Job, plan: "Plan") -> str:
     limits = [f"{deadline:,} steps for the whole task" if deadline else "no deadline for the whole task"]
     if isinstance(room_steps, int):
         limits.append(f"{room_steps:,} steps for each try at crossing a room")
-    if composing.method(job) == "rollouts":
+    if job.method.episodic:
         limits.append(f"at most {patience(plan):,} crossings")
     return f"one episode, with {', '.join(limits[:-1])}{' and ' * (len(limits) > 1)}{limits[-1]}."
 
 
-def cost(job: Job, attempt: int, cases: int = 1) -> str | None:
+def cost(job: Job, method: "CertificateMethod", budget: ErrorBudget) -> str | None:
     """How far the target raises the number of episodes, if it does. One that needs too many is refused."""
-    from synthesis.certificate import budget
-
-    settings = job.config.certificate
-    episodes = budget(job.world, settings, attempt, cases).episodes
+    settings, cases = job.config.certificate, budget.cases
+    episodes = method.episodes(job.world, settings, budget)
     if episodes == settings.episodes:
         return None
     each = f" for each of {cases:,} cases" if cases > 1 else ""
@@ -70,21 +75,14 @@ def cost(job: Job, attempt: int, cases: int = 1) -> str | None:
 
 def promising(job: Job, probability: float, attempt: int) -> bool:
     """Whether that attempt would certify the target, if the controller succeeded just so often."""
-    from synthesis.certificate import budget
-    from synthesis.intervals import lower_bound
-
     settings = job.config.certificate
     if settings.target is None:
         return True
-    if composing.method(job) == "compositional":
-        return probability >= settings.target
-    _, delta, episodes = budget(job.world, settings, attempt)
-    return bool(lower_bound(round(probability * episodes), episodes, delta) >= settings.target)
+    return job.method.expected_bound(probability, job.world, settings, job.budget(attempt)) >= settings.target
 
 
 def out_of_reach(job: Job, earlier: Outcome, attempt: int) -> str | None:
     """Why the job's target is not worth an attempt, where the same controller's earlier episodes rule it out."""
-    from synthesis.certificate import budget
     from synthesis.intervals import upper_bound
 
     measured, settings = earlier.measured, job.config.certificate
@@ -95,8 +93,8 @@ def out_of_reach(job: Job, earlier: Outcome, attempt: int) -> str | None:
     if wins / measured.episodes >= settings.target or promising(job, at_best, attempt):
         return None
     price = f"attempt {attempt}"
-    if composing.method(job) == "rollouts":
-        episodes = budget(job.world, settings, attempt).episodes
+    if job.method.episodic:
+        episodes = job.method.episodes(job.world, settings, job.budget(attempt))
         price += f" and {episodes:,} episodes (about {episodes * measured.steps // measured.episodes:,} steps)"
     ruled = "" if measured.compliant is None else " with no rule broken"
     return (

@@ -8,20 +8,24 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from latent.settings import LearningSettings
 from rooms.documents import holds
 from rooms.errors import InputError, suggestion
 from rooms.plugins import Code, is_reference
 from rooms.protocol import Timed, World
 from rooms.registry import DEFAULT, ENDINGS, Source, WorldType, admitted, world_name, world_type
 from rooms.settings import Settings
-from roomwise import composing
 from roomwise import config as configs
 from roomwise.config import Config, Layer
 from roomwise.folder import CONFIG, MANIFEST, Folder, Manifest
+from synthesis.certificates.budget import ErrorBudget
+from synthesis.certificates.registry import choose_method
 
 if TYPE_CHECKING:
     from latent.foreign import OwnPolicy
     from latent.policies import Policies
+    from latent.trained import Trained
+    from synthesis.certificates.protocol import CertificateMethod
     from synthesis.goals import Goal
 
 OBJECT = "object"
@@ -76,19 +80,45 @@ class Job:
 
         return open_policies(self.config.policies, self.source, self.world)
 
+    @cached_property
+    def method(self) -> "CertificateMethod":
+        return choose_method(self.config.certificate.method, self.world)
+
+    def budget(self, attempt: int, cases: int = 1) -> ErrorBudget:
+        return ErrorBudget(self.config.certificate.confidence, attempt, cases)
+
+    def learning_settings(self, steps: int) -> LearningSettings:
+        """The tables of training, with a budget of `steps` steps."""
+        tables = {name: getattr(self.config, name) for name in LearningSettings.model_fields}
+        return LearningSettings(**tables | {"training": self.config.training.model_copy(update={"steps": steps})})
+
+    def training_done(self, trained: "Trained", steps: int) -> bool:
+        """Whether training has used that many steps, or all its time."""
+        from latent.fitting import finished
+
+        return finished(self.own, self.world, self.learning_settings(steps), trained)
+
     def notes(self) -> list[str]:
-        """What the user should know of how the map was read."""
-        return list(self.type.describe(self.bare).get("notes", ()))
+        """What the user should know of how the map was read, and of its step limits."""
+        from synthesis.reach import step_limit_warnings
+
+        # A command that needs the goal has compiled it by now; `train` may have none.
+        limits = step_limit_warnings(self.world, vars(self).get("goal"))
+        return [*self.type.describe(self.bare).get("notes", ()), *limits]
 
     def check(self, goal: bool = True) -> "Job":
         """Load all the user's code, and refuse a bad or unreachable goal, and a method that would not be sound."""
         factories(self.config, self.source)
         _ = self.goal if goal else self.world
-        if composing.method(self) == "rollouts":
-            from synthesis.certificate import budget
-
-            budget(self.world, self.config.certificate, 1)
+        self.method.episodes(self.world, self.config.certificate, self.budget(1))
         return self
+
+    def check_training(self) -> None:
+        """Refuse training settings and users' policies that cannot work in this world."""
+        from latent.training import check
+
+        check(self.world, self.config)
+        _ = self.own
 
     def check_policies(self, policies: "Policies") -> None:
         """Refuse learned policies that were made for other observations or actions."""

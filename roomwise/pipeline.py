@@ -1,165 +1,144 @@
-"""Train, verify, plan, certify; and again, where a target is not yet certified."""
+"""The four stages of a run: train, verify, plan, certify. `refinement` repeats them until a target is certified.
 
+Stages import torch and Storm when they run, so that a command that skips a stage starts quickly.
+"""
+
+from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
-from typing import Any, Protocol
+from functools import partial
+from typing import TYPE_CHECKING
 
-from latent.trained import Trained
-from rooms.protocol import Located
-from roomwise import claims, composing
-from roomwise.result import Candidate, Result, Training
-from roomwise.steps import Focus, Steps
+from latent.trained import Progress, Trained
+from roomwise import claims
+from roomwise.job import Job, factories
+from roomwise.result import Result
+from roomwise.runs import Journal
+from roomwise.storage.records import Candidate, Training
+from roomwise.workers import Resources
+from synthesis.certificates.protocol import Attempt
 from synthesis.compositional.store import KindStore
+from synthesis.results import Verification
+
+if TYPE_CHECKING:
+    from synthesis.survey import Survey
+
+Focus = Mapping[tuple[int, int], float]
+"""Weights of the (entrance, target) pairs on which to train most."""
 
 
-class Journal(Protocol):
-    """Where the pipeline keeps its work as it goes. A `Run` is one."""
-
-    @property
-    def path(self) -> Path | None: ...
-
-    @property
-    def attempts(self) -> int: ...
-
-    def next_attempt(self) -> int: ...
-
-    def checkpoint(self, trained: Trained) -> None: ...
-
-    def keep(self, candidate: Candidate) -> None: ...
-
-    def conclude(self, result: Result) -> None: ...
-
-
-class Unsaved:
-    """The journal of a job with no folder."""
-
-    path = None
-    attempts = 0
-
-    def next_attempt(self) -> int:
-        self.attempts += 1
-        return self.attempts
-
-    def checkpoint(self, trained: Trained) -> None: ...
-
-    def keep(self, candidate: Candidate) -> None: ...
-
-    def conclude(self, result: Result) -> None: ...
-
-
-def solve(
-    steps: Steps,
-    journal: Journal,
-    trained: Trained | None = None,
-    best: Result | None = None,
-    untried: Candidate | None = None,
-) -> Result:
-    """The whole job. A resumed run gives its last checkpoint, and its best controller so far, certified or not."""
-    focus = None
-    for total in _budgets(steps, trained):
-        trained = steps.train(trained, total, focus, journal.checkpoint)
-        verified = steps.verify(trained)
-        candidate = steps.plan(trained, verified)
-        if claims.promising(steps.job, candidate.predicted.probability, journal.attempts + 1):
-            best = _challenge(steps, journal, candidate, best)
-        elif untried is None or candidate.predicted.probability > untried.predicted.probability:
-            untried = candidate
-            if best is None:
-                journal.keep(candidate)
-        if (best and best.goal.target and best.met) or steps.spent(trained, _budgets(steps)[-1]):
-            break
-        focus = _focus(steps, candidate)
-    if untried and not (best and (best.met or best.predicted.probability >= untried.predicted.probability)):
-        best = _challenge(steps, journal, untried, best)
-    assert best is not None and trained is not None
-    return replace(best, training=Training(trained.steps, trained.seconds))
-
-
-def synthesize(steps: Steps, journal: Journal, trained: Trained, kinds: KindStore | None) -> Result:
-    """The job with no training."""
-    candidate = replan(steps, trained, kinds)
+def run(job: Job, resources: Resources, journal: Journal) -> Result:
+    """From a world and a goal to a certified controller. `journal` stores the work as it is done."""
+    trained = train(job, resources, journal, job.config.training.steps)
+    verification, survey = verify(job, resources, trained)
+    candidate = plan(job, resources, trained, verification, survey)
     journal.keep(candidate)
-    result = certify(steps, journal, candidate, Training(inherited_steps=trained.steps))
-    journal.conclude(result)
-    return result
+    return certify(job, resources, journal, candidate)
 
 
-def replan(steps: Steps, trained: Trained, kinds: KindStore | None) -> Candidate:
-    """A plan for policies that are trained already: with no simulation, if the map's kinds of room are known."""
-    return composing.recall(steps, trained, kinds) or replace(steps.plan(trained, steps.verify(trained)), kinds=kinds)
+def synthesize(job: Job, resources: Resources, journal: Journal, trained: Trained, kinds: KindStore | None) -> Result:
+    """The same with another run's policies, and its store of room kinds if it has one."""
+    candidate = replan(job, resources, trained, kinds)
+    journal.keep(candidate)
+    return certify(job, resources, journal, candidate, Training(inherited_steps=trained.steps))
 
 
-def certify(steps: Steps, journal: Journal, candidate: Candidate, training: Training) -> Result:
-    """One attempt at a certificate. It is on record before it samples, so that a kill cannot hide it."""
-    job, plan = steps.job, candidate.plan
-    if composing.method(job) == "rollouts" and (cost := claims.cost(job, journal.attempts + 1)):
-        steps.bars.say(cost)
-    certified, measured, candidate = steps.certify(candidate, journal.next_attempt())
-    return Result(
-        predicted=candidate.predicted,
-        measured=measured,
-        certified=certified,
-        pac=candidate.pac,
-        training=training,
-        goal=claims.aim(job, plan),
-        waypoints=_waypoints(steps, candidate),
-        conditions=claims.conditions(job),
-        horizon=claims.horizon(job, plan),
-        inherited=job.inherited,
-        candidate=candidate,
-        path=journal.path,
-        job=job,
+def train(
+    job: Job,
+    resources: Resources,
+    journal: Journal,
+    steps: int,
+    start: Trained | None = None,
+    focus: Focus | None = None,
+) -> Trained:
+    """Train the room policies and their latent models, from the checkpoint `start` up to `steps` steps in all."""
+    from latent import fitting, training
+
+    if start is not None and job.training_done(start, steps):
+        return start
+
+    def watch(progress: Progress) -> None:
+        note = f"{progress.steps:,} steps, {progress.success:.1%} of crossings succeed"
+        resources.bars.update("train", progress.steps, progress.total, note)
+
+    resources.bars.update("train", start.steps if start else 0, steps)
+    learn = partial(fitting.train_with, job.own) if job.own else training.train
+    trained = learn(
+        job.world,
+        job.learning_settings(steps),
+        seed=job.config.seed,
+        executor=resources.executor,
+        watch=watch,
+        start=start,
+        focus=focus,
+        checkpoint=journal.checkpoint,
+        **factories(job.config, job.source),
     )
+    journal.checkpoint(trained)
+    return trained
 
 
-def incumbent(steps: Steps, kept: Result | None) -> Result | None:
-    """A resumed run's result, held against today's target; None if it has another confidence or method."""
-    settings = steps.job.config.certificate
-    if kept is None or kept.certified.confidence != settings.confidence:
-        return None
-    if settings.method not in ("auto", kept.certified.method):
-        return None
-    return replace(kept, goal=replace(kept.goal, target=settings.target))
+def verify(job: Job, resources: Resources, trained: Trained) -> tuple[Verification, "Survey"]:
+    """Sample crossings of each room, build its latent Markov chains, and model-check them."""
+    from synthesis import verification
+
+    config = job.config
+    return verification.verify(job.world, trained.policies, config, seed=config.seed, **resources.stage("verify"))
 
 
-def finished(steps: Steps, trained: Trained, best: Result) -> bool:
-    """Whether going on from this checkpoint and result could change nothing."""
-    seen = best.training.steps + best.training.inherited_steps == trained.steps
-    spent = seen and steps.spent(trained, _budgets(steps)[-1])
-    return spent or (best.goal.target is not None and best.met)
+def plan(job: Job, resources: Resources, trained: Trained, verification: Verification, survey: "Survey") -> Candidate:
+    """Solve the product of the rooms' models and the goal's automaton, then predict how that plan will do."""
+    from synthesis.prediction import predict
+    from synthesis.search import find_plan
+
+    world, policies, config, seed = job.world, trained.policies, job.config, job.config.seed
+    search = find_plan(world, policies, job.goal, config, survey=survey, seed=seed, **resources.stage("plan"))
+    predicted, pac, survey = predict(
+        world, policies, search, config, survey=survey, seed=seed, **resources.stage("predict")
+    )
+    return Candidate(trained, search.plan, predicted, pac, verification, survey)
 
 
-def _budgets(steps: Steps, start: Trained | None = None) -> list[int]:
-    """The training steps taken in all by the end of each round, from the last round that `start` completed."""
-    config = steps.job.config
-    rounds = 0 if config.certificate.target is None else config.refine.rounds
-    totals = [round(config.training.steps * (1 + config.refine.share * number)) for number in range(rounds + 1)]
-    completed = sum(start.steps >= total for total in totals) if start else 0
-    return totals[max(completed - 1, 0) :]
+def replan(job: Job, resources: Resources, trained: Trained, kinds: KindStore | None) -> Candidate:
+    """Verify and plan with policies that are trained already, or plan from `kinds` alone if the method can."""
+    if kinds and (
+        found := job.method.recall(job.world, trained.policies, job.goal, kinds, job.config, resources.bars.say)
+    ):
+        return Candidate(trained, found.plan, found.predicted, survey=found.survey, kinds=kinds, recalled=True)
+    return replace(plan(job, resources, trained, *verify(job, resources, trained)), kinds=kinds)
 
 
-def _challenge(steps: Steps, journal: Journal, candidate: Candidate, best: Result | None) -> Result:
-    """Certify a candidate, and keep it if its bound is the highest yet. The attempts' bounds hold jointly."""
-    if best is None:
-        journal.keep(candidate)
-    result = certify(steps, journal, candidate, Training(candidate.trained.steps, candidate.trained.seconds))
+def certify(
+    job: Job,
+    resources: Resources,
+    journal: Journal,
+    candidate: Candidate,
+    training: Training | None = None,
+    best: Result | None = None,
+) -> Result:
+    """Spend one attempt on a candidate, and store the result unless `best` has a bound at least as high.
+
+    Choosing the best is sound because the bounds of all attempts hold together.
+    """
+    if cost := claims.cost(job, job.method, job.budget(journal.attempts + 1)):
+        resources.bars.say(cost)
+    # The attempt is recorded before it samples, so that killing the process cannot hide it.
+    budget = job.budget(journal.next_attempt())
+    attempt = Attempt(
+        job.world,
+        candidate.trained.policies,
+        candidate.plan,
+        job.config,
+        job.config.seed,
+        budget,
+        store=candidate.kinds,
+        recalled=candidate.recalled,
+        executor=resources.executor,
+        watcher=resources.bars.watcher,
+    )
+    result = Result.of(job, candidate, job.method.certify(attempt), training, journal.path)
     if best is not None:
         if result.bound <= best.bound:
             return best
         journal.keep(candidate)
-    journal.conclude(result)
+    journal.conclude(result, result.candidate.kinds, job.config)
     return result
-
-
-def _waypoints(steps: Steps, candidate: Candidate) -> list[dict[str, Any]] | None:
-    world, route = steps.job.bare, candidate.plan.route()
-    return world.waypoints([route[0][0], *(leg[1] for leg in route)]) if route and isinstance(world, Located) else None
-
-
-def _focus(steps: Steps, candidate: Candidate) -> Focus:
-    from synthesis.prediction import focus
-
-    predicted = candidate.predicted
-    where = f", most in room {predicted.weakest!r}" if predicted.weakest else ""
-    steps.bars.say(f"The target is not certified yet (predicted {predicted.probability:.4f}). Training on{where}.")
-    return focus(predicted, candidate.plan.graph)

@@ -1,7 +1,7 @@
-"""What a user asks for, turned into a locked run folder with its job: a new one, or one to go on with."""
+"""How a command starts: in a new run folder, in one that it resumes, or from another run's policies."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,38 +16,21 @@ from roomwise.folder import MANIFEST, check_vacant, read_bytes
 from roomwise.job import Job, Origin, prepare, user_layers
 from roomwise.result import Result
 from roomwise.runs import Run, opened
-from roomwise.steps import Crew, Steps
+from roomwise.workers import Resources
+from synthesis.certificates.registry import METHODS
 from synthesis.compositional.store import KindStore
 
-_FREE_TABLES = {"refine", "sampling", "verify", "planner", "certificate", "compositional"}
+_FREE_TABLES = {"refine", "sampling", "verify", "planner", "certificate", *METHODS}
 _FREE_KEYS = {("training", "steps"), ("training", "seconds"), ("training", "device")}
 
 
-@dataclass(frozen=True)
-class Request:
-    verb: str
-    map: str | Path | World | None
-    config: str | Path | None
-    options: Mapping[str, Any]
-    code: Iterable[str | Path] | None
-
-    @property
-    def map_file(self) -> str | Path | None:
-        return self.map if isinstance(self.map, str | Path) else None
-
-    def job(self, origin: Origin | None = None) -> Job:
-        return prepare(self.map, self.config, self.options, origin, Run("", self.code).code)
-
-    def command(self, out: str | Path, **more: Any) -> list[str]:
-        """The same request as a command line."""
-        words = ["roomwise", self.verb, *([str(self.map_file)] if self.map_file else [])]
-        words += option_words({**more, "config": self.config, **self.options})
-        return [
-            *words,
-            *(word for file in Run(out, self.code).code for word in ("--code", str(file))),
-            "--out",
-            str(out),
-        ]
+def command_line(
+    verb: str, map: object, options: Mapping[str, Any], code: Iterable[str | Path], out: str | Path
+) -> list[str]:
+    """The command that does what a verb was asked to, for the manifest."""
+    named = [str(map)] if map and isinstance(map, str | Path) else []
+    vouched = [word for file in code for word in ("--code", str(file))]
+    return ["roomwise", verb, *named, *option_words(options), *vouched, "--out", str(out)]
 
 
 @dataclass(frozen=True)
@@ -77,40 +60,55 @@ class Donor:
 
 
 @contextmanager
-def begin(
-    request: Request, crew: Crew, out: str | Path, resume: bool, force: bool
-) -> Iterator[tuple[Steps, Run, Trained | None]]:
-    """The steps, the folder and the checkpoint of a job that trains. Bad input is refused before any writing."""
+def open_for_training(
+    verb: str,
+    map: str | Path | World | None,
+    out: str | Path,
+    config: str | Path | None,
+    options: Mapping[str, Any],
+    code: Iterable[str | Path] | None,
+    acquiring: AbstractContextManager[Resources],
+    *,
+    resume: bool,
+    force: bool,
+) -> Iterator[tuple[Job, Resources, Run, Trained | None]]:
+    """The job, resources, locked folder and checkpoint of `run` or `train`. Bad input is refused before writing."""
     if resume and force:
         raise InputError("give --resume or --force, not both")
-    given = request.map
-    run = Run(out, request.code, None if given is None or isinstance(given, str | Path) else given)
-    needs_goal = request.verb == "run"
-    if resume and run.has(MANIFEST):
-        with run.resume(), crew.steps(job := _resumed(run, request).check(needs_goal)) as steps:
-            steps.check_training()
+    file, world = (map, None) if isinstance(map, str | Path) else (None, map)
+    run = Run(out, code, world)
+    resuming = resume and run.has(MANIFEST)
+    with ExitStack() as stack:
+        if resuming:
+            stack.enter_context(run.resume())
+            job = _resumed(run, file, config, options)
+        else:
+            check_vacant(run.path, force)
+            job = prepare(map, config, options, code=run.code)
+        job.check(goal=verb == "run")
+        resources = stack.enter_context(acquiring)
+        resources.note(job.notes())
+        job.check_training()
+        if resuming:
             run.amend(job.config)
-            yield steps, run, run.trained(latest=True) if run.has_policies() else None
-    else:
-        check_vacant(run.path, force)
-        with crew.steps(job := request.job().check(needs_goal)) as steps:
-            steps.check_training()
-            with run.begin(job, request.command(out), force):
-                yield steps, run, None
+        else:
+            command = command_line(verb, map, {"config": config, **options}, run.code, out)
+            stack.enter_context(run.begin(job, command, force))
+        yield job, resources, run, run.trained(latest=True) if resuming and run.has_policies() else None
 
 
-def _resumed(run: Run, request: Request) -> Job:
+def _resumed(run: Run, map: str | Path | None, config: str | Path | None, options: Mapping[str, Any]) -> Job:
     """The stored job. Its budgets may change; anything else that is given must agree with it."""
     layers = [
         Layer({key: value for key, value in layer.data.items() if key != "map"}, layer.blame)
-        for layer in user_layers(request.config, request.options)
+        for layer in user_layers(config, options)
     ]
-    run.code += _named_again(run, request, layers)
+    run.code += _named_again(run, map, config, layers)
     job = run.job(*layers)
-    if request.map_file is not None:
-        given = job.type.find_map(request.map_file)
+    if map is not None:
+        given = job.type.find_map(map)
         if job.source.map is None or given is None or read_bytes(given) != read_bytes(job.source.map):
-            raise InputError(f"this is not the map that the run in {run.path} was begun with", request.map_file)
+            raise InputError(f"this is not the map that the run in {run.path} was begun with", map)
     before = dict(leaves(run.job().config.data()))
     for keys, value in leaves(job.config.data()):
         if value != before.get(keys) and keys[0] not in _FREE_TABLES and keys not in _FREE_KEYS:
@@ -119,10 +117,10 @@ def _resumed(run: Run, request: Request) -> Job:
     return job
 
 
-def _named_again(run: Run, request: Request, layers: list[Layer]) -> list[Path]:
+def _named_again(run: Run, map: str | Path | None, config: str | Path | None, layers: list[Layer]) -> list[Path]:
     """The run's code files that the user's own map, config or options name, so that the same command resumes."""
-    texts = [(Path(request.config or "").parent, repr([layer.data for layer in layers]))]
-    if request.map_file is not None and Path(request.map_file).is_file():
-        texts.append((Path(request.map_file).parent, read_text(request.map_file)))
+    texts = [(Path(config or "").parent, repr([layer.data for layer in layers]))]
+    if map is not None and Path(map).is_file():
+        texts.append((Path(map).parent, read_text(map)))
     named = (base / file for file in run.manifest.code for base, text in texts if file in text)
     return [path for path in named if path.is_file()]

@@ -1,133 +1,77 @@
-"""What the pipeline gives: a controller, and its predicted, measured and certified figures."""
+"""What the verbs return: a certified controller with its figures. `summaries` and `report` render it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-from pydantic import TypeAdapter
-
-from synthesis.results import Certificate, Measured, Pac, Predicted, Verification
-
-if TYPE_CHECKING:
-    from latent.policies import Policies
-    from latent.trained import Trained
-    from roomwise.job import Job
-    from synthesis.compositional.store import KindStore
-    from synthesis.controller import Controller
-    from synthesis.plan import Plan
-    from synthesis.survey import Survey
-
-
-@dataclass(frozen=True)
-class Training:
-    steps: int = 0
-    seconds: float = 0.0
-    inherited_steps: int = 0
-    """What the policies had been trained for, where they came from another run."""
-
-
-@dataclass(frozen=True)
-class Aim:
-    """What was asked for."""
-
-    spec: str
-    deadline: int | None
-    target: float | None
-    reading: str | None = None
-    """The formula with brackets that show how it was read; None where that is as it was written."""
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """A frozen plan with its policies, before it is certified. What nothing was simulated for is None."""
-
-    trained: "Trained"
-    plan: "Plan"
-    predicted: Predicted
-    pac: Pac | None = None
-    verification: Verification | None = None
-    survey: "Survey | None" = None
-    kinds: "KindStore | None" = None
-    recalled: bool = False
-    """Whether the plan was made from `kinds` alone, with no simulation."""
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """The content of result.json."""
-
-    predicted: Predicted
-    measured: Measured | None
-    certified: Certificate
-    pac: Pac | None
-    training: Training
-    goal: Aim
-    waypoints: list[dict[str, Any]] | None
-    """The route in the map's own coordinates, where the world has such."""
-    conditions: dict[str, str] = field(default_factory=dict, kw_only=True)
-    """The rules of the world that was certified, in words and units. Empty in a result stored without them."""
-    horizon: str = field(default="", kw_only=True)
-    """How long an episode may last, in words."""
-    inherited: dict[str, Any] = field(default_factory=dict, kw_only=True)
-    """The settings, by dotted key, that came from the run whose policies were used."""
-
-    @property
-    def met(self) -> bool:
-        """Whether the target, if there is one, is certified."""
-        return self.certified.meets(self.goal.target)
-
-    @property
-    def bound(self) -> float:
-        """What a target is held against: under rules of conduct, success counts only with no rule broken."""
-        return self.certified.bound
-
-    @property
-    def weakest(self) -> str | None:
-        """The room where most episodes failed or, if none were run, most are predicted to. None if none fail."""
-        if self.measured is None:
-            return self.predicted.weakest
-        worst = max(self.measured.failures, key=lambda failures: failures.total, default=None)
-        return worst.room if worst else None
-
-    def to_dict(self) -> dict[str, Any]:
-        return TypeAdapter(Outcome).dump_python(self, mode="json") | {"weakest": self.weakest}
-
-    def __str__(self) -> str:
-        from roomwise.summaries import result_text
-
-        return result_text(self)
+from latent.policies import Policies
+from roomwise import claims
+from roomwise.job import Job
+from roomwise.runs import Run
+from roomwise.storage.records import Candidate, Outcome, Training
+from roomwise.summaries import result_text
+from synthesis.certificates.protocol import Certification
+from synthesis.controller import Controller
+from synthesis.plan import Plan
+from synthesis.results import Verification
 
 
 @dataclass(frozen=True, repr=False)
 class Result(Outcome):
-    """An outcome with the controller that it is about."""
+    """The figures of result.json, with the controller that they are about."""
 
     candidate: Candidate = field(compare=False)
     path: Path | None = None
     """The run folder, if one was written."""
-    job: "Job | None" = field(default=None, compare=False)
+    job: Job | None = field(default=None, compare=False)
+
+    @classmethod
+    def of(
+        cls, job: Job, candidate: Candidate, found: Certification, training: Training | None, path: Path | None
+    ) -> "Result":
+        """A newly certified candidate. By default, all training of its policies counts as this run's."""
+        plan, trained = candidate.plan, candidate.trained
+        return cls(
+            predicted=candidate.predicted,
+            measured=found.measured,
+            certified=found.certificate,
+            pac=candidate.pac,
+            training=training or Training(trained.steps, trained.seconds),
+            goal=claims.aim(job, plan),
+            waypoints=claims.waypoints(job, plan),
+            conditions=claims.conditions(job),
+            horizon=claims.horizon(job, plan),
+            inherited=job.inherited,
+            candidate=replace(candidate, kinds=found.store, recalled=False),
+            path=path,
+            job=job,
+        )
 
     @property
-    def plan(self) -> "Plan":
+    def plan(self) -> Plan:
         return self.candidate.plan
 
     @property
-    def policies(self) -> "Policies":
+    def policies(self) -> Policies:
         return self.candidate.trained.policies
 
     @property
     def verification(self) -> Verification | None:
         return self.candidate.verification
 
-    def controller(self) -> "Controller":
-        from synthesis.controller import Controller
-
+    def controller(self) -> Controller:
         return Controller(self.plan, self.policies)
 
     def __repr__(self) -> str:
-        return str(self)
+        return result_text(self)
 
     def _repr_html_(self) -> str:
         from roomwise.report.notebook import result_html
 
-        return result_html(self)
+        return result_html(self, self.plan.graph, self.path)
+
+
+def stored_result(run: Run) -> Result | None:
+    """The run's result, unless it has none or it is stale."""
+    outcome = run.outcome
+    candidate = run.candidate() if outcome and not run.stale() else None
+    return Result(**vars(outcome), candidate=candidate, path=run.path) if candidate else None

@@ -6,8 +6,9 @@ import shutil
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 import tomli_w
 from pydantic import TypeAdapter
@@ -22,7 +23,8 @@ from roomwise import job as jobs
 from roomwise.config import Config, Layer, file_layer, option_layers, resolve
 from roomwise.folder import CONFIG, MANIFEST, UNFINISHED, Folder, Manifest, Recipe, digest, read_bytes, replace
 from roomwise.identity import RULES, Identity
-from roomwise.result import Candidate, Outcome, Result
+from roomwise.storage.records import Candidate, Outcome
+from roomwise.summaries import result_text
 from synthesis.compositional.store import KindStore
 from synthesis.results import Pac, Predicted, Verification
 
@@ -62,6 +64,14 @@ class _Prediction(NamedTuple):
     """Hashes of what the plan was made from."""
 
 
+@dataclass(frozen=True)
+class StoredResult(Outcome):
+    """The figures of result.json. They print as the command line shows them."""
+
+    def __str__(self) -> str:
+        return result_text(self)
+
+
 def _json(data: Any) -> bytes:
     return json.dumps(data, indent=1, allow_nan=False).encode() + b"\n"
 
@@ -80,12 +90,16 @@ def _free_settings(config: Config) -> dict[str, Any]:
     return {key: value for key, value in config.data().items() if key not in ("map", *RULES)}
 
 
+def file_list(files: str | Path | Iterable[str | Path] | None) -> list[str | Path]:
+    return [files] if isinstance(files, str | Path) else list(files or ())
+
+
 class Run(Folder):
     """`code` names the user's files that the run was made with, and `world` is its world if that was an object."""
 
     def __init__(self, path: str | Path, code: Iterable[str | Path] | None = (), world: World | None = None) -> None:
         super().__init__(path)
-        self.code = [code] if isinstance(code, str | Path) else list(code or ())
+        self.code = file_list(code)
         self._world = world
         self._setting_at_lock: Identity | None = None
         self._planned = False
@@ -136,9 +150,9 @@ class Run(Folder):
         return self.parse(KINDS, KindStore.from_json) if self.has(KINDS) and not self.stale(KINDS) else None
 
     @property
-    def outcome(self) -> Outcome | None:
+    def outcome(self) -> StoredResult | None:
         """The predicted, measured and certified figures. See `stale` for whether they still hold."""
-        return self._typed(RESULT, Outcome)
+        return self._typed(RESULT, StoredResult)
 
     @property
     def result(self) -> dict[str, Any] | None:
@@ -251,12 +265,6 @@ class Run(Folder):
             self.trained(), plan, prediction.predicted, prediction.pac, self.verification, self.survey, self.kinds
         )
 
-    def kept(self) -> Result | None:
-        """The outcome with its controller, unless there is none or it is stale."""
-        outcome = self.outcome
-        candidate = self.candidate() if outcome and not self.stale() else None
-        return Result(**vars(outcome), candidate=candidate, path=self.path) if candidate else None
-
     def controller(self) -> "Controller":
         from synthesis.controller import Controller
 
@@ -343,12 +351,13 @@ class Run(Folder):
         self.write(ATTEMPTS, _json({"attempts": attempt}))
         return attempt
 
-    def conclude(self, result: Result) -> None:
-        if kinds := result.candidate.kinds:
+    def conclude(self, outcome: Outcome, kinds: KindStore | None, config: Config | None) -> None:
+        """Store a result, the samples behind it and, if it is new, the settings that it was made with."""
+        if kinds:
             self.record(KINDS, kinds.to_json().encode())
-        self.record(RESULT, _json(result.to_dict()))
-        if result.job:
-            manifest, config = self.manifest, result.job.config
+        self.record(RESULT, _json(outcome.to_dict()))
+        if config:
+            manifest = self.manifest
             seed = config.seed if self._planned else self._recipe().plan_seed
             manifest.recipe = Recipe(settings=_free_settings(config), plan_seed=seed, trained_from=self._trained_from)
             self.write_manifest(manifest)
@@ -450,6 +459,27 @@ class Run(Folder):
 
     def _typed(self, name: str, kind: type[T]) -> T | None:
         return self.parse(name, TypeAdapter(kind).validate_json) if self.has(name) else None
+
+
+class Unsaved:
+    """Stands in for a `Run` where there is no folder. It only counts attempts."""
+
+    path = None
+    attempts = 0
+
+    def next_attempt(self) -> int:
+        self.attempts += 1
+        return self.attempts
+
+    def checkpoint(self, trained: "Trained") -> None: ...
+
+    def keep(self, candidate: Candidate) -> None: ...
+
+    def conclude(self, outcome: Outcome, kinds: KindStore | None, config: Config | None) -> None: ...
+
+
+Journal: TypeAlias = Run | Unsaved
+"""Where the pipeline keeps its work as it goes."""
 
 
 def opened(folder: str | Path | Run, code: Iterable[str | Path] | None = None) -> Run:

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
-from roomwise.result import Outcome
 from roomwise.rounding import exact, lower, nearest, percent, upper
+from roomwise.storage.records import Outcome
 from roomwise.tables import printable, table
+from synthesis.certificates.registry import find_method
 from synthesis.results import Figures, LegFigures, RoomCheck, Verification
 
 ROWS = 24
@@ -109,7 +110,8 @@ def _weakest(result: Outcome) -> str:
 
 def result_text(result: Outcome) -> str:
     certified, goal, training = result.certified, result.goal, result.training
-    basis = f"{result.measured.episodes:,} fresh episodes" if certified.method == "rollouts" and result.measured else ""
+    episodic = find_method(certified.method).episodic
+    basis = f"{result.measured.episodes:,} fresh episodes" if episodic and result.measured else ""
     notes = [
         f"Certified with {percent(exact(certified.confidence))} confidence by the {certified.method} method"
         + (f", from {basis}" if basis else "")

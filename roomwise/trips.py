@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import TypeAdapter
 
@@ -19,10 +19,10 @@ from roomwise.rounding import exact, lower, nearest, percent, upper
 from roomwise.runs import PREDICTION, TRIPS, Run
 from roomwise.summaries import conditions_text
 from roomwise.tables import printable, table
+from synthesis.certificates.protocol import Attempt
+from synthesis.certificates.registry import GENERAL, METHODS, find_method
+from synthesis.plan import Plan
 from synthesis.results import Certificate, Measured
-
-if TYPE_CHECKING:
-    from synthesis.plan import Plan
 
 _ENDS = ("start", "start_xy", "goal", "goal_xy")
 
@@ -144,10 +144,9 @@ def certify_trips(
 
     The whole sweep is one attempt, whose error budget its cases share equally.
     """
-    from synthesis.certificate import certify
-
-    if options.get("method") == "compositional":
-        raise InputError("trips and sweeps are certified by rollouts; leave out --method compositional")
+    name = options["method"] if options.get("method") in METHODS else GENERAL
+    if not (method := find_method(name)).episodic:
+        raise InputError(f"trips and sweeps are certified by {GENERAL}; leave out --method {name}")
     policies, settings, own = run.trained().policies, itinerary.settings(), run.config.world
 
     def job_for(trip: Trip, setting: Mapping[str, Any]) -> Job:
@@ -166,7 +165,7 @@ def certify_trips(
             job = job_for(trip, setting)
     wanted, seed, total = job.config.certificate, job.config.seed, len(itinerary.trips) * len(settings)
     run.check_writable(TRIPS)
-    if cost := claims.cost(job, run.attempts + 1, total):
+    if cost := claims.cost(job, method, job.budget(run.attempts + 1, total)):
         bars.say(cost)
 
     attempt, conditions = run.next_attempt(), claims.conditions(run.job())
@@ -178,9 +177,11 @@ def certify_trips(
             bars.update("trips", len(cases), total, f"{trip.title()} {_words(setting)}")
             job = job_for(trip, setting)
             fitting = plan if job.world.graph == plan.graph else _plan(job, policies, executor)
-            certified, measured = certify(
-                job.world, policies, fitting, job.config, seed=seed, attempt=attempt, trips=total, executor=executor
+            budget = job.budget(attempt, total)
+            certified, measured, _ = method.certify(
+                Attempt(job.world, policies, fitting, job.config, seed, budget, executor=executor)
             )
+            assert measured is not None
             ends = {key: value for key, value in job.config.world.items() if key in _ENDS}
             about = ends, fitting.goal.spec, fitting.goal.deadline
             cases.append(Case(trip.title(), setting, certified, measured, None, fitting is not plan, *about))
@@ -190,7 +191,7 @@ def certify_trips(
     return results
 
 
-def _plan(job: Job, policies: Policies, executor: Executor | None) -> "Plan":
+def _plan(job: Job, policies: Policies, executor: Executor | None) -> Plan:
     """The plan that `synthesize` makes for the same job."""
     from synthesis.search import find_plan
     from synthesis.verification import verify

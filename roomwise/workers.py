@@ -10,14 +10,14 @@ import signal
 import sys
 import sysconfig
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor, Executor, Future, InvalidStateError, ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from multiprocessing import forkserver
 from multiprocessing.connection import Connection
 from multiprocessing.context import ForkServerContext, ForkServerProcess
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 
@@ -25,6 +25,7 @@ import roomwise
 from rooms.breach import refusing_exit
 from rooms.errors import InputError
 from rooms.hangs import watch_for_hangs
+from roomwise.progress import Bars
 from roomwise.siblings import ROOT
 
 TRIES = 4
@@ -204,3 +205,26 @@ def pool(workers: int | Executor | None = None, scheduler: str | None = None) ->
     else:
         with Pool(lambda: _Local(count)) as executor:
             yield executor
+
+
+class Resources(NamedTuple):
+    """Where a command's work is done, and where its progress is shown."""
+
+    executor: Executor | None
+    bars: Bars
+
+    def stage(self, name: str) -> dict[str, Any]:
+        """Start the bar of a stage that samples, and return the stage's `executor` and `watch` keywords."""
+        self.bars.update(name, 0, 1)
+        return {"executor": self.executor, "watch": self.bars.watcher(name)}
+
+    def note(self, notes: Iterable[str]) -> None:
+        for note in notes:
+            self.bars.say(f"note: {note}")
+
+
+@contextmanager
+def acquire(workers: int | Executor | None, scheduler: str | None, progress: bool) -> Iterator[Resources]:
+    """A `pool` and progress bars. Within the block, user code that calls `sys.exit` is refused."""
+    with pool(workers, scheduler) as executor, Bars(progress) as bars, refusing_exit():
+        yield Resources(executor, bars)

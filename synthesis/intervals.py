@@ -1,4 +1,4 @@
-"""Exact confidence bounds, and how an error budget is shared out."""
+"""Exact confidence bounds."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,10 +25,3 @@ def mean_upper_bound(mean: ArrayLike, samples: ArrayLike, delta: float) -> np.nd
         plausible = samples * np.minimum(rel_entr(mean, middle) + rel_entr(1 - mean, 1 - middle), 1e9) <= -np.log(delta)
         low, high = np.where(plausible, middle, low), np.where(plausible, high, middle)
     return high
-
-
-def attempt_delta(confidence: float, attempt: int) -> float:
-    """The error budget of attempt 1, 2 and so on. All of them add up to 1 - confidence."""
-    if attempt < 1:
-        raise ValueError("attempts count from 1")
-    return (1 - confidence) / (attempt * (attempt + 1))

@@ -19,8 +19,8 @@ from roomwise.report.recording import CLIP_STEPS, Replay, record
 from roomwise.report.risk import Risks, assess
 from roomwise.report.scene import Scene, View
 from roomwise.report.sprites import look
-from roomwise.result import Outcome
 from roomwise.runs import Run, opened
+from roomwise.storage.records import Outcome
 from roomwise.writing import check_output, write_output
 from synthesis.crossings import Ending
 from synthesis.plan import Plan

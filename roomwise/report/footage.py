@@ -21,8 +21,8 @@ from roomwise.report.raster import encode
 from roomwise.report.recording import Recorder, Replay, Scouted
 from roomwise.report.risk import Risks
 from roomwise.report.scene import Scene, build_scene, paint_ground
-from roomwise.result import Outcome
 from roomwise.runs import FOOTAGE, Run
+from roomwise.storage.records import Outcome
 from synthesis.crossings import Ending
 from synthesis.plan import Plan
 

@@ -1,7 +1,10 @@
 """Maps and results in a notebook: still HTML, since notebooks may strip scripts and style sheets."""
 
+from pathlib import Path
+
 from PIL import Image
 
+from rooms.graph import RoomGraph
 from rooms.protocol import World
 from roomwise.report.footage import Footage, stored_footage
 from roomwise.report.page import template
@@ -9,8 +12,8 @@ from roomwise.report.picture import map_picture
 from roomwise.report.raster import encode, paint
 from roomwise.report.risk import assess
 from roomwise.report.wording import verdict
-from roomwise.result import Result
 from roomwise.runs import Run
+from roomwise.storage.records import Outcome
 
 _SIDE = 640
 
@@ -19,10 +22,9 @@ def map_html(world: World) -> str:
     return template("notebook.html").render(graph=world.graph, picture=_png(map_picture(world)))
 
 
-def result_html(result: Result) -> str:
+def result_html(result: Outcome, graph: RoomGraph, folder: Path | None) -> str:
     """The claim, the three figures and the plan. A result with no folder has no backdrop, so its rooms are discs."""
-    graph = result.plan.graph
-    footage = stored_footage(Run(result.path), result) if result.path else None
+    footage = stored_footage(Run(folder), result) if folder else None
     scene = (footage or Footage()).scene(graph)
     scale = _SIDE / max(scene.view.width, scene.view.height)
     picture = paint(scene, assess(graph, result).shapes(scene), scene.view, scale)

@@ -21,9 +21,10 @@ from roomwise.report.footage import MOST_STEPS, Footage, footage_of
 from roomwise.report.recording import Replay
 from roomwise.report.scene import Scene
 from roomwise.report.sprites import AGENT, look
-from roomwise.result import Candidate, Outcome
 from roomwise.runs import PLAN, REPORT, TRIPS, Run
+from roomwise.storage.records import Candidate, Outcome
 from roomwise.trips import Case, TripResults
+from synthesis.certificates.registry import find_method
 from synthesis.crossings import Ending
 from synthesis.results import Verification, joint_confidence
 
@@ -47,6 +48,7 @@ def write_report(run: Run, world: World | None = None, candidate: Candidate | No
         stale=stale if outcome else [],
         config=config,
         outcome=outcome,
+        method=outcome and find_method(outcome.certified.method),
         verdict=wording.verdict(outcome, stale),
         verification=verification,
         learning=charts.learning_charts(run.curves),

@@ -11,7 +11,7 @@ from rooms.graph import RoomGraph
 from roomwise.report.scene import Scene
 from roomwise.report.shapes import Shape, discs, landmarks, plan_arrows, room_labels, room_shapes
 from roomwise.report.wording import percent
-from roomwise.result import Outcome
+from roomwise.storage.records import Outcome
 from synthesis.results import Leg, LegFigures
 
 _MOST_SIDE_ARROWS = 600

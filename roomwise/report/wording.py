@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from roomwise import rounding
-from roomwise.result import Aim, Outcome
+from roomwise.storage.records import Aim, Outcome
 from synthesis.crossings import Ending
 
 ENDINGS = {

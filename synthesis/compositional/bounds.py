@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from synthesis.certificates import budget
 from synthesis.compositional.store import MAX_STEPS, RUNGS, Outcome, Tally
 from synthesis.intervals import lower_bound, upper_bound
 
@@ -16,9 +17,9 @@ _HARMONIC = 1 + np.log(MAX_STEPS)
 class Claim(Enum):
     """What a bound is about, with its part of the error budget. It says which crossings count as having ended well."""
 
-    SUCCESS = 0.8
-    UNHARMED = 0.12
-    COMPLIANT = 0.08
+    SUCCESS = budget.SUCCESS.store_share
+    UNHARMED = budget.COLLISION.store_share
+    COMPLIANT = budget.COMPLIANCE.store_share
 
     def allows(self, outcome: Outcome) -> bool:
         spoiled = {Claim.SUCCESS: False, Claim.UNHARMED: outcome.hit, Claim.COMPLIANT: outcome.broke_rule}[self]

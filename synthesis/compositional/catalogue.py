@@ -13,18 +13,6 @@ from synthesis.crossings import distinct
 from synthesis.legs import Legs
 
 
-def dependence(world: World) -> str | None:
-    """Why the world's rooms cannot be certified one by one, or None if they can."""
-    if isinstance(world, Separable):
-        return world.dependence()
-    return "it does not declare that a crossing depends only on the room's kind and on one of finitely many entrances"
-
-
-def require_independence(world: World) -> None:
-    if reason := dependence(world):
-        raise InputError(f"the compositional certificate would not hold in this world: {reason}. Use --method rollouts")
-
-
 @dataclass(frozen=True, eq=False)
 class Catalogue:
     legs: Legs
@@ -43,8 +31,7 @@ class Catalogue:
 
     @classmethod
     def of(cls, world: World, policies: Policies) -> "Catalogue":
-        require_independence(world)
-        assert isinstance(world, Separable)
+        assert isinstance(world, Separable) and not world.dependence()
         graph, legs = world.graph, Legs.of(world.graph, policies)
         kinds: dict[str, tuple[str, ...]] = {}
         ways_in: dict[tuple[str, str], int] = {}

@@ -1,23 +1,23 @@
-"""The `compositional` certificate of a frozen plan."""
+"""The `compositional` method: intervals for each kind of room, joined along a frozen plan in the worst case."""
 
 import copy
-from concurrent.futures import Executor
+from collections.abc import Callable
+from dataclasses import replace
 
 from latent.policies import Policies
 from rooms.errors import InputError
-from rooms.protocol import Ruled, World
-from synthesis.certificate import fingerprint
+from rooms.protocol import Separable, World
+from synthesis.certificates.budget import COMPLIANCE, bounded_events
+from synthesis.certificates.protocol import Attempt, CertificateMethod, Certification, Recalled
 from synthesis.compositional.bounds import Claim, Question, bounds_of
 from synthesis.compositional.catalogue import Catalogue
 from synthesis.compositional.chain import chain_of
 from synthesis.compositional.robust import worst_case
 from synthesis.compositional.sampling import Sampler
-from synthesis.compositional.settings import CompositionalSettings
 from synthesis.compositional.store import KindStore
-from synthesis.intervals import attempt_delta, upper_bound
-from synthesis.plan import Plan
+from synthesis.goals import Goal
+from synthesis.intervals import upper_bound
 from synthesis.results import Certificate, Measured
-from synthesis.rollouts import Watch
 from synthesis.settings import SynthesisSettings
 
 ASSUMPTIONS = (
@@ -30,31 +30,60 @@ _REFUTED = 1e-9
 """Whole episodes refute a bound if they would be this unlikely under it."""
 
 
-def certify(
-    world: World,
-    policies: Policies,
-    plan: Plan,
-    store: KindStore | None,
-    settings: SynthesisSettings,
-    budget: CompositionalSettings,
-    *,
-    seed: int,
-    attempt: int,
-    frugal: bool = False,
-    executor: Executor | None = None,
-    watch: Watch | None = None,
-) -> tuple[Certificate, KindStore]:
-    """The certificate, and `store` with all that was sampled for it. The plan may have been chosen from that store.
+class CompositionalMethod(CertificateMethod):
+    explanation = (
+        "By the compositional method: exact intervals for each kind of room, joined along the frozen plan in the "
+        "worst case."
+    )
+    episodic = False
 
-    A store of other policies is left aside. If `frugal`, it samples only where the store cannot show the target.
+    def certify(self, attempt: Attempt) -> Certification:
+        """Unless the plan was recalled, whole episodes are measured too, which tests the claim of independence."""
+        certificate, store = bound_plan(attempt)
+        if attempt.recalled:
+            return Certification(certificate, None, store)
+        measured = attempt.measure(attempt.settings.certificate.episodes, "measure")
+        require_agreement(certificate, measured)
+        return Certification(certificate, measured, store)
+
+    def obstacle(self, world: World) -> str | None:
+        if isinstance(world, Separable):
+            return world.dependence()
+        return (
+            "it does not declare that a crossing depends only on the room's kind and on one of finitely many entrances"
+        )
+
+    def recall(
+        self,
+        world: World,
+        policies: Policies,
+        goal: Goal,
+        store: KindStore,
+        settings: SynthesisSettings,
+        say: Callable[[str], None],
+    ) -> Recalled | None:
+        from synthesis.compositional.planning import plan_from_store  # it imports Storm
+
+        recalled = plan_from_store(world, policies, goal, store, settings)
+        if recalled is None:
+            say("The stored room kinds do not cover this map, so its rooms are simulated.")
+        return recalled
+
+
+def bound_plan(attempt: Attempt) -> tuple[Certificate, KindStore]:
+    """The certificate, and a copy of the attempt's store with all that was sampled for it.
+
+    The plan may have been chosen from that store. A store of other policies is ignored. For a recalled plan, it
+    samples only if the store cannot show the target.
     """
-    about, target = policies.fingerprint(), settings.certificate.target
-    store = copy.deepcopy(store) if store and store.policies == about else KindStore(about, attempt)
-    catalogue = Catalogue.of(world, policies)
+    plan, store, budget = attempt.plan, attempt.store, attempt.budget
+    about, target = attempt.policies.fingerprint(), attempt.settings.certificate.target
+    store = copy.deepcopy(store) if store and store.policies == about else KindStore(about, budget.attempt)
+    catalogue = Catalogue.of(attempt.world, attempt.policies)
     store.admit(zip(catalogue.choices, catalogue.exit_names, strict=True))
     tallies = list(map(store.tallies.__getitem__, catalogue.choices))
     # The store may have been picked as the best of several attempts, so it keeps the budget that it began with.
-    delta = attempt_delta(settings.certificate.confidence, max(attempt, store.attempt))
+    delta = replace(budget, attempt=max(budget.attempt, store.attempt)).delta
     question = Question(Claim.SUCCESS, delta, plan.goal.deadline is not None)
 
     def bound(claim: Claim) -> float:
@@ -62,21 +91,16 @@ def certify(
         bounds = bounds_of([tallies[choice] for choice in chain.used], question._replace(claim=claim))
         return worst_case(chain, bounds, plan.goal.deadline)
 
-    stream = f"{about} {store.attempt}"
-    sampler = Sampler(world, policies, catalogue, tallies, settings.sampling, budget, seed, stream, executor, watch)
-    if not frugal or (target is not None and bound(Claim.SUCCESS) < target):
+    sampler = Sampler(attempt, catalogue, tallies, stream=f"{about} {store.attempt}")
+    if not attempt.recalled or (target is not None and bound(Claim.SUCCESS) < target):
         sampler.serve(plan, question, target)
-    certificate = Certificate(
+    certificate = attempt.certificate(
+        "compositional",
+        ASSUMPTIONS,
+        delta,
         probability=bound(Claim.SUCCESS),
         collision=1 - bound(Claim.UNHARMED),
-        confidence=settings.certificate.confidence,
-        method="compositional",
-        attempt=attempt,
-        delta=delta,
-        controller=fingerprint(plan, policies),
-        world=world.fingerprint(),
-        assumptions=ASSUMPTIONS,
-        compliant=bound(Claim.COMPLIANT) if isinstance(world, Ruled) else None,
+        compliant=bound(Claim.COMPLIANT) if COMPLIANCE in bounded_events(attempt.world) else None,
         steps=sampler.steps,
     )
     return certificate, store

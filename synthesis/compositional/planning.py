@@ -2,36 +2,26 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from latent.policies import Policies
 from rooms.protocol import World
+from synthesis.certificates.budget import ErrorBudget
+from synthesis.certificates.protocol import Recalled
 from synthesis.compositional.bounds import Claim, Question, bounds_of
 from synthesis.compositional.catalogue import Catalogue
 from synthesis.compositional.store import MAX_STEPS, KindStore, Tally
 from synthesis.crossings import distinct, select, spread
 from synthesis.estimates import Estimates
 from synthesis.goals import Goal
-from synthesis.intervals import attempt_delta
-from synthesis.legs import Legs
-from synthesis.plan import Plan
 from synthesis.planner import best_plan
 from synthesis.prediction import evaluate
-from synthesis.results import Predicted
 from synthesis.settings import SynthesisSettings
+from synthesis.survey import Survey
 
 _MAX_ROWS = 500_000
 """Under a deadline, the planner gets durations in bins wide enough to make about this many outcomes or fewer."""
-
-
-class Recalled(NamedTuple):
-    plan: Plan
-    predicted: Predicted
-    legs: Legs
-    estimates: Estimates
-    """The store's frequencies, for every leg of the map."""
 
 
 def plan_from_store(
@@ -46,14 +36,13 @@ def plan_from_store(
     if store.policies != policies.fingerprint() or not tallies or len(tallies) < len(catalogue.choices):
         return None
     estimates = _frequencies(catalogue, tallies, goal.deadline is not None, settings.planner.discount)
-    delta = attempt_delta(settings.certificate.confidence, store.attempt)
+    delta = ErrorBudget(settings.certificate.confidence, store.attempt).delta
     sure, seen = (bounds_of(tallies, Question(Claim.SUCCESS, error, False)).some for error in (delta, None))
     caution = (sure / np.where(seen > 0, seen, 1))[catalogue.choice]
     plan = best_plan(catalogue.legs, estimates.scaled(caution), goal, settings.planner)
     crossings = np.array([tally.crossings for tally in tallies])[catalogue.choice]
-    return Recalled(
-        plan, evaluate(plan, catalogue.legs, estimates, settings.planner, crossings), catalogue.legs, estimates
-    )
+    predicted = evaluate(plan, catalogue.legs, estimates, settings.planner, crossings)
+    return Recalled(plan, predicted, Survey.unsampled(catalogue.legs, estimates))
 
 
 def _frequencies(catalogue: Catalogue, tallies: Sequence[Tally], timed: bool, discount: float) -> Estimates:

@@ -2,24 +2,20 @@
 
 import hashlib
 from collections.abc import Sequence
-from concurrent.futures import Executor
-from dataclasses import dataclass
 
 import numpy as np
 
-from latent.policies import Policies
-from rooms.protocol import NONE, World
+from rooms.protocol import NONE
 from rooms.seeds import Purpose, episode_seeds
+from synthesis.certificates.protocol import Attempt
 from synthesis.compositional.bounds import Question, bounds_of, fill_row
 from synthesis.compositional.catalogue import Catalogue
 from synthesis.compositional.chain import Chain, chain_of
 from synthesis.compositional.robust import worst_case
-from synthesis.compositional.settings import CompositionalSettings
 from synthesis.compositional.store import FAILED, MAX_STEPS, Outcome, Tally
 from synthesis.crossings import distinct
 from synthesis.plan import Plan
-from synthesis.rollouts import Watch, run_legs
-from synthesis.settings import SamplingSettings
+from synthesis.rollouts import run_legs
 
 _CROSSINGS_PER_EPISODE = 16
 """A worker's chunk holds this many more crossings than it would episodes."""
@@ -27,22 +23,16 @@ _WORTH_BUYING = 0.4
 """A round samples each choice whose gain per step is at least this share of the best one's."""
 
 
-@dataclass
 class Sampler:
-    """Adds crossings to `tallies`, which are in the order of the catalogue's choices."""
+    """Adds crossings to `tallies`, which are in the order of the catalogue's choices.
 
-    world: World
-    policies: Policies
-    catalogue: Catalogue
-    tallies: Sequence[Tally]
-    sampling: SamplingSettings
-    settings: CompositionalSettings
-    seed: int
-    stream: str
-    """Keeps this store's seeds apart from those of any other."""
-    executor: Executor | None = None
-    watch: Watch | None = None
-    steps: int = 0
+    `stream` keeps this store's seeds apart from those of any other.
+    """
+
+    def __init__(self, attempt: Attempt, catalogue: Catalogue, tallies: Sequence[Tally], stream: str) -> None:
+        self.attempt, self.catalogue, self.tallies, self.stream = attempt, catalogue, tallies, stream
+        self.settings, self.watch = attempt.settings.compositional, attempt.watcher("certify")
+        self.steps = 0
 
     def serve(self, plan: Plan, question: Question, target: float | None) -> None:
         """Sample all that the plan needs, then stock up, then tighten the plan's bound."""
@@ -97,12 +87,14 @@ class Sampler:
 
     def _climb(self, choices: list[int]) -> None:
         """Take each choice to its next rung."""
-        legs, tallies = self.catalogue.legs, self.tallies
+        attempt, legs, tallies = self.attempt, self.catalogue.legs, self.tallies
         choice = np.repeat(choices, [tallies[index].wanted for index in choices])
         leg, seeds = self.catalogue.example[choice], np.concatenate([self._seeds(index) for index in choices])
-        sampling = self.sampling.model_copy(update={"chunk": self.sampling.chunk * _CROSSINGS_PER_EPISODE})
+        sampling = attempt.settings.sampling
+        sampling = sampling.model_copy(update={"chunk": sampling.chunk * _CROSSINGS_PER_EPISODE})
         chosen = (legs.entrance[leg], legs.target[leg], legs.policy[leg])
-        crossings = run_legs(self.world, self.policies, *chosen, seeds, sampling, executor=self.executor).crossings
+        sample = run_legs(attempt.world, attempt.policies, *chosen, seeds, sampling, executor=attempt.executor)
+        crossings = sample.crossings
         steps = crossings.steps + legs.delays[crossings.exit]
         column = np.where((crossings.exit == NONE) | (steps > MAX_STEPS), NONE, self.catalogue.column[crossings.exit])
         hit, broke = np.array([crossings.hits, crossings.broken], np.bool_).astype(np.int64)
@@ -120,4 +112,4 @@ class Sampler:
         """Each choice has a stream of its own, and goes on where it left off."""
         name, tally = repr((self.stream, *self.catalogue.choices[choice])), self.tallies[choice]
         stream = int.from_bytes(hashlib.sha256(name.encode()).digest()[:16])
-        return episode_seeds(self.seed, Purpose.CERTIFY, tally.wanted, stream=stream, first=tally.crossings)
+        return episode_seeds(self.attempt.seed, Purpose.CERTIFY, tally.wanted, stream=stream, first=tally.crossings)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import roomwise
-from synthesis.certificate import fresh_seeds
+from synthesis.certificates.protocol import fresh_seeds
 
 HALL = "#########\n#I  X  G#\n#########\n"
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import roomwise
-from synthesis.certificate import fingerprint
+from synthesis.certificates.protocol import fingerprint
 
 
 @pytest.fixture

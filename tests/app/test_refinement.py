@@ -2,42 +2,53 @@
 
 from dataclasses import replace
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 
 import roomwise
 from roomwise import pipeline
-from roomwise.job import prepare
+from roomwise.job import Job, prepare
 from roomwise.progress import Bars
+from roomwise.refinement import refine
+from roomwise.result import stored_result
+from roomwise.runs import Unsaved
+from roomwise.workers import Resources
+from synthesis.certificates.protocol import Certification, fingerprint
 
 
 class Rehearsal:
     """Each round has a predicted probability, and the bound that a certificate would give."""
 
-    def __init__(self, kept, rounds, **options):
-        self.job = prepare(None, None, {"steps": 100, "target": 0.9, "refine.rounds": len(rounds) - 1, **options})
-        self.bars, self.kept, self.rounds = Bars(False), kept, rounds
+    def __init__(self, folder, rounds):
+        self.job = prepare(None, None, {"steps": 100, "target": 0.9, "refine.rounds": len(rounds) - 1})
+        self.kept, self.rounds = stored_result(roomwise.Run(folder)), rounds
         self.totals, self.foci, self.certified = [], [], []
 
-    def train(self, start, total, focus, checkpoint):
+    def train(self, job, resources, journal, total, start, focus):
         self.totals.append(total)
         self.foci.append(focus)
         return SimpleNamespace(steps=total, seconds=1.0, round=(total - 100) // 50)
 
-    def spent(self, trained, total):
-        return trained.steps >= total
-
-    def verify(self, trained):
-        return None
-
-    def plan(self, trained, verified):
+    def plan(self, job, resources, trained, verification, survey):
+        trained.policies = trained.round  # an attempt sees only the policies
         predicted = replace(self.kept.predicted, probability=self.rounds[trained.round][0])
         return replace(self.kept.candidate, trained=trained, predicted=predicted)
 
-    def certify(self, candidate, attempt):
-        self.certified.append((candidate.trained.round, attempt))
-        bound = self.rounds[candidate.trained.round][1]
-        return replace(self.kept.certified, probability=bound, attempt=attempt), None, candidate
+    def certify(self, attempt):
+        round, number = attempt.policies, attempt.budget.attempt
+        self.certified.append((round, number))
+        return Certification(
+            replace(self.kept.certified, probability=self.rounds[round][1], attempt=number), None, None
+        )
+
+    def refine(self, start=None):
+        with (
+            patch.multiple(pipeline, train=self.train, verify=lambda *given: (None, None), plan=self.plan),
+            patch.object(Job, "training_done", lambda job, trained, total: trained.steps >= total),
+            patch.object(self.job.method, "certify", self.certify),
+        ):
+            return refine(self.job, Resources(None, Bars(False)), Unsaved(), start)
 
 
 @pytest.mark.parametrize(
@@ -52,8 +63,8 @@ class Rehearsal:
     ids=["at once", "hopeless ones are not tried", "a second attempt", "the best of the hopeless", "the best is kept"],
 )
 def test_attempts_go_to_controllers_that_could_meet_the_target(tiny_run, rounds, certified, best, steps):
-    rehearsal = Rehearsal(roomwise.Run(tiny_run).kept(), rounds)
-    result = pipeline.solve(rehearsal, pipeline.Unsaved())
+    rehearsal = Rehearsal(tiny_run, rounds)
+    result = rehearsal.refine()
     assert rehearsal.certified == certified
     assert (result.candidate.trained.round, result.training.steps) == (best, steps)
     assert result.met == (rounds[best][1] >= 0.9)
@@ -61,8 +72,8 @@ def test_attempts_go_to_controllers_that_could_meet_the_target(tiny_run, rounds,
 
 
 def test_a_resumed_run_goes_on_from_its_last_whole_round(tiny_run):
-    rehearsal = Rehearsal(roomwise.Run(tiny_run).kept(), [(0.5, 0.48)] * 4)
-    pipeline.solve(rehearsal, pipeline.Unsaved(), SimpleNamespace(steps=170))
+    rehearsal = Rehearsal(tiny_run, [(0.5, 0.48)] * 4)
+    rehearsal.refine(SimpleNamespace(steps=170))
     assert rehearsal.totals == [150, 200, 250]
 
 
@@ -84,8 +95,6 @@ def test_a_target_out_of_reach_ends_with_status_1_and_a_controller(cli, tiny, tm
     assert ended.status == 1 and f"the weakest room is {ended.json['weakest']!r}" in ended.err
     assert ended.json == run.result and ended.json["training"]["steps"] >= 9000
     assert run.attempts == 1 and run.stale() == []
-
-    from synthesis.certificate import fingerprint
 
     assert fingerprint(run.plan, roomwise.load_policies(run)) == ended.json["certified"]["controller"]
     again = cli(*words, "--resume")

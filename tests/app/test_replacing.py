@@ -114,7 +114,7 @@ def test_a_late_refusal_leaves_the_old_run_and_nothing_else(cli, old, forced, mo
         raise roomwise.InputError("too many adversaries")
 
     before = contents(old)
-    monkeypatch.setattr("roomwise.steps.Steps.train", refuse)
+    monkeypatch.setattr("roomwise.pipeline.train", refuse)
     assert cli(*forced, old).status == 2
     assert contents(old) == before and list(old.glob(".roomwise*")) == []
 

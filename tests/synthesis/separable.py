@@ -3,7 +3,11 @@
 from dataclasses import dataclass
 
 from rooms.protocol import Kind
-from synthesis.compositional.certificate import certify
+from synthesis.certificates.budget import ErrorBudget
+from synthesis.certificates.protocol import Attempt
+from synthesis.certificates.registry import choose_method
+from synthesis.certificates.rollouts import RolloutMethod
+from synthesis.compositional.certificate import bound_plan
 from synthesis.compositional.settings import CompositionalSettings
 from synthesis.goals import compile_goal
 from synthesis.planner import best_plan
@@ -34,5 +38,14 @@ def ideal_plan(world, policies, spec="F goal", deadline=None):
 
 
 def certified(world, policies, plan, store=None, *, seed=0, attempt=1, frugal=False, certificate=None, **budget):
-    settings, budget = SynthesisSettings(certificate=certificate or {}), CompositionalSettings(**{"stock": 0, **budget})
-    return certify(world, policies, plan, store, settings, budget, seed=seed, attempt=attempt, frugal=frugal)
+    settings = SynthesisSettings(certificate=certificate or {})
+    settings = settings.model_copy(update={"compositional": CompositionalSettings(**{"stock": 0, **budget})})
+    error = ErrorBudget(settings.certificate.confidence, attempt)
+    choose_method("compositional", world)
+    return bound_plan(Attempt(world, policies, plan, settings, seed, error, store, recalled=frugal))
+
+
+def certify(world, policies, plan, settings, *, seed, attempt, trips=1):
+    """The certificate by rollouts, and its episodes."""
+    error = ErrorBudget(settings.certificate.confidence, attempt, trips)
+    return RolloutMethod().certify(Attempt(world, policies, plan, settings, seed, error))[:2]

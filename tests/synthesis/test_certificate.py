@@ -5,12 +5,15 @@ import pytest
 from scipy.stats import binom
 
 from rooms.errors import InputError
-from synthesis.certificate import certify, episodes_needed, fingerprint, fresh_seeds
+from synthesis.certificates.budget import attempt_delta
+from synthesis.certificates.protocol import fingerprint, fresh_seeds
+from synthesis.certificates.rollouts import episodes_needed
 from synthesis.goals import compile_goal
-from synthesis.intervals import attempt_delta, lower_bound, upper_bound
+from synthesis.intervals import lower_bound, upper_bound
 from synthesis.planner import best_plan
 from synthesis.results import Failures
 from synthesis.settings import CertificateSettings
+from tests.synthesis.separable import certify
 from tests.synthesis.tabular import (
     HIT,
     ONE,

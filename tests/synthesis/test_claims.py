@@ -9,7 +9,6 @@ import pytest
 from rooms.errors import InputError
 from rooms.protocol import NONE
 from rooms.seeds import Purpose, episode_seeds
-from synthesis.certificate import certify
 from synthesis.controller import Controller
 from synthesis.crossings import MAX_TRACE, Ending
 from synthesis.formulas import reading
@@ -21,6 +20,7 @@ from synthesis.rollouts import run_episodes
 from synthesis.search import find_plan
 from synthesis.settings import PlannerSettings, SamplingSettings, SynthesisSettings
 from synthesis.verification import verify
+from tests.synthesis.separable import certify
 from tests.synthesis.tabular import (
     HIT,
     ONE,

@@ -7,6 +7,7 @@ and keeps its luckiest bound. Set COVERAGE_TRIALS=1000 for the full test, and pa
 import os
 from dataclasses import dataclass, replace
 from functools import cache
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -15,11 +16,14 @@ from scipy.stats import binom
 from latent.policies import Policies
 from latent.trained import Trained
 from roomwise import pipeline
-from roomwise.job import prepare
+from roomwise.job import Job, prepare
 from roomwise.progress import Bars
-from roomwise.result import Candidate
-from roomwise.steps import Steps
-from synthesis import certificate, intervals
+from roomwise.refinement import refine
+from roomwise.runs import Unsaved
+from roomwise.storage.records import Candidate
+from roomwise.workers import Resources
+from synthesis import intervals
+from synthesis.certificates import budget
 from synthesis.compositional import bounds
 from synthesis.compositional.planning import plan_from_store
 from synthesis.results import Predicted
@@ -59,24 +63,21 @@ def solved(case):
     return plan, true_value(world, ONE, plan)
 
 
-@dataclass(frozen=True)
-class Hopeful(Steps):
+def hopeful_refinement(job, journal, case):
     """Training changes nothing and prediction promises everything. Certifying is real."""
 
-    case: int = 0
-
-    def train(self, start, total, focus, checkpoint):
+    def train(job, resources, journal, total, start, focus):
         return Trained(Policies.single(Retrained(version=total)), total, 0.0)
 
-    def spent(self, trained, total):
-        return trained.steps >= total
-
-    def verify(self, trained):
-        return None
-
-    def plan(self, trained, verified):
+    def plan(job, resources, trained, verification, survey):
         hope = {"probability": 1.0, "value": 1.0, "optimum": 1.0, "route": (), "costs": (), "weakest": None}
-        return Candidate(trained, solved(self.case)[0], Predicted(**hope))
+        return Candidate(trained, solved(case)[0], Predicted(**hope))
+
+    with (
+        patch.multiple(pipeline, train=train, verify=lambda *given: (None, None), plan=plan),
+        patch.object(Job, "training_done", lambda job, trained, total: trained.steps >= total),
+    ):
+        return refine(job, Resources(None, Bars(False)), journal)
 
 
 def misses_of_refinement(method, confidence, trials=TRIALS, cases=(0, 1), looks=LOOKS):
@@ -87,8 +88,8 @@ def misses_of_refinement(method, confidence, trials=TRIALS, cases=(0, 1), looks=
         budgets = {"episodes": 200, "refine": {"rounds": looks - 1}, "compositional": {"steps": 600, "stock": 0}}
         job = prepare(world, None, options | budgets)
         for seed in range(case, trials, len(cases)):
-            journal, seeded = pipeline.Unsaved(), replace(job, config=job.config.model_copy(update={"seed": seed}))
-            bound = pipeline.solve(Hopeful(seeded, None, Bars(False), case), journal).certified.probability
+            journal, seeded = Unsaved(), replace(job, config=job.config.model_copy(update={"seed": seed}))
+            bound = hopeful_refinement(seeded, journal, case).certified.probability
             assert bound > truth or (bound > truth / 3 and journal.attempts == looks)
             misses += bound > truth
             world.opened.clear()
@@ -130,7 +131,7 @@ def test_a_plan_chosen_from_the_store_is_covered_by_that_store(confidence):
 
 
 def test_it_catches_looks_that_each_spend_the_whole_budget(monkeypatch):
-    monkeypatch.setattr(certificate, "attempt_delta", lambda confidence, attempt: 1 - confidence)
+    monkeypatch.setattr(budget, "attempt_delta", lambda confidence, attempt: 1 - confidence)
     misses = misses_of_refinement("rollouts", 0.8, 40, cases=(0,), looks=12)
     print(f"\nunshared attempts: {misses} of 40 above the truth")
     assert misses > allowed(0.8, 40)

@@ -8,7 +8,6 @@ import pytest
 from latent.policies import Policies
 from rooms.errors import InputError
 from rooms.seeds import Purpose
-from synthesis.certificate import certify
 from synthesis.estimates import Belief, Estimates, Evidence
 from synthesis.goals import compile_goal
 from synthesis.legs import Legs
@@ -19,6 +18,7 @@ from synthesis.rollouts import run_episodes
 from synthesis.search import find_plan
 from synthesis.settings import PlannerSettings
 from synthesis.verification import verify
+from tests.synthesis.separable import certify
 from tests.synthesis.tabular import (
     ONE,
     QUICK,

@@ -1,0 +1,1 @@
+"""Certificate methods: each turns samples into bounds that hold within one error budget."""
