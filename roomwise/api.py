@@ -14,7 +14,7 @@ from latent.policies import Policies
 from rooms.errors import InputError
 from rooms.protocol import World
 from roomwise import claims, pipeline, refinement
-from roomwise.config import option_layers
+from roomwise.config import check_options, option_layers
 from roomwise.folder import check_vacant
 from roomwise.itinerary import Sweep, Trips, read_itinerary
 from roomwise.job import Job, prepare
@@ -148,25 +148,23 @@ def synthesize(
 def certify(
     folder: File | Run,
     *,
-    episodes: int | None = None,
-    confidence: float | None = None,
-    target: float | None = None,
-    method: str | None = None,
-    seed: int | None = None,
     trips: Trips = None,
     sweep: Sweep = None,
     code: Files = None,
     workers: Workers = None,
     scheduler: str | None = None,
     progress: bool = True,
+    **options: Any,
 ) -> Any:
     """A fresh certificate for the run's controller. It plans first where there is no plan, or a stale one.
 
+    Its options are `episodes`, `confidence`, `target`, `method` and `seed`.
     It returns a `Result` or, with `trips` or a `sweep` of settings, `TripResults` that hold together. Where the run's
     episodes already rule out `target`, no attempt is spent: the stored result comes back, and is not `met`.
     """
     folder = opened(folder, code)
-    options = {"episodes": episodes, "confidence": confidence, "target": target, "method": method, "seed": seed}
+    check_options("certify", options)
+    target = options.get("target")
     if trips is not None or sweep:
         itinerary = read_itinerary(trips, sweep)
         with folder.lock(), acquire(workers, scheduler, progress) as (executor, bars):

@@ -6,9 +6,8 @@ from pathlib import Path
 from latent.policies import Policies
 from roomwise import claims
 from roomwise.job import Job
-from roomwise.runs import Run
-from roomwise.storage.records import Candidate, Outcome, Training
-from roomwise.summaries import result_text
+from roomwise.runs import Run, StoredResult
+from roomwise.storage.records import Candidate, Training
 from synthesis.certificates.protocol import Certification
 from synthesis.controller import Controller
 from synthesis.plan import Plan
@@ -16,7 +15,7 @@ from synthesis.results import Verification
 
 
 @dataclass(frozen=True, repr=False)
-class Result(Outcome):
+class Result(StoredResult):
     """The figures of result.json, with the controller that they are about."""
 
     candidate: Candidate = field(compare=False)
@@ -62,7 +61,7 @@ class Result(Outcome):
         return Controller(self.plan, self.policies)
 
     def __repr__(self) -> str:
-        return result_text(self)
+        return str(self)
 
     def _repr_html_(self) -> str:
         from roomwise.report.notebook import result_html
