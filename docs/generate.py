@@ -10,7 +10,7 @@ import re
 from itertools import pairwise
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Annotated, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import typer
 from pydantic import BaseModel
@@ -25,7 +25,7 @@ from roomwise.scenarios.settings import TaskConfig
 
 PAGES = [Path(__file__).with_name(name) for name in ("cli.md", "configuration.md")]
 MISSING = "NO DESCRIPTION"
-TYPES = {bool: "boolean", int: "integer", float: "number", str: "text", dict: "table", list: "list", tuple: "list"}
+TYPES = {bool: "boolean", int: "integer", float: "number", str: "text", list: "list", tuple: "list", Any: "any"}
 BOUNDS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}
 
 
@@ -106,24 +106,24 @@ def type_name(annotation):
     return TYPES.get(origin or annotation, "table")
 
 
-def number(value):
-    return f"{value:,}" if isinstance(value, int) else f"{value:g}"
+def value_range(field):
+    """Such as "1 to 1,000", or "> 0, ≤ 1" where an end is excluded."""
+    ends = {name: getattr(limit, name) for name in BOUNDS for limit in field.metadata if hasattr(limit, name)}
+    shown = {name: "2⁶³" if end == 2**63 else f"{end:,}" for name, end in ends.items()}
+    if shown.keys() == {"ge", "le"}:
+        return " to ".join(dict.fromkeys(shown.values()))
+    return ", ".join(f"{BOUNDS[name]} {end}" for name, end in shown.items())
 
 
 def key_row(model, key):
     field = model.model_fields[key]
-    bounds = [
-        f"{sign} {number(getattr(limit, name))}"
-        for name, sign in BOUNDS.items()
-        for limit in field.metadata
-        if hasattr(limit, name)
-    ]
     if field.is_required():
         default = "required"
     else:
         value = to_jsonable_python(field.get_default(call_default_factory=True))
         default = "" if value in (None, "", [], {}) else f"`{json.dumps(value)}`"
-    return f"`{key}`", ", ".join([type_name(field.annotation), *bounds]), default, description(model, key)
+    values = ", ".join(filter(None, [type_name(field.annotation), value_range(field)]))
+    return f"`{key}`", values, default, description(model, key)
 
 
 def is_model(annotation):
