@@ -108,7 +108,7 @@ def export_agreement(run: roomwise.Run, folder: Path, episodes: int) -> dict[str
         for seed in roomwise.episode_seeds(0, roomwise.Purpose.SHOW, episodes):
             controller.reset(simulator.reset(np.array([0]), np.array([seed])))
             pilot.reset()
-            _follow(simulator, controller, pilot, job.bare.plan.frame, counts)  # type: ignore[attr-defined]
+            _follow(simulator, controller, pilot, job.built.plan.frame, counts)  # type: ignore[attr-defined]
             counts["other_endings"] += int((pilot.status == "arrived") != controller.succeeded[0])
     finally:
         sys.path.remove(str(folder))

@@ -37,7 +37,7 @@ def check(
     try:
         with found.recording():
             if _is_map(subject):
-                world = prepare(subject, config, options).bare
+                world = prepare(subject, config, options).built
             else:
                 world = world_around(subject, exits, entrances, arguments or {})
             return check_world(world, episodes=episodes, steps=steps, seed=options.get("seed") or 0)

@@ -33,13 +33,13 @@ def aim(job: Job, plan: "Plan") -> Aim:
 
 def waypoints(job: Job, plan: "Plan") -> list[dict[str, Any]] | None:
     """The planned route in the map's own coordinates, where the world has such."""
-    world, route = job.bare, plan.route()
+    world, route = job.world, plan.route()
     return world.waypoints([route[0][0], *(leg[1] for leg in route)]) if route and isinstance(world, Located) else None
 
 
 def conditions(job: Job) -> dict[str, str]:
     """The world's rules as its type states them or, for a type that states none, its table [world]."""
-    stated = dict(job.type.conditions(job.bare)) or {
+    stated = dict(job.type.conditions(job.built)) or {
         ".".join(keys): value if isinstance(value, str) else json.dumps(value)
         for keys, value in leaves(job.config.world)
     }

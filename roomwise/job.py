@@ -43,8 +43,8 @@ class Job:
     config: Config
     source: Source
     type: WorldType
-    bare: World
-    """The world without its scenarios."""
+    built: World
+    """What `type` built, for its hooks and for reading a map without compiling scenarios. Stages use `world`."""
     inherited: dict[str, Any] = field(default_factory=dict)
     """The settings that were taken from the run of `--policies` and are not defaults, by dotted key."""
     config_file: Path | None = None
@@ -58,16 +58,16 @@ class Job:
     @cached_property
     def world(self) -> World:
         if self.config.scenarios.file is None:
-            return self.bare
+            return self.built
         from roomwise.scenarios.world import with_scenarios
 
-        return with_scenarios(self.bare, self.config.scenarios, self.source)
+        return with_scenarios(self.built, self.config.scenarios, self.source)
 
     @cached_property
     def goal(self) -> "Goal":
         from synthesis.goals import compile_goal
 
-        deadline = self.config.goal.deadline or (self.bare.deadline if isinstance(self.bare, Timed) else None)
+        deadline = self.config.goal.deadline or (self.world.deadline if isinstance(self.world, Timed) else None)
         try:
             return compile_goal(self.config.goal.spec, self.world.graph, deadline)
         except InputError as error:
@@ -104,7 +104,7 @@ class Job:
 
         # A command that needs the goal has compiled it by now; `train` may have none.
         limits = step_limit_warnings(self.world, vars(self).get("goal"))
-        return [*self.type.describe(self.bare).get("notes", ()), *limits]
+        return [*self.type.describe(self.built).get("notes", ()), *limits]
 
     def check(self, goal: bool = True) -> "Job":
         """Load all the user's code, and refuse a bad or unreachable goal, and a method that would not be sound."""
@@ -309,7 +309,7 @@ def _inheriting(origin: Origin, name: str, layers: Sequence[Layer], source: Sour
     makers = Layer({table: {"name": getattr(origin.config, table).name} for table in _BUILT_IN})
     taken = origin.layer(name, kind)
     job = build([taken, *layers, makers], source, kind)
-    if (suited := origin.layer(name, kind, kind.unsuited(job.bare))).data != taken.data:
+    if (suited := origin.layer(name, kind, kind.unsuited(job.built))).data != taken.data:
         job = build([taken := suited, *layers, makers], source, kind)
     given = configs.merge(*(layer.data for layer in layers))
     usual = dict(configs.leaves(kind.defaults))

@@ -77,12 +77,12 @@ class MapSummary:
 def map(map: str | Path | None = None, *, config: str | Path | None = None, **options: Any) -> MapSummary:
     """The rooms and doors of a map. It needs no goal."""
     job = prepare(map, config, options)
-    graph = job.bare.graph
+    graph = job.built.graph
     counts = {"world": job.config.world["name"], "rooms": len(graph.rooms), "doors": graph.doors}
     sizes = dict.fromkeys(("width", "height", "free_cells"))
-    facts = counts | sizes | {"places": sorted(graph.labels)} | dict(job.type.describe(job.bare))
+    facts = counts | sizes | {"places": sorted(graph.labels)} | dict(job.type.describe(job.built))
     read = (config, job.source.map, *job.source.files.values(), *job.source.code.paths)
-    return MapSummary(job.bare, facts, tuple(Path(file).absolute() for file in read if file))
+    return MapSummary(job.built, facts, tuple(Path(file).absolute() for file in read if file))
 
 
 def _text(value: object) -> str:

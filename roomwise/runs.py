@@ -293,7 +293,7 @@ class Run(Folder):
             inputs=inputs,
             code=job.source.code.hashes,
             code_paths=sorted(set(map(str, job.source.code.paths))),
-            built_on=identity.shipped_type(job.bare),
+            built_on=identity.shipped_type(job.built),
         )
         earlier = max(self._attempts_here(), job.config.certificate.first_attempt - 1)
         with self.create(manifest, files, force, _WRITTEN, job.inputs), self._working():

@@ -82,8 +82,8 @@ def _files(run: Run, out: Path) -> dict[Path, bytes]:
     package = out.parent / PACKAGE
     files = {out: model, package / "__init__.py": Path(pilot.__file__).read_bytes()}
     hashes = {"model": digest(model), "__init__.py": digest(files[package / "__init__.py"])}
-    if isinstance(job.bare, Deployable):
-        arrays, modules = job.bare.deployment(sorted(set(plan.rules.target.tolist())))
+    if isinstance(job.world, Deployable):
+        arrays, modules = job.world.deployment(sorted(set(plan.rules.target.tolist())))
         np.savez_compressed(packed := io.BytesIO(), **arrays)  # type: ignore[arg-type]
         files[out.with_suffix(".npz")], hashes["arrays"] = packed.getvalue(), digest(packed.getvalue())
         for module in modules:
