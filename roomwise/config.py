@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import tomli_w
 from pydantic import Field, ValidationError
@@ -16,6 +16,7 @@ from rooms.errors import InputError, suggestion
 from rooms.settings import Settings
 from roomwise.options import config_keys, flag
 from roomwise.scenarios.settings import ScenarioSettings
+from synthesis.certificates.registry import MethodName
 from synthesis.compositional.settings import CompositionalSettings
 from synthesis.settings import CertificateSettings, SynthesisSettings
 
@@ -25,8 +26,8 @@ S = TypeVar("S", bound=Settings)
 
 
 class CertificateChoice(CertificateSettings):
-    method: Literal["auto", "rollouts", "compositional"] = "auto"
-    """"auto" is compositional where the world declares its rooms independent, and rollouts elsewhere."""
+    method: MethodName = "auto"
+    """The method's name. "auto" is "compositional" where the world declares its rooms independent, else "rollouts"."""
     first_attempt: int = Field(1, ge=1, le=10**6)
     """The number of a new run folder's first attempt. A later one has other seeds and a smaller error budget."""
 
