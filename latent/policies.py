@@ -5,13 +5,16 @@ import json
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
+from typing import NamedTuple
 
-from latent.protocol import RoomPolicy
+import numpy as np
+
+from latent.protocol import Decision, RoomPolicy
 from rooms.graph import Exit
-from rooms.protocol import Sharing
+from rooms.protocol import Observation, Script, Sharing
 
 _MATCHING = "matching:"
 
@@ -76,3 +79,47 @@ def one_thread() -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(threads)
+
+
+Point = dict[str, float | str]
+"""One point of a learning curve: "policy", "steps", "seconds", "success", "error", and the latent model's losses."""
+
+
+class Progress(NamedTuple):
+    steps: int
+    total: int
+    seconds: float
+    success: float
+    """The share of recent training crossings that reached their target with no life lost."""
+
+
+@dataclass(frozen=True)
+class Trained:
+    policies: Policies
+    steps: int
+    seconds: float
+    curves: tuple[Point, ...] = ()
+
+
+@dataclass(frozen=True)
+class ScriptedPolicy:
+    """Its only latent state is the action that it takes. Copies share the state of `random`, so reseed each."""
+
+    name: str
+    script: Script
+    bits: int
+    random: np.random.Generator = field(default_factory=np.random.default_rng)
+    on_bits = False
+
+    def reseed(self, seed: int) -> None:
+        self.random.bit_generator.state = np.random.default_rng(seed).bit_generator.state
+
+    def decide(self, observation: Observation) -> Decision:
+        actions = np.asarray(self.script(observation, self.random), np.int64)
+        return Decision(actions, actions)
+
+    def predict(self, codes: np.ndarray) -> None:
+        return None
+
+    def fingerprint(self) -> str:
+        return hashlib.sha256(f"scripted:{self.name}".encode()).hexdigest()

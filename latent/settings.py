@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
+from rooms.config import Settings
 from rooms.protocol import Sharing
-from rooms.settings import Settings
 
 
 class TrainingSettings(Settings):

@@ -10,12 +10,11 @@ from torch import Tensor
 
 from latent.dqn.networks import QNetwork
 from latent.inputs import is_image
-from latent.policies import Policies
-from latent.policy import LatentPolicy
+from latent.learned import LatentPolicy
+from latent.policies import Policies, Trained
 from latent.protocol import LearnerFactory, ModelFactory, Task
 from latent.settings import LearningSettings
-from latent.trained import Trained
-from latent.wae import WaeMdp
+from latent.wae.model import WaeMdp
 
 
 def describe(space: spaces.Dict) -> dict[str, list[Any]]:

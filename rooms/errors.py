@@ -1,7 +1,12 @@
 """The error for input that the user can mend."""
 
 import difflib
+import sysconfig
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from types import FrameType
 
 
 class InputError(Exception):
@@ -21,3 +26,84 @@ def suggestion(word: str, choices: list[str]) -> str:
     if close:
         return f"; did you mean {close[0]!r}?"
     return f"; the choices are {', '.join(choices)}" if choices else ""
+
+
+_OURS = ("rooms", "latent", "synthesis", "roomwise")
+_LIBRARIES = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), "<")
+
+
+class Breach(InputError):
+    """What went wrong, and how to mend it."""
+
+    def __init__(self, problem: str, mend: str = "") -> None:
+        super().__init__(f"{problem}. {mend}." if mend else problem)
+        self.problem, self.mend = problem, mend
+
+    def of(self, subject: str) -> "Breach":
+        """The same breach, saying whose it is."""
+        breach = Breach(f"{subject}: {self.problem}", self.mend)
+        breach.__cause__ = self.__cause__
+        return breach
+
+
+def _package(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
+def _file(frame: FrameType) -> str:
+    # Code that was sent to a worker has lost its file name, but its globals have not.
+    return frame.f_globals.get("__file__") or frame.f_code.co_filename
+
+
+def is_ours(frame: FrameType) -> bool:
+    return _package(frame) in _OURS
+
+
+def is_users(frame: FrameType) -> bool:
+    """Whether the frame runs a file of the user's, and neither roomwise nor an installed library."""
+    file = _file(frame)
+    return not (is_ours(frame) or file.startswith(_LIBRARIES) or "/site-packages/" in file)
+
+
+def place_of(frame: FrameType, line: int) -> str:
+    return f"{_file(frame)}, line {line}"
+
+
+def breach_from(error: BaseException, call: str, mend: str = "Mend the code at that line") -> Breach:
+    """The breach for an exception inside the user's code, with the last line of theirs that it passed through."""
+    frames = list(traceback.walk_tb(error.__traceback__))
+    frames = [(frame, line) for frame, line in frames if is_users(frame)] or frames
+    place = f" ({place_of(*frames[-1])})" if frames else ""
+    if isinstance(error, SystemExit):
+        deed = f"called sys.exit({'' if error.code is None else repr(error.code)})"
+    else:
+        deed = f"raised {type(error).__name__}: {str(error).strip().rstrip('.')}"
+    breach = Breach(f"{call} {deed}{place}", mend)
+    breach.__cause__ = error
+    return breach
+
+
+@contextmanager
+def refusing_exit(call: str = "your code") -> Iterator[None]:
+    """Turn the user's `sys.exit` into a breach: its status would pass for the command's verdict.
+
+    The command line's own exits go through, as on a signal or a missing option.
+    """
+    try:
+        yield
+    except SystemExit as ended:
+        frames = [frame for frame, _ in traceback.walk_tb(ended.__traceback__)]
+        if is_ours(frames[-1]) or (_package(frames[-1]) in ("typer", "click") and not any(map(is_users, frames))):
+            raise
+        raise breach_from(ended, call, "Return to the caller there, or raise an exception") from ended
+
+
+def require_portable(thing: object, name: str) -> None:
+    """Raise unless `thing` can be sent to a worker. Loading it here too would rebind the user's own classes."""
+    import cloudpickle
+
+    try:
+        cloudpickle.dumps(thing)
+    except Exception as error:
+        mend = "Open files, locks, connections and engines when they are needed, and keep them out of globals"
+        raise breach_from(error, f"sending {name} to a worker", mend) from error

@@ -298,3 +298,24 @@ def world_actions(observation: Observation, actions: np.ndarray) -> np.ndarray:
     """The world's actions for a policy's actions."""
     moves = observation.get(MOVES)
     return actions if moves is None else moves[np.arange(len(actions)), actions].astype(np.int64)
+
+
+@runtime_checkable
+class Native(Protocol):
+    """A world that wraps an environment with spaces of its own."""
+
+    @property
+    def first_action(self) -> int:
+        """The environment's number for the world's action 0."""
+
+    def native(self, observation: Observation) -> Any:
+        """The environment's observations, as a batch that is laid out as a vector environment's are."""
+
+
+def row_of(batch: Any, index: int) -> Any:
+    """One observation of a batch that is laid out as a vector environment's are."""
+    if isinstance(batch, Mapping):
+        return {key: row_of(part, index) for key, part in batch.items()}
+    if isinstance(batch, tuple):
+        return tuple(row_of(part, index) for part in batch)
+    return batch[index]

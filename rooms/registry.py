@@ -6,20 +6,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rooms.config import Settings
 from rooms.errors import InputError, suggestion
 from rooms.plugins import Code, blaming, is_reference
-from rooms.settings import Settings
 
 if TYPE_CHECKING:
     from rooms.protocol import World
 
 WORLDS = {
-    "grid": "rooms.grid.entry:WORLD",
-    "floorplan": "rooms.floorplans.entry:WORLD",
-    "gym": "rooms.gym.entry:WORLD",
-    "labyrinth": "rooms.labyrinth.entry:WORLD",
-    "continuous": "rooms.continuous.entry:WORLD",
-    "doom": "rooms.doom.entry:WORLD",
+    "grid": "rooms.grid.world:WORLD",
+    "floorplan": "rooms.floorplans.world:WORLD",
+    "gym": "rooms.gym.world:WORLD",
+    "labyrinth": "rooms.labyrinth.world:WORLD",
+    "continuous": "rooms.continuous.world:WORLD",
+    "doom": "rooms.doom.world:WORLD",
 }
 """Where each `WorldType` is. It is imported only when it is used."""
 
@@ -118,17 +118,17 @@ def world_name(map: str | Path | None) -> str:
 def _made(factory: Callable[[], "World"], path: Path) -> "World":
     with blaming(path):
         world = factory()
-    return admitted(world)
+    return checked_world(world)
 
 
-def admitted(world: Any) -> "World":
+def checked_world(world: Any) -> "World":
     """The world, after a short test of its contract if it is the user's own. A certificate rests on that contract."""
-    from rooms.checking import admit
+    from rooms.checker import require_sound
 
     for part in ("graph", "simulator", "actions", "sharing", "fingerprint"):
         if not hasattr(world, part):
             raise InputError(f"this {type(world).__name__} is not a World: it has no {part!r}")
-    return world if type(world).__module__.split(".")[0] in ("rooms", "roomwise") else admit(world)
+    return world if type(world).__module__.split(".")[0] in ("rooms", "roomwise") else require_sound(world)
 
 
 def world_type(name: str, code: Code, base: Path = Path()) -> WorldType:

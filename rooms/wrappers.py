@@ -13,8 +13,7 @@ import numpy as np
 
 from rooms import protocol
 from rooms.graph import RoomGraph
-from rooms.native import Native
-from rooms.protocol import Observation, Sharing, Simulator, Step
+from rooms.protocol import Native, Observation, Sharing, Simulator, Step
 
 if TYPE_CHECKING:
     from gymnasium import spaces

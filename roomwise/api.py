@@ -15,13 +15,12 @@ from rooms.errors import InputError
 from rooms.protocol import World
 from roomwise import claims, pipeline, refinement
 from roomwise.config import check_options, option_layers
-from roomwise.folder import check_vacant
-from roomwise.itinerary import Sweep, Trips, read_itinerary
 from roomwise.job import Job, prepare
-from roomwise.requests import Donor, command_line, open_for_training
 from roomwise.result import Result, stored_result
-from roomwise.runs import POLICIES, PREDICTION, Journal, Run, Unsaved, file_list, opened
-from roomwise.trips import certify_trips
+from roomwise.starting import PolicySource, command_line, open_for_training
+from roomwise.storage.folder import check_vacant
+from roomwise.storage.run import POLICIES, PREDICTION, Journal, Run, Unsaved, file_list, open_run
+from roomwise.trips import Sweep, Trips, certify_trips, read_itinerary
 from roomwise.workers import Resources, acquire
 from synthesis.controller import Controller
 from synthesis.results import Verification
@@ -98,7 +97,7 @@ def verify(
     **options: Any,
 ) -> Verification:
     """Each room's values and each latent model's losses, from new samples. With options, they are not stored."""
-    folder = opened(folder, code)
+    folder = open_run(folder, code)
     job = folder.job(**options)
     with folder.lock(), acquire(workers, scheduler, progress) as resources:
         resources.note(job.notes())
@@ -122,7 +121,7 @@ def synthesize(
     **options: Any,
 ) -> Result:
     """Plan and certify with no training. The settings of the run that made `policies` are the defaults."""
-    donor = Donor.of(policies, code)
+    donor = PolicySource.of(policies, code)
     if out is not None:
         if donor.origin is None:
             raise InputError("bare Policies cannot be stored in a run folder; leave `out` out")
@@ -162,7 +161,7 @@ def certify(
     It returns a `Result` or, with `trips` or a `sweep` of settings, `TripResults` that hold together. Where the run's
     episodes already rule out `target`, no attempt is spent: the stored result comes back, and is not `met`.
     """
-    folder = opened(folder, code)
+    folder = open_run(folder, code)
     check_options("certify", options)
     target = options.get("target")
     if trips is not None or sweep:
@@ -196,14 +195,14 @@ def report(folder: File | Run, *, code: Files = None) -> Path:
     """Write the run's report.html, and return its path."""
     from roomwise.report.page import write_report
 
-    folder = opened(folder, code)
+    folder = open_run(folder, code)
     with folder.lock():
         return write_report(folder)
 
 
 def load(folder: File | Run, *, code: Files = None) -> Controller:
     """The run's controller, with `reset()` and `act(...)`. It warns if the certificate is stale."""
-    folder = opened(folder, code)
+    folder = open_run(folder, code)
     controller = folder.controller()
     folder.warn_if_stale()
     return controller
@@ -211,7 +210,7 @@ def load(folder: File | Run, *, code: Files = None) -> Controller:
 
 def load_policies(folder: File | Run, *, code: Files = None) -> Policies:
     """The run's room policies, with their latent models."""
-    return opened(folder, code).trained().policies
+    return open_run(folder, code).trained().policies
 
 
 def _solve(job: Job, resources: Resources, journal: Journal) -> Result:

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rooms.checking import Check, Refusal, check_world
+from rooms.checker import Check, CheckFailed, check_world
 from rooms.plugins import is_reference
 from rooms.registry import ENDINGS
-from rooms.subjects import world_around
+from rooms.single_room import world_around
 from roomwise.job import prepare
 
 
@@ -41,6 +41,6 @@ def check(
             else:
                 world = world_around(subject, exits, entrances, arguments or {})
             return check_world(world, episodes=episodes, steps=steps, seed=options.get("seed") or 0)
-    except Refusal as refusal:
+    except CheckFailed as refusal:
         return refusal.check
     return found

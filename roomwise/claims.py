@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 from rooms.protocol import Located, Ruled
 from roomwise.config import leaves
+from roomwise.formatting import nearest
 from roomwise.job import Job
-from roomwise.rounding import nearest
-from roomwise.storage.records import Aim, Outcome
+from roomwise.storage.records import GoalSummary, ResultData
 from synthesis.certificates.budget import ErrorBudget
 
 if TYPE_CHECKING:
@@ -24,11 +24,11 @@ _DOUBT = 0.001
 """The most chance that a controller is better than it is given credit for, when a target is ruled out."""
 
 
-def aim(job: Job, plan: "Plan") -> Aim:
-    from synthesis.formulas import reading
+def aim(job: Job, plan: "Plan") -> GoalSummary:
+    from synthesis.logic.formulas import reading
 
     goal = plan.goal
-    return Aim(goal.spec, goal.deadline, job.config.certificate.target, reading(goal.spec, plan.graph.labels))
+    return GoalSummary(goal.spec, goal.deadline, job.config.certificate.target, reading(goal.spec, plan.graph.labels))
 
 
 def waypoints(job: Job, plan: "Plan") -> list[dict[str, Any]] | None:
@@ -52,14 +52,14 @@ def conditions(job: Job) -> dict[str, str]:
 
 def horizon(job: Job, plan: "Plan") -> str:
     """How long an episode may last before it counts as failed."""
-    from synthesis.rollouts import patience
+    from synthesis.simulation.rollouts import crossing_limit
 
     deadline, room_steps = plan.goal.deadline, job.config.world.get("room_steps")
     limits = [f"{deadline:,} steps for the whole task" if deadline else "no deadline for the whole task"]
     if isinstance(room_steps, int):
         limits.append(f"{room_steps:,} steps for each try at crossing a room")
     if job.method.episodic:
-        limits.append(f"at most {patience(plan):,} crossings")
+        limits.append(f"at most {crossing_limit(plan):,} crossings")
     return f"one episode, with {', '.join(limits[:-1])}{' and ' * (len(limits) > 1)}{limits[-1]}."
 
 
@@ -81,7 +81,7 @@ def promising(job: Job, probability: float, attempt: int) -> bool:
     return job.method.expected_bound(probability, job.world, settings, job.budget(attempt)) >= settings.target
 
 
-def out_of_reach(job: Job, earlier: Outcome, attempt: int) -> str | None:
+def out_of_reach(job: Job, earlier: ResultData, attempt: int) -> str | None:
     """Why the job's target is not worth an attempt, where the same controller's earlier episodes rule it out."""
     from synthesis.intervals import upper_bound
 

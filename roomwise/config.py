@@ -9,15 +9,13 @@ from typing import Any, TypeVar
 import tomli_w
 from pydantic import Field, ValidationError
 
-from latent.foreign import OwnSettings
+from latent.external.policies import ExternalPolicySettings
 from latent.settings import LearningSettings
-from rooms.documents import Keys, complaint, dotted, holds, known_keys, read_toml
+from rooms.config import Keys, Settings, dotted, explain_error, holds, known_keys, read_toml
 from rooms.errors import InputError, suggestion
-from rooms.settings import Settings
 from roomwise.options import config_keys, flag
 from roomwise.scenarios.settings import ScenarioSettings
 from synthesis.certificates.registry import MethodName
-from synthesis.compositional.settings import CompositionalSettings
 from synthesis.settings import CertificateSettings, SynthesisSettings
 
 MAX_BYTES = 2**20
@@ -47,10 +45,9 @@ class Config(LearningSettings, SynthesisSettings):
     world: dict[str, Any] = {}
     """`name`, and that type of world's own settings. They are checked when the world is built."""
     certificate: CertificateChoice = CertificateChoice()
-    compositional: CompositionalSettings = CompositionalSettings()
     refine: RefineSettings = RefineSettings()
     scenarios: ScenarioSettings = ScenarioSettings()
-    policies: dict[str, OwnSettings] = {}
+    policies: dict[str, ExternalPolicySettings] = {}
     """Room policies of your own, by name. They are not trained; a latent model is fitted to each."""
 
     def data(self) -> dict[str, Any]:
@@ -171,4 +168,4 @@ def _validate(model: type[S], data: Any, layers: Sequence[Layer], world: type[Se
         homes = {key: f"under [{table}]" for table in known_keys(Config) for key in known_keys(Config, (table,))}
         homes |= dict.fromkeys(world.model_fields, "under [world]")
         homes |= dict.fromkeys(("seed", "map"), "at the top, before any table")
-        raise blame(layers, *complaint(error, model, prefix, homes)) from None
+        raise blame(layers, *explain_error(error, model, prefix, homes)) from None

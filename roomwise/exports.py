@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Literal
 
 from rooms.errors import InputError, suggestion
-from roomwise.runs import Run, opened
-from roomwise.writing import check_output, write_output
+from roomwise.storage.folder import check_output, write_output
+from roomwise.storage.run import Run, open_run
 from synthesis.results import Leg
 
 FORMATS = ["prism", "drn", "plan", "onnx"]
@@ -26,7 +26,7 @@ def export(
 ) -> Path:
     """Write the stitched MDP, the frozen plan's chain (`planned`), or one leg's latent chain (`entrance` and `exit`)
     as "prism" or "drn"; the plan by names as "plan"; or the controller as "onnx"."""
-    run, out, format = opened(folder, code), Path(out), format.lower()
+    run, out, format = open_run(folder, code), Path(out), format.lower()
     if format not in FORMATS:
         raise InputError(f"unknown format {format!r}{suggestion(format, FORMATS)}")
     if format not in ("prism", "drn") and (planned or entrance or exit or policy):
@@ -45,7 +45,7 @@ def export(
 
 
 def _model(run: Run, format: str, planned: bool, entrance: str | None, exit: str | None, policy: str | None) -> str:
-    from synthesis.export import latent_chain, stitched
+    from synthesis.mdp.export import latent_chain, stitched
 
     plan, survey = run.plan, run.survey
     language: Literal["prism", "drn"] = "prism" if format == "prism" else "drn"

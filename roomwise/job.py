@@ -9,24 +9,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from latent.settings import LearningSettings
-from rooms.documents import holds
+from rooms.config import Settings, holds
 from rooms.errors import InputError, suggestion
 from rooms.plugins import Code, is_reference
 from rooms.protocol import Timed, World
-from rooms.registry import DEFAULT, ENDINGS, Source, WorldType, admitted, world_name, world_type
-from rooms.settings import Settings
+from rooms.registry import DEFAULT, ENDINGS, Source, WorldType, checked_world, world_name, world_type
 from roomwise import config as configs
 from roomwise.config import Config, Layer
-from roomwise.folder import CONFIG, MANIFEST, Folder, Manifest
+from roomwise.storage.folder import CONFIG, MANIFEST, Folder, Manifest
 from synthesis.certificates.budget import ErrorBudget
 from synthesis.certificates.registry import choose_method
 
 if TYPE_CHECKING:
-    from latent.foreign import OwnPolicy
-    from latent.policies import Policies
-    from latent.trained import Trained
+    from latent.external.policies import ExternalPolicy
+    from latent.policies import Policies, Trained
     from synthesis.certificates.protocol import CertificateMethod
-    from synthesis.goals import Goal
+    from synthesis.logic.goals import Goal
 
 OBJECT = "object"
 """The name of a world that was given as a Python object. A run folder cannot build it again."""
@@ -59,13 +57,13 @@ class Job:
     def world(self) -> World:
         if self.config.scenarios.file is None:
             return self.built
-        from roomwise.scenarios.world import with_scenarios
+        from roomwise.scenarios.runtime.world import with_scenarios
 
         return with_scenarios(self.built, self.config.scenarios, self.source)
 
     @cached_property
     def goal(self) -> "Goal":
-        from synthesis.goals import compile_goal
+        from synthesis.logic.goals import compile_goal
 
         deadline = self.config.goal.deadline or (self.world.deadline if isinstance(self.world, Timed) else None)
         try:
@@ -74,9 +72,9 @@ class Job:
             raise InputError(str(error), self.source.map) from None
 
     @cached_property
-    def own(self) -> "list[OwnPolicy]":
+    def own(self) -> "list[ExternalPolicy]":
         """The user's own policies, each tried for a few steps."""
-        from latent.fitting import open_policies
+        from latent.external.fitting import open_policies
 
         return open_policies(self.config.policies, self.source, self.world)
 
@@ -94,13 +92,13 @@ class Job:
 
     def training_done(self, trained: "Trained", steps: int) -> bool:
         """Whether training has used that many steps, or all its time."""
-        from latent.fitting import finished
+        from latent.external.fitting import finished
 
         return finished(self.own, self.world, self.learning_settings(steps), trained)
 
     def notes(self) -> list[str]:
         """What the user should know of how the map was read, and of its step limits."""
-        from synthesis.reach import step_limit_warnings
+        from synthesis.logic.goals import step_limit_warnings
 
         # A command that needs the goal has compiled it by now; `train` may have none.
         limits = step_limit_warnings(self.world, vars(self).get("goal"))
@@ -115,7 +113,7 @@ class Job:
 
     def check_training(self) -> None:
         """Refuse training settings and users' policies that cannot work in this world."""
-        from latent.training import check
+        from latent.training.schedule import check
 
         check(self.world, self.config)
         _ = self.own
@@ -155,7 +153,7 @@ def build(layers: Sequence[Layer], source: Source, kind: WorldType) -> Job:
 
 def object_type(world: World) -> WorldType:
     """The type of one world. A stored config keeps its hash, so that no other can stand in for it."""
-    own = admitted(world).fingerprint()
+    own = checked_world(world).fingerprint()
 
     class Identity(Settings):
         fingerprint: str = own

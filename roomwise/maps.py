@@ -9,9 +9,9 @@ import numpy as np
 from rooms.errors import InputError
 from rooms.graph import OUTSIDE
 from rooms.protocol import Mapped, World, Zoned
+from roomwise.formatting import printable, table
 from roomwise.job import prepare
-from roomwise.tables import printable, table
-from roomwise.writing import write_output
+from roomwise.storage.folder import write_output
 
 _MOST_COLUMNS, _MOST_ROWS, _MOST_ROOMS = 200, 200, 100
 _DARK = 110
@@ -43,8 +43,8 @@ class MapSummary:
 
     def picture(self, path: str | Path | None = None, *, force: bool = False) -> Any:
         """The map as a PIL image, also written to `path` as a PNG. `force` replaces a file that is there."""
+        from roomwise.report.drawing import encode
         from roomwise.report.picture import map_picture
-        from roomwise.report.raster import encode
 
         if path is not None and Path(path).suffix.lower() != ".png":
             raise InputError("the picture is a PNG, so its name must end in .png", path)
@@ -69,7 +69,7 @@ class MapSummary:
         return "\n".join(printable(line) for line in lines) + (f"\n\n{picture}" if picture else "")
 
     def _repr_html_(self) -> str:
-        from roomwise.report.notebook import map_html
+        from roomwise.report.page import map_html
 
         return map_html(self.world)
 

@@ -77,7 +77,9 @@ OPTIONS = [
     Option("episodes", int, "N", _MEASURING, "The certificate's episodes.", "certificate.episodes"),
     Option("confidence", float, "C", _MEASURING, "The bound's confidence; by default 0.99.", "certificate.confidence"),
     Option("target", float, "P", _CERTIFYING, "The probability to certify, or else exit with 1.", "certificate.target"),
-    Option("method", str, "NAME", _CERTIFYING, "How to certify, as in rollouts; by default auto.", "certificate.method"),
+    Option(
+        "method", str, "NAME", _CERTIFYING, "How to certify, as in rollouts; by default auto.", "certificate.method"
+    ),
     # Single commands.
     Option("all", bool, "", {"verify"}, "Show every leg, and not only the weakest."),
     Option("trips", Path, "FILE", {"certify"}, "A TOML list of trips to certify together."),

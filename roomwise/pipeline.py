@@ -8,19 +8,19 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from latent.trained import Progress, Trained
+from latent.policies import Progress, Trained
 from roomwise import claims
 from roomwise.job import Job, factories
 from roomwise.result import Result
-from roomwise.runs import Journal
 from roomwise.storage.records import Candidate, Training
+from roomwise.storage.run import Journal
 from roomwise.workers import Resources
+from synthesis.certificates.compositional.store import KindStore
 from synthesis.certificates.protocol import Attempt
-from synthesis.compositional.store import KindStore
 from synthesis.results import Verification
 
 if TYPE_CHECKING:
-    from synthesis.survey import Survey
+    from synthesis.verification.chains import LegModels
 
 Focus = Mapping[tuple[int, int], float]
 """Weights of the (entrance, target) pairs on which to train most."""
@@ -51,7 +51,8 @@ def train(
     focus: Focus | None = None,
 ) -> Trained:
     """Train the room policies and their latent models, from the checkpoint `start` up to `steps` steps in all."""
-    from latent import fitting, training
+    from latent.external import fitting
+    from latent.training import schedule as training
 
     if start is not None and job.training_done(start, steps):
         return start
@@ -77,18 +78,20 @@ def train(
     return trained
 
 
-def verify(job: Job, resources: Resources, trained: Trained) -> tuple[Verification, "Survey"]:
+def verify(job: Job, resources: Resources, trained: Trained) -> tuple[Verification, "LegModels"]:
     """Sample crossings of each room, build its latent Markov chains, and model-check them."""
-    from synthesis import verification
+    from synthesis.verification import verify as verification
 
     config = job.config
     return verification.verify(job.world, trained.policies, config, seed=config.seed, **resources.stage("verify"))
 
 
-def plan(job: Job, resources: Resources, trained: Trained, verification: Verification, survey: "Survey") -> Candidate:
+def plan(
+    job: Job, resources: Resources, trained: Trained, verification: Verification, survey: "LegModels"
+) -> Candidate:
     """Solve the product of the rooms' models and the goal's automaton, then predict how that plan will do."""
-    from synthesis.prediction import predict
-    from synthesis.search import find_plan
+    from synthesis.planning.prediction import predict
+    from synthesis.planning.search import find_plan
 
     world, policies, config, seed = job.world, trained.policies, job.config, job.config.seed
     search = find_plan(world, policies, job.goal, config, survey=survey, seed=seed, **resources.stage("plan"))

@@ -5,13 +5,13 @@ A resumed run comes here too, since it may already have a checkpoint and a resul
 
 from dataclasses import replace
 
-from latent.trained import Trained
+from latent.policies import Trained
 from roomwise import claims, pipeline
 from roomwise.config import Config
 from roomwise.job import Job
 from roomwise.result import Result, stored_result
-from roomwise.runs import Journal, Run
 from roomwise.storage.records import Candidate, Training
+from roomwise.storage.run import Journal, Run
 from roomwise.workers import Resources
 
 
@@ -83,7 +83,7 @@ def _schedule(config: Config, start: Trained | None = None) -> list[int]:
 
 
 def _focus(resources: Resources, candidate: Candidate) -> pipeline.Focus:
-    from synthesis.prediction import focus
+    from synthesis.planning.prediction import focus
 
     predicted = candidate.predicted
     where = f", most in room {predicted.weakest!r}" if predicted.weakest else ""

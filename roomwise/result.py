@@ -6,8 +6,8 @@ from pathlib import Path
 from latent.policies import Policies
 from roomwise import claims
 from roomwise.job import Job
-from roomwise.runs import Run, StoredResult
 from roomwise.storage.records import Candidate, Training
+from roomwise.storage.run import Run, StoredResult
 from synthesis.certificates.protocol import Certification
 from synthesis.controller import Controller
 from synthesis.plan import Plan
@@ -64,7 +64,7 @@ class Result(StoredResult):
         return str(self)
 
     def _repr_html_(self) -> str:
-        from roomwise.report.notebook import result_html
+        from roomwise.report.page import result_html
 
         return result_html(self, self.plan.graph, self.path)
 

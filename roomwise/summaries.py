@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
-from roomwise.rounding import exact, lower, nearest, percent, upper
-from roomwise.storage.records import Outcome
-from roomwise.tables import printable, table
+from roomwise.formatting import exact, lower, nearest, percent, printable, table, upper
+from roomwise.storage.records import ResultData
 from synthesis.certificates.registry import find_method
 from synthesis.results import Figures, LegFigures, RoomCheck, Verification
 
@@ -25,7 +24,7 @@ def _estimate(share: float | None) -> Decimal | None:
     return None if share is None else nearest(share)
 
 
-def _figures(result: Outcome) -> str:
+def _figures(result: ResultData) -> str:
     predicted, measured, certified = result.predicted, result.measured, result.certified
 
     def row(name: str, estimate: float | None, seen: float | None, bound: str | None) -> dict[str, object]:
@@ -78,7 +77,7 @@ def conditions_text(conditions: Mapping[str, str]) -> list[str]:
     return ["World:", *lines] if lines else []
 
 
-def _subject(result: Outcome) -> str:
+def _subject(result: ResultData) -> str:
     """What the figures are about."""
     goal = result.goal
     lines = [
@@ -99,7 +98,7 @@ def settings_text(settings: Mapping[str, Any]) -> str:
     return ", ".join(f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in settings.items())
 
 
-def _weakest(result: Outcome) -> str:
+def _weakest(result: ResultData) -> str:
     if result.weakest is None:
         return f"Weakest room: none, as no episode {'failed' if result.measured else 'is predicted to fail'}."
     if result.measured is None:
@@ -108,7 +107,7 @@ def _weakest(result: Outcome) -> str:
     return f"Weakest room: {printable(result.weakest)}, with {max(totals):,} of the {sum(totals):,} failures."
 
 
-def result_text(result: Outcome) -> str:
+def result_text(result: ResultData) -> str:
     certified, goal, training = result.certified, result.goal, result.training
     episodic = find_method(certified.method).episodic
     basis = f"{result.measured.episodes:,} fresh episodes" if episodic and result.measured else ""

@@ -22,9 +22,8 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 import roomwise
-from rooms.breach import refusing_exit
-from rooms.errors import InputError
-from rooms.hangs import watch_for_hangs
+from rooms.errors import InputError, refusing_exit
+from rooms.plugins import watch_for_hangs
 from roomwise.progress import Bars
 from roomwise.siblings import ROOT
 

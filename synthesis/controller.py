@@ -10,8 +10,8 @@ from latent.protocol import Decision
 from rooms.errors import InputError
 from rooms.graph import RoomGraph
 from rooms.protocol import NONE, Observation, world_actions
-from synthesis.crossings import Ending
-from synthesis.goals import ACCEPTED, VIOLATED, Goal
+from synthesis.logic.goals import ACCEPTED, VIOLATED, Goal
+from synthesis.simulation.records import Ending
 
 
 class Guide(Protocol):

@@ -11,10 +11,10 @@ import numpy as np
 
 from rooms.graph import OUTSIDE, Exit, Room, RoomGraph
 from rooms.protocol import NONE
-from synthesis.goals import VIOLATED, Goal
+from synthesis.logic.goals import VIOLATED, Goal
 
 
-class Rules(NamedTuple):
+class DecisionTable(NamedTuple):
     """One entry for each rule, in order of the first three columns."""
 
     entrance: np.ndarray
@@ -31,7 +31,7 @@ class Plan:
     goal: Goal
     policies: tuple[str, ...]
     """The names of all the policies, sorted."""
-    rules: Rules
+    rules: DecisionTable
 
     @cached_property
     def _keys(self) -> np.ndarray:
@@ -143,4 +143,6 @@ def _read(data: dict[str, Any]) -> Plan:
         (numbers[rule["entrance"]], rule["state"], rule["after"], numbers[rule["target"]], policies[rule["policy"]])
         for rule in data["rules"]
     )
-    return Plan(RoomGraph(rooms, exits), goal, tuple(policies), Rules(*np.array(rows, np.int64).reshape(-1, 5).T))
+    return Plan(
+        RoomGraph(rooms, exits), goal, tuple(policies), DecisionTable(*np.array(rows, np.int64).reshape(-1, 5).T)
+    )

@@ -4,7 +4,18 @@ from typing import Literal
 
 from pydantic import Field
 
-from rooms.settings import Settings
+from rooms.config import Settings
+
+
+class CompositionalSettings(Settings):
+    tolerance: float = Field(0.01, ge=0, le=1)
+    """Sampling stops once the bound is this close to what the sampled frequencies say of the plan."""
+    steps: int = Field(10_000_000, ge=0, le=10**10)
+    """About the most simulator steps for one certificate."""
+    stock: int = Field(1024, ge=0, le=2**22)
+    """Crossings to sample of every choice in the map's kinds, planned or not, as far as half of `steps` allows.
+    They serve other maps and goals."""
+
 
 MAX_EPISODES = 10**8
 
@@ -67,3 +78,4 @@ class SynthesisSettings(Settings):
     verify: VerifySettings = VerifySettings()
     planner: PlannerSettings = PlannerSettings()
     certificate: CertificateSettings = CertificateSettings()
+    compositional: CompositionalSettings = CompositionalSettings()

@@ -6,8 +6,7 @@ import numpy as np
 from numba import njit
 
 from rooms.chance import begin, uniform
-from rooms.continuous.layouts import HALF_DOOR, HALF_ROOM, PITCH, PLACE, SIDES, STRIDES
-from rooms.continuous.view import observe
+from rooms.continuous.layouts import HALF_DOOR, HALF_ROOM, PITCH, PLACE, SIDES, STRIDES, observe
 from rooms.graph import OUTSIDE, RoomGraph
 from rooms.protocol import NONE, Observation, Sprite, Step
 
@@ -21,7 +20,7 @@ _BUMP = -0.05
 _OTHER_EXIT = -0.5
 
 
-class Rules(NamedTuple):
+class ContinuousTables(NamedTuple):
     exits: np.ndarray
     """[room, side or `PLACE`]: the exit there, or `NONE`."""
     side: np.ndarray
@@ -30,7 +29,7 @@ class Rules(NamedTuple):
     room_steps: int
 
 
-class Slots(NamedTuple):
+class ContinuousState(NamedTuple):
     room: np.ndarray
     point: np.ndarray
     steps: np.ndarray
@@ -87,7 +86,9 @@ def _distance(side: int, u: float, v: float) -> float:
 
 
 @njit(cache=True)
-def _enter(rules: Rules, state: Slots, slots: np.ndarray, seeds: np.ndarray, entrances: np.ndarray) -> None:
+def _reset_slots(
+    rules: ContinuousTables, state: ContinuousState, slots: np.ndarray, seeds: np.ndarray, entrances: np.ndarray
+) -> None:
     for index, slot in enumerate(slots):
         begin(state.streams, slot, seeds[index])
         side = rules.side[entrances[index]]
@@ -100,7 +101,9 @@ def _enter(rules: Rules, state: Slots, slots: np.ndarray, seeds: np.ndarray, ent
 
 
 @njit(cache=True)
-def _step(rules: Rules, state: Slots, actions: np.ndarray, targets: np.ndarray, step: Step) -> None:
+def _step_slots(
+    rules: ContinuousTables, state: ContinuousState, actions: np.ndarray, targets: np.ndarray, step: Step
+) -> None:
     for slot, target in enumerate(targets):
         if target == NONE:
             continue
@@ -125,13 +128,13 @@ def _step(rules: Rules, state: Slots, actions: np.ndarray, targets: np.ndarray, 
             step.timeout[slot] = step.failed[slot] = True
 
 
-def _rules(graph: RoomGraph, room_steps: int) -> Rules:
+def _rules(graph: RoomGraph, room_steps: int) -> ContinuousTables:
     sides = np.array([list(SIDES).index(exit.direction) if exit.door else PLACE for exit in graph.exits], np.int64)
     exits = np.full((len(graph.rooms), PLACE + 1), NONE, np.int32)
     for index, exit in enumerate(graph.exits):
         if exit.room != OUTSIDE:
             exits[exit.room, sides[index]] = index
-    return Rules(exits, sides, np.array([exit.to for exit in graph.exits], np.int32), room_steps)
+    return ContinuousTables(exits, sides, np.array([exit.to for exit in graph.exits], np.int32), room_steps)
 
 
 class ContinuousSimulator:
@@ -139,7 +142,7 @@ class ContinuousSimulator:
         self._graph = graph
         self._rules = _rules(graph, room_steps)
         room, steps = np.zeros((2, size), np.int32)
-        self._state = Slots(room, np.zeros((size, 2)), steps, np.zeros(size, np.uint64))
+        self._state = ContinuousState(room, np.zeros((size, 2)), steps, np.zeros(size, np.uint64))
 
     def reset(self, slots: np.ndarray, seeds: np.ndarray) -> np.ndarray:
         starts = np.full(len(slots), self._graph.starts[0], np.int32)
@@ -148,14 +151,14 @@ class ContinuousSimulator:
 
     def reset_at(self, slots: np.ndarray, seeds: np.ndarray, entrances: np.ndarray) -> None:
         """Begin anywhere in a place, or anywhere within one step of a door."""
-        _enter(self._rules, self._state, *(np.asarray(array, np.int64) for array in (slots, seeds, entrances)))
+        _reset_slots(self._rules, self._state, *(np.asarray(array, np.int64) for array in (slots, seeds, entrances)))
 
     def observe(self, targets: np.ndarray) -> Observation:
         return observe(self._state.point, self._rules.side[targets])
 
     def step(self, actions: np.ndarray, targets: np.ndarray) -> Step:
         step = Step.quiet(len(targets))
-        _step(self._rules, self._state, np.asarray(actions, np.int64), np.asarray(targets, np.int64), step)
+        _step_slots(self._rules, self._state, np.asarray(actions, np.int64), np.asarray(targets, np.int64), step)
         return step
 
     def sprites(self, slot: int) -> list[Sprite]:

@@ -8,11 +8,12 @@ import numpy as np
 from gymnasium import spaces
 from pydantic import field_validator
 
-from rooms.continuous import view
+from rooms.config import Settings
+from rooms.continuous import layouts as view
 from rooms.continuous.layouts import ACTIONS, HALF_DOOR, HALF_ROOM, LAYOUTS, PITCH, room_graph, rooms_per_side
 from rooms.graph import Position, RoomGraph
 from rooms.protocol import Script, Sharing
-from rooms.settings import Settings
+from rooms.registry import WorldType
 
 if TYPE_CHECKING:
     from rooms.continuous.simulator import ContinuousSimulator
@@ -75,3 +76,15 @@ class ContinuousRooms:
         for exit in self.graph.exits:
             picture[_square(exit.position, HALF_DOOR)] = _DOOR if exit.door else _PLACE
         return picture
+
+
+WORLD = WorldType(
+    lambda source, settings: ContinuousRooms(settings),
+    ContinuousSettings,
+    defaults={"training": {"steps": 150_000, "slots": 64, "batch": 256, "reuse": 4.0}},
+    revision="continuous 1",
+    conditions=lambda world: {
+        "layout": f"{len(world.graph.rooms)} rooms (layout {world.settings.layout})",
+        "step limit": f"{world.deadline:,} steps in each room",
+    },
+)

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rooms.doom.den import Den
 from rooms.doom.rules import ACTIONS, MONSTERS, TICS
+from rooms.doom.sandbox import Den
 from rooms.doom.wad import CELL
 from rooms.errors import InputError
 from rooms.grid.layout import Cell
@@ -35,7 +35,7 @@ class Crashed(Exception):
     """The engine's process has gone, or did not answer in time."""
 
 
-class Agent(NamedTuple):
+class Player(NamedTuple):
     """Positions are in cells, and velocities in map units a tic."""
 
     row: float
@@ -67,7 +67,7 @@ def load_vizdoom() -> ModuleType:
     return vizdoom
 
 
-class Engine:
+class DoomEngine:
     """Any method may raise `Crashed`; after that only `close` works."""
 
     def __init__(self, wad: bytes) -> None:
@@ -125,7 +125,7 @@ class Engine:
         except (vizdoom.ViZDoomUnexpectedExitException, vizdoom.ViZDoomErrorException) as error:
             raise Crashed(str(error)) from error
 
-    def begin(self, seed: int, cell: Cell, angle: float, monsters: list[Summons]) -> Agent:
+    def begin(self, seed: int, cell: Cell, angle: float, monsters: list[Summons]) -> Player:
         """Begin an episode, with a seed of 32 bits."""
         game = self._game
         with self._watched():
@@ -148,17 +148,19 @@ class Engine:
         (row, column), kind, eighths = monster
         self._game.send_game_command(f"summon Summoner 0 0 0 {row} {column} {eighths} {kind}")
 
-    def act(self, action: int) -> Agent | None:
+    def act(self, action: int) -> Player | None:
         """Take one step, and return None if the agent died in it."""
         with self._watched():
             self._game.make_action(_PRESSES[action], TICS)
             return None if self._game.is_player_dead() else self._look()
 
-    def _look(self) -> Agent:
+    def _look(self) -> Player:
         self._state = self._game.get_state()
         x, y, angle, east, north, health, ammunition = self._state.game_variables.tolist()
         cos, sin = math.cos(math.radians(angle)), math.sin(math.radians(angle))
-        return Agent(-y / CELL, x / CELL, angle, east * cos + north * sin, north * cos - east * sin, health, ammunition)
+        return Player(
+            -y / CELL, x / CELL, angle, east * cos + north * sin, north * cos - east * sin, health, ammunition
+        )
 
     @property
     def screen(self) -> np.ndarray:

@@ -11,8 +11,9 @@ from skimage.graph import MCP
 from rooms.doom.wad import build_wad
 from rooms.errors import InputError
 from rooms.graph import OUTSIDE
-from rooms.grid.layout import CHASER, FLOOR, GOAL, LAVA, PATROLLER, WALL, WANDERER, Cell, Layout
-from rooms.grid.survey import survey
+from rooms.grid.generator import generate
+from rooms.grid.layout import CHASER, FLOOR, GOAL, LAVA, PATROLLER, START, WALL, WANDERER, Cell, Layout
+from rooms.grid.segmentation import segment
 from rooms.protocol import NONE
 
 MAX_SIDE = 250
@@ -29,7 +30,7 @@ class Level:
         _check_symbols(layout)
         self.layout, cells = layout, layout.cells
         # Lava hurts but can be crossed, so here it parts no rooms.
-        self.survey = survey(replace(layout, cells=np.where(cells == LAVA, FLOOR, cells).astype(np.uint8)))
+        self.survey = segment(replace(layout, cells=np.where(cells == LAVA, FLOOR, cells).astype(np.uint8)))
         self.graph = self.survey.graph
         self._check_exits()
         self.walls = cells == WALL
@@ -99,3 +100,31 @@ def _check_symbols(layout: Layout) -> None:
         if name != "goal":
             where = f"{name!r} at {row},{column} (row,column from 0)"
             raise InputError(f"Doom has no named places, such as {where}; symbols are upper case", layout.source)
+
+
+_ROOM_SIZE = (4, 9)
+_LONGEST_CORRIDOR = 5
+_PARTS = 3
+_PART_SIDE = 3 * _ROOM_SIZE[1] + 2 * _LONGEST_CORRIDOR + 2
+_STARTS = 12
+
+
+def practice_layout(seed: int) -> Layout:
+    """Three by three unconnected parts. Being one level, they share one simulator, whose engines all run at once."""
+    random = np.random.default_rng(seed)
+    cells = np.block([[_part(random) for _ in range(_PARTS)] for _ in range(_PARTS)])
+    return Layout(cells, source=f"practice level {seed}")
+
+
+def _part(random: np.random.Generator) -> np.ndarray:
+    """Three by three rooms, with their walls thickened so that doors become corridors."""
+    seed = int(random.integers(2**32))
+    cells = generate(3, 3, seed=seed, room_size=_ROOM_SIZE, doors=0.7, clutter=0, crowding=0, cherries=0).cells
+    cells[cells == START] = FLOOR
+    for _ in range(2):
+        thickness = random.integers(1, _LONGEST_CORRIDOR + 1, len(cells))
+        thickness[(cells == FLOOR).any(1)] = thickness[0] = thickness[-1] = 1
+        cells = np.repeat(cells, thickness, 0).T
+    cells = np.rot90(cells, int(random.integers(4))).copy()
+    cells.flat[random.choice(np.flatnonzero(cells == FLOOR), _STARTS, replace=False)] = START
+    return np.pad(cells, [(0, _PART_SIDE - side) for side in cells.shape], constant_values=WALL)

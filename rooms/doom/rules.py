@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from pydantic import Field
 
-from rooms.settings import Settings
+from rooms.config import Settings
 
 TICS = 4
 """The frame skip: how many of the game's tics, 35 a second, one action lasts."""

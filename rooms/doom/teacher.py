@@ -9,7 +9,7 @@ import math
 import numba
 import numpy as np
 
-from rooms.doom.engine import Agent
+from rooms.doom.engine import Player
 from rooms.doom.level import Level
 from rooms.doom.rules import ACTIONS, FORWARD, LEFT, RIGHT, SHOOT, SHOOT_LEFT, SHOOT_RIGHT
 
@@ -26,14 +26,14 @@ _LEAST_SPREAD = 2.0
 _LOOKAHEAD = 24
 
 
-def rush(level: Level, agent: Agent, target: int) -> int:
+def rush(level: Level, agent: Player, target: int) -> int:
     """Head straight for the exit."""
     row, column = _waypoint(level.obstacles, level.distances(target), agent.row, agent.column)
     bearing = _bearing(agent.angle, row - agent.row, column - agent.column)
     return FORWARD if abs(bearing) <= _WALKING_TOLERANCE else _turn(bearing)
 
 
-def fight(level: Level, agent: Agent, monsters: np.ndarray, target: int) -> int:
+def fight(level: Level, agent: Player, monsters: np.ndarray, target: int) -> int:
     """Shoot the most pressing monster in view, and with none head for the exit."""
     bearing, spread = _quarry(level.walls, monsters, agent.row, agent.column, agent.angle)
     if spread < 0 or agent.ammunition <= 0:
@@ -45,7 +45,7 @@ def fight(level: Level, agent: Agent, monsters: np.ndarray, target: int) -> int:
     return _turn(bearing)
 
 
-def remaining(level: Level, agent: Agent, target: int) -> float:
+def remaining(level: Level, agent: Player, target: int) -> float:
     """About how far the agent has yet to walk."""
     distances = level.distances(target)
     row, column = _next_cell(distances, *agent.cell)

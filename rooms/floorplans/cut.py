@@ -1,5 +1,6 @@
 """Cutting free space into rooms and doors."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,10 +9,9 @@ from scipy import ndimage, sparse
 from scipy.sparse import csgraph
 from skimage.segmentation import watershed
 
-from rooms.floorplans.doorways import find_doorways
-from rooms.floorplans.halls import cut_halls
 from rooms.grid.layout import Cell
-from rooms.grid.survey import STEPS
+from rooms.grid.segmentation import STEPS
+from rooms.grid.walking import farthest_pair
 
 
 def find_cut(
@@ -116,3 +116,123 @@ def _severing(free: np.ndarray, sides: _Sides) -> np.ndarray:
     spread = watershed(cuts, group_of[sides.room_of], mask=free & ndimage.binary_dilation(cuts))
     near = _around(spread, sides.rows, sides.columns)
     return ((near > 0) & (near != spread[sides.rows, sides.columns, None])).any(1)
+
+
+def find_doorways(free: np.ndarray, width: int) -> np.ndarray:
+    """A straight line of cells across each gap that is at most `width` cells wide and about as deep."""
+    if not width:
+        return np.zeros_like(free)
+    breadth = _breadth(free, width + 1)
+    across = _level_doorways(free, breadth, width)
+    upright = _level_doorways(free.T, breadth.T, width).T
+    # A diagonal gap is found both ways, and needs one door.
+    gaps, _ = ndimage.label(upright)
+    return across | (upright & ~np.isin(gaps, gaps[upright & ndimage.binary_dilation(across)]))
+
+
+def _breadth(free: np.ndarray, most: int) -> np.ndarray:
+    """The side of the largest free square that covers each cell, up to `most`."""
+    cells = free.astype(np.uint8)
+    breadth = cells.copy()
+    for side in range(2, most + 1):
+        breadth += ndimage.grey_opening(cells, size=side, mode="constant")
+    return breadth
+
+
+def _level_doorways(free: np.ndarray, breadth: np.ndarray, width: int) -> np.ndarray:
+    """The doorways that lie along a row."""
+    depth = width
+    free, breadth = np.pad(free, depth + 1), np.pad(breadth, depth + 1)
+    rows, edges = np.nonzero(free[:, 1:] != free[:, :-1])
+    rows, firsts, lengths = rows[::2], edges[::2] + 1, edges[1::2] - edges[::2]
+    rows, firsts, lengths = (values[lengths <= width] for values in (rows, firsts, lengths))
+    middles = firsts + lengths // 2
+
+    def steps_to_space(way: int) -> np.ndarray:
+        along = rows[:, None] + way * np.arange(1, depth + 1), middles[:, None]
+        wider = (breadth[along] > lengths[:, None]) & np.logical_and.accumulate(free[along], axis=1)
+        return np.where(wider.any(1), wider.argmax(1) + 1, 0)
+
+    above, below = steps_to_space(-1), steps_to_space(1)
+    found = np.flatnonzero((above > 0) & (below > 0) & (above + below <= depth + 1))
+    found = found[np.lexsort((np.abs(above - below)[found], lengths[found]))]
+
+    def drawn(runs: np.ndarray) -> np.ndarray:
+        lines = np.zeros_like(free)
+        for offset in range(width):
+            lines[rows[runs], firsts[runs] + np.minimum(offset, lengths[runs] - 1)] = True
+        return lines
+
+    # A gap in a thick wall has a line in every row. Keep the narrowest, and of those the most central.
+    gaps, _ = ndimage.label(drawn(found))
+    _, best = np.unique(gaps[rows[found], firsts[found]], return_index=True)
+    return drawn(found[best])[depth + 1 : -depth - 1, depth + 1 : -depth - 1]
+
+
+# What a line costs, in doors. Each door multiplies the planner's choices.
+OFF_CENTRE = 4.0
+"""For missing the even division by a whole room."""
+PER_CELL = 0.05
+PER_GRAZE = 0.6
+"""For a cell with a wall right before or behind it, which leads nowhere."""
+PER_SHALLOW = 0.15
+"""For a cell that lands the robot with its face to a wall."""
+PER_AVOIDED = 10.0
+"""For a cell that would block a doorway, or cover a start, goal or place."""
+
+LONGEST_WALK = 3
+"""In room sizes, so that a winding room can be crossed well within the step limit."""
+
+
+def cut_halls(floor: np.ndarray, avoid: np.ndarray, size: int) -> np.ndarray:
+    """Lines of cells that leave no piece of `floor` more than `size` cells across."""
+    lines = np.zeros_like(floor)
+    pending = _pieces(floor, 0, 0)
+    while pending:
+        room, top, left = pending.pop()
+        height, width = room.shape
+        if max(height, width) <= size and not _winds(room, LONGEST_WALK * size):
+            continue
+        box = np.s_[top : top + height, left : left + width]
+        views = room, avoid[box], lines[box]
+        turned, avoided, drawn = views if height >= width else (view.T for view in views)
+        row = _best_row(turned, avoided, size)
+        drawn[row] |= turned[row]
+        turned[row] = False
+        pending += _pieces(room, top, left)
+    return lines
+
+
+def _pieces(floor: np.ndarray, top: int, left: int) -> list[tuple[np.ndarray, int, int]]:
+    """Each connected piece as a mask of its own box, with the box's corner."""
+    labels, _ = ndimage.label(floor)
+    boxes = enumerate(ndimage.find_objects(labels), 1)
+    return [(labels[box] == label, top + box[0].start, left + box[1].start) for label, box in boxes]
+
+
+def _winds(room: np.ndarray, limit: int) -> bool:
+    """Whether some walk in the room is longer than `limit`."""
+    padded = np.pad(room, 1)
+    outline = np.count_nonzero(padded[1:] != padded[:-1]) + np.count_nonzero(padded[:, 1:] != padded[:, :-1])
+    return bool(outline // 2 > limit and farthest_pair(room, room)[2] > limit)
+
+
+def _best_row(room: np.ndarray, avoid: np.ndarray, size: int) -> int:
+    height = len(room)
+    parts = max(2, math.ceil((height + 1) / (size + 1)))
+    even = (height + 1) * (parts // 2) / parts - 1
+    reach = min(size // 2, height // 4)
+    first, last = max(round(even) - reach, 1), min(round(even) + reach, height - 2)
+    band = np.pad(room[max(first - 2, 0) : last + 3], ((first < 2, last + 3 > height), (1, 0)))
+    line = band[2:-2]
+    through = line & band[1:-3] & band[3:-1]
+    deep = through & band[:-4] & band[4:]
+    cost = (
+        (line[:, 1:] & ~line[:, :-1]).sum(1)
+        + OFF_CENTRE * np.abs(np.arange(first, last + 1) - even) / size
+        + PER_CELL * line.sum(1)
+        + PER_GRAZE * (line & ~through).sum(1)
+        + PER_SHALLOW * (through & ~deep).sum(1)
+        + PER_AVOIDED * (line[:, 1:] & avoid[first : last + 1]).sum(1)
+    )
+    return first + int(cost.argmin())

@@ -12,10 +12,9 @@ import yaml
 from PIL import Image, ImageFile
 from pydantic import ConfigDict, Field, field_validator
 
-from rooms.documents import validate
+from rooms.config import Settings, validate
 from rooms.errors import InputError
 from rooms.files import IMAGE_ENDINGS, read_text
-from rooms.settings import Settings
 
 FREE, OCCUPIED, UNKNOWN = 0, 100, -1
 """As in nav_msgs/OccupancyGrid."""

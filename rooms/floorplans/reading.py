@@ -7,14 +7,13 @@ import numpy as np
 
 from rooms.errors import InputError
 from rooms.files import refuse_image
-from rooms.floorplans import saved
-from rooms.floorplans.furnish import given_points
-from rooms.floorplans.movingai import read_movingai
+from rooms.floorplans import formats as saved
+from rooms.floorplans.formats import read_movingai
+from rooms.floorplans.placement import Locator, given_points
 from rooms.floorplans.plan import OPEN_YAW, FloorPlan
 from rooms.floorplans.ros import Point, find_pockets, read_ros
 from rooms.floorplans.routes import RouteGraph, read_route_graph
 from rooms.floorplans.settings import FloorPlanSettings
-from rooms.floorplans.spots import Locator
 from rooms.grid.layout import WALL, Cell
 from rooms.registry import Source
 

@@ -10,10 +10,9 @@ import networkx as nx
 import numpy as np
 from pydantic import ConfigDict, Field
 
-from rooms.documents import validate
+from rooms.config import Settings, validate
 from rooms.errors import InputError
 from rooms.files import read_text
-from rooms.settings import Settings
 
 MAX_BYTES = 16 * 2**20
 MAX_FEATURES = 20_000

@@ -4,9 +4,8 @@ from typing import Annotated, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
-from rooms.grid.limits import MAX_IN_PLAY
-from rooms.grid.rules import GridRules
-from rooms.settings import Settings
+from rooms.config import Settings
+from rooms.grid.rules import MAX_IN_PLAY, GridRules
 
 Name = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]*$", max_length=64)]
 """What a goal formula can mention."""

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from rooms.errors import InputError
+from rooms.floorplans.placement import Locator
 from rooms.floorplans.settings import Fleet, Spot
-from rooms.floorplans.spots import Locator
 from rooms.grid.rules import Vehicle
 from rooms.grid.tracker import footprint
 

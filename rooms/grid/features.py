@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .pursuit import BUDGET, Way, find_way
+from .pursuit import BUDGET, ChaseRoute, find_way
 from .scene import (
     CHASER,
     CHERRY,
@@ -241,7 +241,7 @@ def is_clear(scene: Scene, row: int, column: int, rows_first: bool) -> bool:
     return True
 
 
-def write_way(bits: np.ndarray, way: Way) -> None:
+def write_way(bits: np.ndarray, way: ChaseRoute) -> None:
     """The first move of the way past the chasers, by the length of its detour; or how tight the trap is."""
     if way.move >= 0:
         first = WAY_BITS + way.move * (_GRADES + 1)

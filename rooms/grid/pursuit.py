@@ -32,7 +32,7 @@ _ANSWERS_AT = _STACKS_AT + 3 * _STACK
 WORKSPACE = _ANSWERS_AT + 2 * _ANSWERS
 
 
-class Way(NamedTuple):
+class ChaseRoute(NamedTuple):
     move: int
     """The policy's first move, or -1 if no way was found."""
     detour: int
@@ -43,11 +43,11 @@ class Way(NamedTuple):
     """The positions looked at: few where the agent is cornered, and 0 where no chaser matters."""
 
 
-def find_way(scene: Scene, frame: Frame, workspace: np.ndarray) -> Way:
+def find_way(scene: Scene, frame: Frame, workspace: np.ndarray) -> ChaseRoute:
     """Answers are kept, since the dearest searches are those of a stand-off, which comes up again and again."""
     chasers = nearest(scene, CHASER, _CHASERS)
     if chasers == 0 or scene.power > int(scene.field[scene.here]) + 2:
-        return Way(-1, 0, 0, 0)
+        return ChaseRoute(-1, 0, 0, 0)
     cherries = nearest(scene, CHERRY, _CHERRIES)
     question = chasers << _CHERRIES * _SPOT_BITS | cherries
     at = _ANSWERS_AT + 2 * ((question + 7919 * scene.place) % _ANSWERS)
@@ -56,7 +56,7 @@ def find_way(scene: Scene, frame: Frame, workspace: np.ndarray) -> Way:
         answer = way.tried << 12 | way.detour << 4 | way.by_cherry << 3 | way.move + 1
         workspace[at], workspace[at + 1] = question, scene.place << 24 | answer
     answer = int(workspace[at + 1])
-    return Way((answer & 7) - 1, answer >> 4 & 255, answer >> 3 & 1, answer >> 12 & 4095)
+    return ChaseRoute((answer & 7) - 1, answer >> 4 & 255, answer >> 3 & 1, answer >> 12 & 4095)
 
 
 def spot(row: int, column: int) -> int:
@@ -130,7 +130,7 @@ def follow(scene: Scene, position: int, way: int) -> int:
     return chasers << _SPOT_BITS | spot(row + moves * down, column + moves * right)
 
 
-def search(scene: Scene, frame: Frame, chasers: int, cherries: int, workspace: np.ndarray) -> Way:
+def search(scene: Scene, frame: Frame, chasers: int, cherries: int, workspace: np.ndarray) -> ChaseRoute:
     """A move adds 0, 1 or 2 to the detour, so three stacks serve as the queue.
 
     An entry is a position, the first move on the way there, and a direction to go on in. Most entries are never
@@ -168,4 +168,4 @@ def search(scene: Scene, frame: Frame, chasers: int, cherries: int, workspace: n
                 position = _CAUGHT
     for touched in range(tried):
         workspace[workspace[_TOUCHED_AT + touched]] = 0
-    return Way(-1, 0, 0, tried) if position == _CAUGHT else Way(first, min(detour, 255), by_cherry, tried)
+    return ChaseRoute(-1, 0, 0, tried) if position == _CAUGHT else ChaseRoute(first, min(detour, 255), by_cherry, tried)

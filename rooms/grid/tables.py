@@ -4,7 +4,7 @@ Rows and columns here are the map's plus `PAD`, because the arrays have a border
 """
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,13 +14,12 @@ from scipy import ndimage
 
 from rooms import chance
 from rooms.graph import OUTSIDE
-from rooms.grid import layout, scene
+from rooms.grid import features, layout, pursuit, scene, tracker
 from rooms.grid.features import MARGIN
 from rooms.grid.layout import Layout
-from rooms.grid.limits import check_fields
-from rooms.grid.rules import GridRules, Traffic, Vehicle
+from rooms.grid.rules import GridRules, Traffic, Vehicle, check_fields
 from rooms.grid.scene import COLUMN_STEP, FAR, ROW_STEP
-from rooms.grid.survey import Survey
+from rooms.grid.segmentation import Segmentation
 from rooms.grid.tracker import body
 
 PAD = 17
@@ -103,7 +102,7 @@ class Tables(NamedTuple):
 
 def build_tables(
     plan: Layout,
-    found: Survey,
+    found: Segmentation,
     rules: GridRules,
     vehicles: Sequence[Vehicle],
     traffic: Traffic,
@@ -162,7 +161,7 @@ def build_tables(
     )
 
 
-def _cells(symbols: np.ndarray, found: Survey, independent: bool) -> np.ndarray:
+def _cells(symbols: np.ndarray, found: Segmentation, independent: bool) -> np.ndarray:
     cells = np.zeros(symbols.shape, CELL)
     cells["room"] = np.pad(found.room_of, PAD, constant_values=-1)
     cells["door"] = np.pad(found.door_of, PAD, constant_values=-1)
@@ -175,7 +174,7 @@ def _cells(symbols: np.ndarray, found: Survey, independent: bool) -> np.ndarray:
     return cells
 
 
-def _exits(found: Survey, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _exits(found: Segmentation, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The exits and their passages, which are also linked into `cells`."""
     exits: list[tuple] = []
     passages: list[tuple] = []
@@ -307,3 +306,29 @@ def _fleet(vehicles: Sequence[Vehicle]) -> tuple[np.ndarray, np.ndarray, np.ndar
             poses.append((len(spots), len(covered), low[0], high[0], low[1], high[1]))
             spots += map(tuple, covered.tolist())
     return np.array(fleet, VEHICLE), np.array(poses, POSE), np.array(spots, SPOT)
+
+
+def distance_field(tables: Tables, exit: int) -> tuple[np.ndarray, int, int]:
+    """The steps to an exit over its room's patch, with the map's row and column of the patch's corner."""
+    room = tables.rooms[tables.exits["room"][exit]]
+    field = tables.fields[tables.exits["field"][exit] :][: room["height"] * room["width"]]
+    return field.reshape(room["height"], room["width"]), int(room["top"]) - PAD, int(room["left"]) - PAD
+
+
+def pack_kit(tables: Tables, targets: Collection[int]) -> tuple[dict[str, np.ndarray], list[Path]]:
+    """Of the distance fields it keeps those of `targets`."""
+    exits = tables.exits.copy()
+    fields = [distance_field(tables, target)[0].ravel() for target in targets]
+    exits["field"][list(targets)] = np.cumsum([0, *map(len, fields)])[:-1]
+    arrays = {
+        "pad": np.array(PAD),
+        "robot_radius": np.array(0.5),
+        "rules": tables.rules,
+        "room_of": tables.cells["room"],
+        "rooms": tables.rooms,
+        "exits": exits,
+        "passages": tables.passages,
+        "patches": tables.patches,
+        "fields": np.concatenate([tables.fields[:0], *fields]),
+    }
+    return arrays, [Path(str(module.__file__)) for module in (scene, pursuit, features, tracker)]

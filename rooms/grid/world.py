@@ -12,11 +12,11 @@ from gymnasium import spaces
 
 from rooms.graph import RoomGraph
 from rooms.grid import layout as symbols
-from rooms.grid.layout import Layout
-from rooms.grid.limits import check_size
-from rooms.grid.rules import CHERRY_CHANCE, GridRules, Traffic, Vehicle
-from rooms.grid.survey import DIRECTIONS, survey
+from rooms.grid.layout import CHASER, CHERRY, LAVA, PATROLLER, SHIPPED, WALL, WANDERER, Cell, Layout, read_layout
+from rooms.grid.rules import CHERRY_CHANCE, GridRules, Traffic, Vehicle, check_size
+from rooms.grid.segmentation import DIRECTIONS, segment
 from rooms.protocol import Kind, Script, Sharing, World
+from rooms.registry import Source, WorldType
 
 if TYPE_CHECKING:
     from rooms.grid.simulator import GridSimulator
@@ -71,7 +71,7 @@ class GridWorld:
             chance = CHERRY_CHANCE if (layout.cells == symbols.CHERRY).any() else 0.0
             self.rules = self.rules.model_copy(update={"cherry_chance": chance})
         self.traffic, self.scatter, self.sheets = traffic or Traffic(), scatter, tuple(sheets)
-        self.survey = survey(layout)
+        self.survey = segment(layout)
         check_size(layout, self.survey, self.rules, self.traffic)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -122,7 +122,7 @@ class GridWorld:
         return hashlib.sha256(cells.tobytes() + repr((about, more)).encode()).hexdigest()
 
     def practice(self, seed: int) -> Sequence[World]:
-        from rooms.grid.practice import practice_stack
+        from rooms.grid.generator import practice_stack
 
         rules = self.rules.model_copy(update={"room_rewards": {}})
         stack, sheets = practice_stack(seed)
@@ -140,7 +140,7 @@ class GridWorld:
         return world
 
     def baselines(self) -> Mapping[str, Script]:
-        from rooms.grid.baselines import dodger, shortest
+        from rooms.grid.simulator import dodger, shortest
 
         return {"shortest": shortest, "dodger": dodger} if self.rules.view == "features" else {}
 
@@ -154,7 +154,7 @@ class GridWorld:
         return picture
 
     def deployment(self, targets: Collection[int]) -> tuple[dict[str, np.ndarray], list[Path]]:
-        from rooms.grid.kit import pack_kit
+        from rooms.grid.tables import pack_kit
 
         return pack_kit(self.tables, targets)
 
@@ -162,7 +162,7 @@ class GridWorld:
         return self.survey.room_of
 
     def overlong(self) -> Mapping[tuple[int, int], str]:
-        from rooms.grid.lengths import overlong
+        from rooms.grid.walking import overlong
 
         return overlong(self.rules, self.survey, self.tables)
 
@@ -202,3 +202,115 @@ class GridWorld:
         floor, region = tables.floors[box["first_floor"]], self.traffic.region
         crowded = [] if region is None else [bool(region[floor["row"] - PAD, floor["column"] - PAD])]
         return Kind(self._digest(patch, contents, sorted(labels), *crowded), entrances, exits)
+
+
+def conditions(world: GridWorld, cell_size: float | None = None) -> dict[str, str]:
+    """`cell_size` is in metres, for a map that has a scale."""
+    rules = world.rules
+
+    def length(cells: float) -> str:
+        return f"{cells * cell_size:.3g} m" if cell_size else f"{cells:g} cells"
+
+    lives = f"{rules.lives} in each room, so a success may include collisions and time-outs"
+    found = {
+        "lives": lives if rules.lives > 1 else "1, so any collision or time-out fails",
+        "step limit": f"{rules.room_steps:,} steps in each room, after which a life is lost",
+        "adversaries": _adversaries(world),
+    }
+    if found["adversaries"] != "none":
+        touch = f"when centres are less than {length(world.traffic.reach)} apart"
+        found["contact"] = touch if world.traffic.reach > 1 else "only on an adversary's own cell"
+    if world.vehicles:
+        speeds = " or ".join(f"{speed:g}" for speed in sorted({vehicle.speed for vehicle in world.vehicles}))
+        loops = "on fixed loops, from a random point in each episode; they never yield"
+        found["vehicles"] = f"{len(world.vehicles)}, at {speeds} cells a step {loops}"
+    if world.traffic.stops:
+        found["waiting"] = "the agent waits instead of moving onto an obstacle that it sees"
+    slip = f"{_percent(rules.slip)} of moves go in a random direction"
+    missed = f"; an obstacle is missed in {_percent(rules.miss_chance)} of steps" if rules.miss_chance else ""
+    alone = "independent: adversaries stay in their room, and each crossing restarts it"
+    doors = "any door can be passed" if rules.open_doors else "only the target door opens"
+    return found | {
+        "cherries": _cherries(world),
+        "slip": slip if rules.slip else "none",
+        "sensing": f"{length(rules.sensor_range)} each way, through walls{missed}",
+        "rooms": f"{alone if rules.independent else 'what moves carries over between them'}; {doors}",
+    }
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:g}%"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _adversaries(world: GridWorld) -> str:
+    kinds = {"patroller": PATROLLER, "chaser": CHASER, "wanderer": WANDERER}
+    counts = {name: int(np.count_nonzero(world.layout.cells == symbol)) for name, symbol in kinds.items()}
+    groups = []
+    if fixed := [_count(count, name) for name, count in counts.items() if count]:
+        groups.append(f"{', '.join(fixed)}, starting on the same cells in every episode")
+    if world.traffic.crowd:
+        when = "crossing" if world.rules.independent else "episode"
+        groups.append(f"{_count(world.traffic.crowd, 'wanderer')}, placed at random in each {when}, clear of the agent")
+    if not groups:
+        return "none"
+    speed = world.rules.adversary_speed
+    groups.append("up to one cell " + ("a step" if speed == 1 else f"in {_percent(speed)} of steps"))
+    if counts["chaser"]:
+        groups.append(f"a chaser d cells away chases with chance exp(-{world.rules.chase_decay:g} d)")
+    return "; ".join(groups)
+
+
+def _cherries(world: GridWorld) -> str:
+    rules, count = world.rules, int(np.count_nonzero(world.layout.cells == CHERRY))
+    if not (count or rules.cherry_chance):
+        return "none"
+    more = f", and one appears in {_percent(rules.cherry_chance)} of steps" if rules.cherry_chance else ""
+    power = f"for {rules.cherry_power:,} steps after taking one, contact with an adversary is no collision"
+    return f"{count:,} on the map{more}; {power if rules.cherry_power else 'they give no power'}"
+
+
+class GridSettings(GridRules):
+    start: Cell | None = None
+    """Row and column from 0, in place of the map's `I`."""
+    goal: Cell | None = None
+    """Row and column from 0, in place of the map's `G`."""
+
+
+def build(source: Source, settings: GridSettings) -> GridWorld:
+    assert source.map is not None
+    layout = read_layout(source.map, stored=source.stored).with_ends(settings.start, settings.goal)
+    return GridWorld(layout, GridRules(**settings.model_dump(include=set(GridRules.model_fields))))
+
+
+def describe(world: GridWorld) -> dict[str, Any]:
+    cells = world.layout.cells
+    return {
+        "width": cells.shape[1],
+        "height": cells.shape[0],
+        "free_cells": int(np.isin(cells, (WALL, LAVA), invert=True).sum()),
+    }
+
+
+WORLD = WorldType(
+    build,
+    GridSettings,
+    maps={
+        name: SHIPPED / f"{name}.txt"
+        for name in ("rooms-9", "rooms-25", "rooms-49", "crowded-9", "crowded-16", "crowded-36")
+    },
+    defaults={"training": {"route": 0.3}},
+    local=frozenset({"start", "goal", "room_rewards"}),
+    unsuited=lambda world: frozenset() if world.layout.find(CHERRY) else frozenset({"cherry_chance"}),
+    describe=describe,
+    revision=REVISION,
+    conditions=conditions,
+    trials={
+        "rooms-9": ({"lives": 1, "room_steps": 200}, {"lives": 3, "room_steps": 200}),
+        "rooms-25": ({"lives": 3, "room_steps": 400}, {"lives": 5, "room_steps": 400}),
+        "rooms-49": ({"lives": 7, "room_steps": 1000}, {"lives": 1, "room_steps": 1000}),
+    },
+)

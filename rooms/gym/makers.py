@@ -13,8 +13,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
-from rooms.breach import Breach, raised, refusing_exit
-from rooms.errors import InputError
+from rooms.errors import Breach, InputError, breach_from, refusing_exit
 from rooms.plugins import is_reference
 from rooms.registry import Source
 
@@ -43,7 +42,7 @@ class Maker:
                 env = gymnasium.make(self.origin, disable_env_checker=True, **arguments)
         except Exception as error:
             mend = _DAEMONIC if "daemonic processes" in str(error) else "Mend that line, or the room's `arguments`"
-            raise raised(error, "making it", mend) from error
+            raise breach_from(error, "making it", mend) from error
         if not isinstance(env, gymnasium.Env | VectorEnv):
             raise Breach(f"the factory returned a {type(env).__name__}", "Return a gymnasium.Env or a VectorEnv")
         return env
@@ -71,7 +70,7 @@ def _module(name: str, source: Source) -> tuple[ModuleType, str]:
     try:
         return importlib.import_module(name), file
     except Exception as error:
-        raise raised(error, f"importing {name}") from error
+        raise breach_from(error, f"importing {name}") from error
 
 
 def find_maker(env: str, source: Source) -> Maker:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from gymnasium import spaces
 
-from rooms.breach import Breach
+from rooms.errors import Breach
 from rooms.protocol import Observation
 
 MAX_VALUES = 2**20

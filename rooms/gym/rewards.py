@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rooms.breach import Breach
-from rooms.gym.banks import Bank, Options, Outcome
-from rooms.gym.pool import spaces_of
+from rooms.errors import Breach
+from rooms.gym.pool import Bank, EnvStep, Options, spaces_of
 
 STEPS = 4000
 _EPISODE_STEPS = 500
@@ -19,7 +18,7 @@ _MEND = (
 )
 
 
-def _play(bank: Bank, options: Options) -> Iterator[Outcome]:
+def _play(bank: Bank, options: Options) -> Iterator[EnvStep]:
     random, space = np.random.default_rng(0), spaces_of(bank).actions
     episodes = age = 0
     for _ in range(STEPS):

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, JsonValue, field_validator, model_validator
 
+from rooms.config import Settings
 from rooms.protocol import Sharing
-from rooms.settings import Settings
 
 MAX_ROOMS = 100_000
 MAX_DOORS = 400_000
@@ -24,7 +24,7 @@ class _Table(Settings):
     model_config = ConfigDict(str_strip_whitespace=True, coerce_numbers_to_str=True)
 
 
-class Recipe(_Table):
+class EnvConfig(_Table):
     """How to make a room's environment and read its steps. A room inherits what it leaves out from the map."""
 
     env: Name | None = None
@@ -34,10 +34,10 @@ class Recipe(_Table):
     reward_scale: float = Field(0.0, ge=0)
 
 
-_RECIPE_KEYS = tuple(Recipe.model_fields)
+_RECIPE_KEYS = tuple(EnvConfig.model_fields)
 
 
-class _Entry(_Table):
+class _NestedTable(_Table):
     @model_validator(mode="before")
     @classmethod
     def _not_the_maps(cls, table: Any) -> Any:
@@ -47,13 +47,13 @@ class _Entry(_Table):
         return table
 
 
-class RoomEntry(Recipe, _Entry):
+class RoomEntry(EnvConfig, _NestedTable):
     labels: Names = ()
     """They hold on entering the room."""
     position: tuple[float, float] | None = None
 
 
-class DoorEntry(_Entry):
+class DoorEntry(_NestedTable):
     room: Name = Field(alias="from")
     to: Name | None = None
     """None leads off the map, and the door's own room makes it a named place."""
@@ -72,7 +72,7 @@ class StartEntry(_Table):
     weight: float = Field(1.0, gt=0, le=1e12)
 
 
-class GraphMap(Recipe):
+class GraphMap(EnvConfig):
     rooms: dict[Name, RoomEntry] = Field(min_length=1, max_length=MAX_ROOMS)
     doors: tuple[DoorEntry, ...] = Field(min_length=1, max_length=MAX_DOORS)
     start: tuple[StartEntry, ...] = Field(min_length=1, max_length=MAX_ROOMS)
@@ -94,10 +94,10 @@ class GraphMap(Recipe):
         return [entry if isinstance(entry, dict) else {"room": entry} for entry in _listed(start)]
 
     @cached_property
-    def _common(self) -> Recipe:
-        return Recipe.model_construct(**{key: getattr(self, key) for key in _RECIPE_KEYS})
+    def _common(self) -> EnvConfig:
+        return EnvConfig.model_construct(**{key: getattr(self, key) for key in _RECIPE_KEYS})
 
-    def recipe(self, room: str) -> Recipe:
+    def recipe(self, room: str) -> EnvConfig:
         """The room's recipe. One that names its own environment does not inherit the map's arguments."""
         entry = self.rooms[room]
         if entry.model_fields_set.isdisjoint(_RECIPE_KEYS):
@@ -107,4 +107,4 @@ class GraphMap(Recipe):
             fields["arguments"] = self.arguments | entry.arguments
         else:
             fields["arguments"] = entry.arguments
-        return Recipe.model_construct(**fields)
+        return EnvConfig.model_construct(**fields)

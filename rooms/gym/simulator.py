@@ -10,16 +10,15 @@ import gymnasium
 import numpy as np
 from pydantic import Field
 
-from rooms.breach import Breach, raised, refusing_exit
+from rooms.config import Settings
+from rooms.errors import Breach, breach_from, refusing_exit
 from rooms.graph import OUTSIDE
-from rooms.gym.banks import Options, Outcome
 from rooms.gym.makers import Maker
 from rooms.gym.observations import Codec
-from rooms.gym.pool import Lane, Pool, Spaces
-from rooms.gym.schema import Recipe
+from rooms.gym.pool import EnvPool, EnvStep, Lane, Options, Spaces
+from rooms.gym.schema import EnvConfig
 from rooms.gym.wiring import Wiring
 from rooms.protocol import NONE, Observation, Step
-from rooms.settings import Settings
 
 
 class GymRules(Settings):
@@ -33,7 +32,7 @@ class GymRules(Settings):
 
 class Environment(NamedTuple):
     title: str
-    recipe: Recipe
+    recipe: EnvConfig
     maker: Maker
 
 
@@ -68,9 +67,9 @@ class GymSimulator:
     ) -> None:
         self.wiring, self.environments, self.spaces, self.rules = wiring, environments, spaces, rules
         self.graph, self.exits, self.codec = wiring.graph, wiring.graph.exits, Codec(spaces.observations)
-        self.pools: dict[int, Pool] = {}
+        self.pools: dict[int, EnvPool] = {}
         self.episodes: dict[int, _Episode] = {}
-        self.lanes: dict[int, tuple[Pool, Lane]] = {}
+        self.lanes: dict[int, tuple[EnvPool, Lane]] = {}
         self.seen = self.codec.blank(size)
         self.options: dict[tuple[int, int], Options] = {}
         self.chances = np.cumsum([self.exits[start].chance for start in self.graph.starts])
@@ -149,7 +148,7 @@ class GymSimulator:
         for number, slots in self._by_environment(due).items():
             environment = self.environments[number]
             if number not in self.pools:
-                self.pools[number] = Pool(environment.maker, environment.recipe, self.spaces)
+                self.pools[number] = EnvPool(environment.maker, environment.recipe, self.spaces)
             pool, episodes = self.pools[number], [self.episodes[slot] for slot in slots]
             try:
                 lanes = [pool.take() for _ in slots]
@@ -192,7 +191,7 @@ class GymSimulator:
             if over or episode.steps >= limit or outcome.info.get("exit") is not None:
                 self._end_attempt(slot, outcome, recipe, step)
 
-    def _end_attempt(self, slot: int, outcome: Outcome, recipe: Recipe, step: Step) -> None:
+    def _end_attempt(self, slot: int, outcome: EnvStep, recipe: EnvConfig, step: Step) -> None:
         episode, bad, name = self.episodes[slot], bool(outcome.info.get("bad")), outcome.info.get("exit")
         if outcome.terminated and not bad and name is None:
             if recipe.outcome != "reward":
@@ -258,4 +257,4 @@ class FilmingSimulator(GymSimulator):
         try:
             return np.asarray(env.render(), np.uint8)
         except Exception as error:
-            raise raised(error, "render", "Mend that line, or leave out render_mode") from error
+            raise breach_from(error, "render", "Mend that line, or leave out render_mode") from error

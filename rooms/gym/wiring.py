@@ -8,7 +8,7 @@ import networkx as nx
 
 from rooms.errors import InputError, suggestion
 from rooms.graph import OUTSIDE, Exit, Position, Room, RoomGraph
-from rooms.gym.schema import DoorEntry, GraphMap, Recipe
+from rooms.gym.schema import DoorEntry, EnvConfig, GraphMap
 from rooms.protocol import NONE
 
 
@@ -26,7 +26,7 @@ class _Way(NamedTuple):
 @dataclass(frozen=True)
 class Wiring:
     graph: RoomGraph
-    recipes: tuple[Recipe, ...]
+    recipes: tuple[EnvConfig, ...]
     """The distinct ones."""
     recipe_of: tuple[int, ...]
     """For each room, an index into `recipes`, or `NONE` for one with no exit."""
@@ -37,7 +37,7 @@ class Wiring:
     independent: bool
 
 
-def title(recipe: Recipe) -> str:
+def title(recipe: EnvConfig) -> str:
     """The environment's name with its arguments. Rooms of one title share policies."""
     arguments = ", ".join(
         f"{key}={json.dumps(value, sort_keys=True)}" for key, value in sorted(recipe.arguments.items())
@@ -86,8 +86,8 @@ def _all_ways(map: GraphMap) -> list[_Way]:
     return list(ways.values())
 
 
-def _recipes(map: GraphMap, exits: list[dict[str, int]]) -> tuple[list[Recipe], list[int]]:
-    recipes: list[Recipe] = []
+def _recipes(map: GraphMap, exits: list[dict[str, int]]) -> tuple[list[EnvConfig], list[int]]:
+    recipes: list[EnvConfig] = []
     recipe_of, numbers = [NONE] * len(exits), {}
     for index, (room, own) in enumerate(zip(map.rooms, exits, strict=True)):
         if not own:

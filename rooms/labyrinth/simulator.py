@@ -14,7 +14,7 @@ _ROWS, _COLUMNS, _HEADINGS = POSES
 _POSE_COUNT = _ROWS * _COLUMNS * _HEADINGS
 
 
-class Rules(NamedTuple):
+class LabyrinthTables(NamedTuple):
     """The tables of `Floor` that a step needs, and the settings."""
 
     following: np.ndarray
@@ -28,7 +28,7 @@ class Rules(NamedTuple):
     shaping: float
 
 
-class Slots(NamedTuple):
+class LabyrinthState(NamedTuple):
     pose: np.ndarray
     room: np.ndarray
     steps: np.ndarray
@@ -37,7 +37,9 @@ class Slots(NamedTuple):
 
 
 @njit(cache=True)
-def _enter(rules: Rules, state: Slots, slots: np.ndarray, seeds: np.ndarray, entrances: np.ndarray) -> None:
+def _reset_slots(
+    rules: LabyrinthTables, state: LabyrinthState, slots: np.ndarray, seeds: np.ndarray, entrances: np.ndarray
+) -> None:
     for index, slot in enumerate(slots):
         begin(state.streams, slot, seeds[index])
         state.pose[slot] = rules.entry[entrances[index]]
@@ -46,7 +48,9 @@ def _enter(rules: Rules, state: Slots, slots: np.ndarray, seeds: np.ndarray, ent
 
 
 @njit(cache=True)
-def _step(rules: Rules, state: Slots, actions: np.ndarray, targets: np.ndarray, step: Step) -> None:
+def _step_slots(
+    rules: LabyrinthTables, state: LabyrinthState, actions: np.ndarray, targets: np.ndarray, step: Step
+) -> None:
     for slot, target in enumerate(targets):
         if target == NONE or state.room[slot] == OUTSIDE:
             continue
@@ -83,9 +87,9 @@ class LabyrinthSimulator:
         tables = floor()
         leads_to = np.array([exit.to for exit in tables.graph.exits], np.int32)
         arrays = (tables.following, tables.lava, tables.entry, tables.passing, tables.distance, leads_to)
-        self._rules = Rules(*arrays, slip, room_steps, shaping)
+        self._rules = LabyrinthTables(*arrays, slip, room_steps, shaping)
         pose, room, steps = np.zeros((3, size), np.int32)
-        self._state = Slots(pose, room, steps, np.zeros(size, np.uint64))
+        self._state = LabyrinthState(pose, room, steps, np.zeros(size, np.uint64))
 
     def reset(self, slots: np.ndarray, seeds: np.ndarray) -> np.ndarray:
         starts = np.full(len(slots), floor().graph.starts[0], np.int32)
@@ -93,14 +97,14 @@ class LabyrinthSimulator:
         return starts
 
     def reset_at(self, slots: np.ndarray, seeds: np.ndarray, entrances: np.ndarray) -> None:
-        _enter(self._rules, self._state, *(np.asarray(array, np.int64) for array in (slots, seeds, entrances)))
+        _reset_slots(self._rules, self._state, *(np.asarray(array, np.int64) for array in (slots, seeds, entrances)))
 
     def observe(self, targets: np.ndarray) -> Observation:
         return observe(self._state.pose, targets)
 
     def step(self, actions: np.ndarray, targets: np.ndarray) -> Step:
         step = Step.quiet(len(targets))
-        _step(self._rules, self._state, np.asarray(actions, np.int64), np.asarray(targets, np.int64), step)
+        _step_slots(self._rules, self._state, np.asarray(actions, np.int64), np.asarray(targets, np.int64), step)
         return step
 
     def sprites(self, slot: int) -> list[Sprite]:

@@ -8,10 +8,11 @@ import numpy as np
 from gymnasium import spaces
 from pydantic import Field
 
+from rooms.config import Settings
 from rooms.graph import RoomGraph
 from rooms.labyrinth.floor import ACTIONS, CELLS, POSES, TEXT, floor
 from rooms.protocol import Kind, Observation, Script, Sharing
-from rooms.settings import Settings
+from rooms.registry import WorldType
 
 if TYPE_CHECKING:
     from rooms.labyrinth.simulator import LabyrinthSimulator
@@ -93,3 +94,19 @@ def _shortest(observation: Observation, _: np.random.Generator) -> np.ndarray:
     poses = observation["pose"][:, : len(tables.following)].argmax(axis=1)
     targets = observation["pose"][:, -len(tables.entry) :].argmax(axis=1)
     return tables.dry_distance[targets[:, None], tables.following[poses]].argmin(axis=1)
+
+
+WORLD = WorldType(
+    lambda source, settings: Labyrinth(settings),
+    LabyrinthSettings,
+    defaults={
+        "training": {"steps": 100_000, "slots": 64, "batch": 256, "reuse": 4.0},
+        "compositional": {"tolerance": 0.005},
+    },
+    revision="labyrinth 1",
+    conditions=lambda world: {
+        "slip": f"an action is redrawn at random with probability {world.settings.slip:g}",
+        "lives": "1; stepping into lava ends the episode",
+        "step limit": f"{world.settings.room_steps:,} steps in each room",
+    },
+)

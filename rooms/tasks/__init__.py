@@ -6,8 +6,8 @@ import gymnasium
 
 AURORA, WATER_TANK = "roomwise/Aurora-v0", "roomwise/WaterTank-v0"
 
-gymnasium.register(AURORA, "rooms.aurora.env:AuroraEnv", vector_entry_point="rooms.aurora.env:AuroraVectorEnv")
-gymnasium.register(WATER_TANK, "rooms.water_tank:WaterTankEnv", max_episode_steps=100)
+gymnasium.register(AURORA, "rooms.tasks.aurora:AuroraEnv", vector_entry_point="rooms.tasks.aurora:AuroraVectorEnv")
+gymnasium.register(WATER_TANK, "rooms.tasks.water_tank:WaterTankEnv", max_episode_steps=100)
 
 SHORT_NAMES = {"aurora": AURORA, "water-tank": WATER_TANK}
 

@@ -15,8 +15,7 @@ from typing import Annotated, Any, get_origin
 
 import typer
 
-from rooms.breach import refusing_exit
-from rooms.errors import InputError
+from rooms.errors import InputError, refusing_exit
 from roomwise.cli.commands import COMMANDS, Output
 from roomwise.cli.scenarios import SCENARIO_COMMANDS
 from roomwise.options import Option, options_of

@@ -60,7 +60,7 @@ def synthesize(map: MapArgument = None, **options: Any) -> Output:
 
 def certify(folder: FolderArgument, sweep: Sequence[str] = (), **options: Any) -> Output:
     """Make a fresh certificate for a run's controller."""
-    from roomwise.itinerary import parse_sweep
+    from roomwise.trips import parse_sweep
 
     result = roomwise.certify(folder, sweep=parse_sweep(sweep), **options)
     if isinstance(result, roomwise.Result):

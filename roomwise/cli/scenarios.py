@@ -18,7 +18,7 @@ def train(
     **options: Any,
 ) -> Output:
     """Train with PPO under rules, and report the return and each rule's violations."""
-    from roomwise.scenarios.training import train
+    from roomwise.scenarios.training.train import train
 
     outcome = train(env, scenarios, **options)
     return Output(outcome.to_dict(), outcome, 1 if "rate" in options and not outcome.met else 0)
@@ -38,9 +38,9 @@ def play(
     seed: int = 0,
 ) -> Output:
     """Run the scenarios with no agent, and list the events that happen."""
-    from roomwise.scenarios.engine import play
-    from roomwise.scenarios.program import read_program
-    from roomwise.tables import printable
+    from roomwise.formatting import printable
+    from roomwise.scenarios.language.program import read_program
+    from roomwise.scenarios.runtime.engine import play
 
     log = play(read_program(rules), events or (), seed=seed)
     return Output({"events": log}, "\n".join(map(printable, log)))
@@ -54,7 +54,7 @@ def export(
     force: bool = False,
 ) -> Output:
     """Write the policy, its rules and its shield as one ONNX model."""
-    from roomwise.scenarios.agent import load
+    from roomwise.scenarios.training.agent import load
 
     load(folder, code).export(out, force=force)
     return Output({}, f"Wrote {out}")

@@ -9,15 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from latent.policy import LatentPolicy
+from latent.learned import LatentPolicy
 from rooms.errors import InputError
 from rooms.protocol import Deployable
-from roomwise.folder import digest
 from roomwise.job import Job
-from roomwise.runs import Run
-from roomwise.scenarios.world import RuledWorld
-from roomwise.writing import write_output
-from synthesis.rollouts import patience
+from roomwise.scenarios.runtime.world import RuledWorld
+from roomwise.storage.folder import digest, write_output
+from roomwise.storage.run import Run
+from synthesis.simulation.rollouts import crossing_limit
 
 PACKAGE = "roomwise_pilot"
 
@@ -94,7 +93,7 @@ def _files(run: Run, out: Path) -> dict[Path, bytes]:
         "certified": outcome and asdict(outcome.certified),
         "identity": run.identity(),
         "conditions": outcome and outcome.conditions,
-        "max_crossings": patience(plan),
+        "max_crossings": crossing_limit(plan),
         "actions": list(job.world.actions),
         "inputs": {key: {"type": value.dtype.name, "shape": value.shape[1:]} for key, value in inputs.items()},
         "policies": names,

@@ -9,7 +9,7 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from latent.inputs import is_image
-from latent.policy import LatentPolicy
+from latent.learned import LatentPolicy
 from rooms.errors import InputError
 from rooms.protocol import ALLOWED, Observation
 from roomwise.deploy.writer import to_onnx

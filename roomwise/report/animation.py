@@ -1,7 +1,9 @@
 """An episode as a GIF."""
 
 import io
+import math
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import cache
 from itertools import chain
 from pathlib import Path
@@ -10,20 +12,94 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
 from rooms.errors import InputError
+from rooms.protocol import Sprite
 from rooms.seeds import Purpose, episode_seeds
-from roomwise.report import playback, shapes
+from roomwise.report import animation as playback
+from roomwise.report import drawing as shapes
+from roomwise.report.drawing import AGENT, CAUGHT, HARMLESS, draw_shapes, encode, font, look, paint
 from roomwise.report.footage import Footage, footage_of
-from roomwise.report.playback import Moment
-from roomwise.report.raster import draw_shapes, encode, font, paint
-from roomwise.report.recording import CLIP_STEPS, Replay, record
-from roomwise.report.risk import Risks, assess
-from roomwise.report.scene import Scene, View
-from roomwise.report.sprites import look
-from roomwise.runs import Run, opened
-from roomwise.storage.records import Outcome
-from roomwise.writing import check_output, write_output
-from synthesis.crossings import Ending
+from roomwise.report.recording import CLIP_STEPS, EpisodeFrame, RecordedEpisode, find_agent, record
+from roomwise.report.risk import RiskMap, assess
+from roomwise.report.scene import MapScene, Viewport
+from roomwise.report.wording import ENDINGS
+from roomwise.storage.folder import check_output, write_output
+from roomwise.storage.records import ResultData
+from roomwise.storage.run import Run, open_run
 from synthesis.plan import Plan
+from synthesis.simulation.records import Ending
+
+_WHOLE_MAP, _SIGHT = 70, 52
+"""In sprites. A map up to the first wide is shown whole; on a larger one a view of the second follows the agent."""
+_CLOSE_UP = 24
+
+
+@dataclass(frozen=True)
+class CaptionedFrame:
+    frame: EpisodeFrame
+    agent: Sprite
+    sprites: list[Sprite]
+    """The agent last, so that it is on top. When it is hit it is a ring, through which the cause shows."""
+    caption: str
+
+
+def sprite_size(scene: MapScene) -> float:
+    return 1.0 if scene.ground else 0.08 * scene.span
+
+
+def sight(scene: MapScene) -> float:
+    """How wide a view is that follows the agent."""
+    return _SIGHT * sprite_size(scene)
+
+
+def follows(scene: MapScene) -> bool:
+    return max(scene.view.width, scene.view.height) > _WHOLE_MAP * sprite_size(scene)
+
+
+def moments(scene: MapScene, replay: RecordedEpisode) -> list[CaptionedFrame]:
+    """Where the world does not say where the agent is, it is shown at its room's centre or on the exit just passed."""
+    graph, found = scene.graph, []
+    for frame in replay.frames:
+        target = graph.exits[frame.target]
+        sprites = frame.sprites if scene.ground else []
+        place = scene.exits[frame.target] if frame.event == "door" else scene.rooms[target.room]
+        agent = find_agent(sprites) or Sprite(AGENT, *place.round(2).tolist())
+        room = graph.rooms[target.room].name
+        others = [sprite for sprite in sprites if sprite is not agent]
+        if frame is replay.frames[-1]:
+            caption = f"{ENDINGS[replay.ending]} in {room}"
+            if replay.ending == Ending.HIT:
+                caption += _cause(agent, others)
+        elif frame.event in ("hit", "timeout"):
+            caption = f"{'A collision' if frame.event == 'hit' else 'The step limit'} costs a life in {room}"
+        else:
+            caption = f"In {room}, heading for {target.name}"
+        if frame.event == "hit":
+            shown = [*(sprite for sprite in others if sprite.kind not in HARMLESS), agent._replace(kind=CAUGHT)]
+        else:
+            shown = [*others, agent]
+        found.append(CaptionedFrame(frame, agent, shown, caption))
+    return found
+
+
+def _cause(agent: Sprite, others: list[Sprite]) -> str:
+    """A world does not say what the agent hit, so this says only what was there."""
+    near = [(math.dist(agent[1:], sprite[1:]), sprite.kind) for sprite in others if sprite.kind not in HARMLESS]
+    if not near:
+        return ""
+    distance, kind = min(near)
+    if distance < 1:
+        return f": touching a {kind}"
+    return f": the nearest thing is a {kind}, {distance:.3g} {'cell' if distance == 1 else 'cells'} away"
+
+
+def close_up(scene: MapScene, moment: CaptionedFrame) -> Viewport:
+    """The agent's surroundings, moved to lie within the scene."""
+    whole, side = scene.view, _CLOSE_UP * sprite_size(scene)
+    height, width = min(whole.height, 0.75 * side), min(whole.width, side)
+    top = min(max(whole.top, moment.agent.row - height / 2), whole.top + whole.height - height)
+    left = min(max(whole.left, moment.agent.column - width / 2), whole.left + whole.width - width)
+    return Viewport(top, left, height, width)
+
 
 _WIDTH, _CAPTION_HEIGHT = 520, 28
 _PANEL = (360, 270)
@@ -46,7 +122,7 @@ def play(
 
     `room` names the room in which the episode failed. By default it is the one in which most did.
     """
-    run, failed = opened(folder, code), failed or room is not None
+    run, failed = open_run(folder, code), failed or room is not None
     path = run.path / ("failure.gif" if failed else "episode.gif") if out is None else Path(out)
     if path.suffix.lower() != ".gif":
         raise InputError("the animation is a GIF, so its name must end in .gif", path)
@@ -82,7 +158,7 @@ def play(
     return path
 
 
-def _failures_in(name: str, run: Run, outcome: Outcome, plan: Plan, footage: Footage) -> list[Replay]:
+def _failures_in(name: str, run: Run, outcome: ResultData, plan: Plan, footage: Footage) -> list[RecordedEpisode]:
     """From the footage or, for a room that it leaves out, from the seeds that the certificate kept."""
     graph = plan.graph
     failures = {found.room: found for found in outcome.measured.failures} if outcome.measured else {}
@@ -91,7 +167,7 @@ def _failures_in(name: str, run: Run, outcome: Outcome, plan: Plan, footage: Foo
         cause = f"no measured episode failed in {name!r}" if known else f"there is no room {name!r}"
         raise InputError(cause + (f"; most failed in {outcome.weakest!r}" if failures else ""), run.path)
 
-    def there(replays: Iterable[Replay]) -> list[Replay]:
+    def there(replays: Iterable[RecordedEpisode]) -> list[RecordedEpisode]:
         return [one for one in replays if one.ending != Ending.SUCCESS and graph.rooms[one.room(graph)].name == name]
 
     if replays := there(footage.replays):
@@ -103,7 +179,7 @@ def _failures_in(name: str, run: Run, outcome: Outcome, plan: Plan, footage: Foo
     raise InputError(f"no episode that the certificate kept fails in {name!r} when it is run again", run.path)
 
 
-def animate(scene: Scene, risks: Risks, replay: Replay) -> bytes:
+def animate(scene: MapScene, risks: RiskMap, replay: RecordedEpisode) -> bytes:
     moments = playback.moments(scene, replay)
     stride = -(-len(moments) // _MOST_FRAMES)
     ending = len(moments) - CLIP_STEPS
@@ -117,7 +193,7 @@ def animate(scene: Scene, risks: Risks, replay: Replay) -> bytes:
     return encode(first, "gif", save_all=True, append_images=rest, duration=durations, loop=0)
 
 
-def _frames(scene: Scene, risks: Risks, moments: list[Moment]) -> Iterator[Image.Image]:
+def _frames(scene: MapScene, risks: RiskMap, moments: list[CaptionedFrame]) -> Iterator[Image.Image]:
     drawing = risks.shapes(scene, arrows=False)
     view, trail = None, []
     for moment, before in zip(moments, [None, *moments], strict=False):
@@ -142,7 +218,7 @@ def _frames(scene: Scene, risks: Risks, moments: list[Moment]) -> Iterator[Image
         yield _framed(picture, moment)
 
 
-def _view(scene: Scene, view: View | None, moment: Moment) -> View:
+def _view(scene: MapScene, view: Viewport | None, moment: CaptionedFrame) -> Viewport:
     """The whole scene, or a part that moves only when the agent nears its edge, which keeps the GIF small."""
     if not playback.follows(scene):
         return scene.view
@@ -152,10 +228,10 @@ def _view(scene: Scene, view: View | None, moment: Moment) -> View:
         return view
     top = whole.top + min(max(0, round(row - height / 2 - whole.top)), whole.height - height)
     left = whole.left + min(max(0, round(column - width / 2 - whole.left)), whole.width - width)
-    return View(top, left, height, width)
+    return Viewport(top, left, height, width)
 
 
-def _scale(scene: Scene, view: View, moment: Moment) -> float:
+def _scale(scene: MapScene, view: Viewport, moment: CaptionedFrame) -> float:
     if moment.frame.camera:
         return min(_PANEL[0] / view.width, _PANEL[1] / view.height)
     scale = _WIDTH / max(view.width, view.height)
@@ -171,7 +247,7 @@ def _stamp(kind: str, size: int) -> Image.Image:
     return large.reduce(4)
 
 
-def _framed(picture: Image.Image, moment: Moment) -> Image.Image:
+def _framed(picture: Image.Image, moment: CaptionedFrame) -> Image.Image:
     """The picture, with the camera's beside it and the caption below."""
     if moment.frame.camera:
         photo = Image.open(io.BytesIO(moment.frame.camera), formats=["jpeg"])
@@ -191,7 +267,7 @@ def _framed(picture: Image.Image, moment: Moment) -> Image.Image:
     return sheet
 
 
-def _palette(first: Image.Image, scene: Scene, moments: list[Moment]) -> Image.Image:
+def _palette(first: Image.Image, scene: MapScene, moments: list[CaptionedFrame]) -> Image.Image:
     """The first frame's colours, and those that come later from sprites, the ground and the camera."""
     later = [_TRAIL, shapes.FAILURE, *sorted({look(sprite.kind).colour for one in moments for sprite in one.sprites})]
     ground = [colour for _, colour in (scene.ground and scene.ground.getcolors(64)) or ()]

@@ -16,15 +16,15 @@ from rooms.errors import InputError
 from rooms.graph import RoomGraph
 from rooms.protocol import Costly, Sprite, World
 from roomwise import claims
-from roomwise.folder import digest
-from roomwise.report.raster import encode
-from roomwise.report.recording import Recorder, Replay, Scouted
-from roomwise.report.risk import Risks
-from roomwise.report.scene import Scene, build_scene, paint_ground
-from roomwise.runs import FOOTAGE, Run
-from roomwise.storage.records import Outcome
-from synthesis.crossings import Ending
+from roomwise.report.drawing import encode
+from roomwise.report.recording import EpisodeEnd, RecordedEpisode, Recorder
+from roomwise.report.risk import RiskMap
+from roomwise.report.scene import MapScene, build_scene, paint_ground
+from roomwise.storage.folder import digest
+from roomwise.storage.records import ResultData
+from roomwise.storage.run import FOOTAGE, Run
 from synthesis.plan import Plan
+from synthesis.simulation.records import Ending
 
 _EDITION = 2
 """Footage of an earlier edition is shot again where that can be done. The first had no failure for each room."""
@@ -46,7 +46,7 @@ class Footage(BaseModel):
     ground: bytes | None = None
     """PNG: the backdrop, with its rooms tinted by risk where `zoned`."""
     zoned: bool = False
-    replays: list[Replay] = []
+    replays: list[RecordedEpisode] = []
     spots: list[Sprite] = []
     conditions: dict[str, str] = {}
     horizon: str = ""
@@ -56,12 +56,12 @@ class Footage(BaseModel):
     missing: str = ""
     """Why the world could not be asked."""
 
-    def scene(self, graph: RoomGraph) -> Scene:
+    def scene(self, graph: RoomGraph) -> MapScene:
         ground = Image.open(io.BytesIO(self.ground), formats=["png"]).convert("RGB") if self.ground else None
         return build_scene(graph, ground, self.zoned)
 
 
-def stored_footage(run: Run, outcome: Outcome) -> Footage | None:
+def stored_footage(run: Run, outcome: ResultData) -> Footage | None:
     """The run's footage if it goes with this outcome and is whole. It can always be shot again."""
     with suppress(InputError):
         footage = run.parse(FOOTAGE, Footage.model_validate_json)
@@ -71,7 +71,12 @@ def stored_footage(run: Run, outcome: Outcome) -> Footage | None:
 
 
 def footage_of(
-    run: Run, outcome: Outcome, plan: Plan, risks: Risks, world: World | None = None, policies: Policies | None = None
+    run: Run,
+    outcome: ResultData,
+    plan: Plan,
+    risks: RiskMap,
+    world: World | None = None,
+    policies: Policies | None = None,
 ) -> Footage:
     """The stored footage, or else new footage, which is stored. A stale run's world is not the one to shoot."""
     stored = stored_footage(run, outcome)
@@ -95,7 +100,7 @@ def footage_of(
     return footage
 
 
-def shoot(world: World, policies: Policies | None, plan: Plan, outcome: Outcome, risks: Risks) -> Footage:
+def shoot(world: World, policies: Policies | None, plan: Plan, outcome: ResultData, risks: RiskMap) -> Footage:
     """Draw the map, and replay some of the certificate's own episodes if it had any."""
     ground, zoned = paint_ground(world, risks.colours())
     footage = Footage(about=_about(outcome), edition=_EDITION, ground=_png(ground) if ground else None, zoned=zoned)
@@ -119,7 +124,7 @@ def shoot(world: World, policies: Policies | None, plan: Plan, outcome: Outcome,
     recorder = Recorder(world, policies, plan, list(dict.fromkeys([*won, *wanted, *dotted])))
     scouted = recorder.scout(MOST_STEPS)
     footage.too_long = bool(recorder.too_long)
-    firsts: dict[tuple[int, Ending], Scouted] = {}
+    firsts: dict[tuple[int, Ending], EpisodeEnd] = {}
     for one in scouted:
         if one.ending != Ending.SUCCESS:
             firsts.setdefault((one.room, one.ending), one)
@@ -138,7 +143,7 @@ def _spread(items: list[tuple[int, T]], ranks: Mapping[int, tuple[int, int]]) ->
     return [item for turn in zip_longest(*by_room.values()) for item in turn if item is not None]
 
 
-def _about(outcome: Outcome) -> str:
+def _about(outcome: ResultData) -> str:
     return digest(repr(astuple(outcome.certified)).encode())
 
 

@@ -12,21 +12,29 @@ from typing import Any
 import jinja2
 import numpy as np
 from markupsafe import Markup
+from PIL import Image
 
 import roomwise
+from rooms.graph import RoomGraph
 from rooms.protocol import World
 from roomwise.job import OBJECT
-from roomwise.report import charts, diagrams, playback, risk, shapes, wording
-from roomwise.report.footage import MOST_STEPS, Footage, footage_of
-from roomwise.report.recording import Replay
-from roomwise.report.scene import Scene
-from roomwise.report.sprites import AGENT, look
-from roomwise.runs import PLAN, REPORT, TRIPS, Run
-from roomwise.storage.records import Candidate, Outcome
+from roomwise.report import animation as playback
+from roomwise.report import charts, risk, wording
+from roomwise.report import charts as diagrams
+from roomwise.report import drawing as shapes
+from roomwise.report.drawing import AGENT, encode, look, paint
+from roomwise.report.footage import MOST_STEPS, Footage, footage_of, stored_footage
+from roomwise.report.picture import map_picture
+from roomwise.report.recording import RecordedEpisode
+from roomwise.report.risk import assess
+from roomwise.report.scene import MapScene
+from roomwise.report.wording import verdict
+from roomwise.storage.records import Candidate, ResultData
+from roomwise.storage.run import PLAN, REPORT, TRIPS, Run
 from roomwise.trips import Case, TripResults
 from synthesis.certificates.registry import find_method
-from synthesis.crossings import Ending
 from synthesis.results import Verification, joint_confidence
+from synthesis.simulation.records import Ending
 
 _MOST_STILLS, _STILL_STEPS = 12, 25
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -61,7 +69,7 @@ def write_report(run: Run, world: World | None = None, candidate: Candidate | No
     return run.path / REPORT
 
 
-def _trip_section(run: Run, outcome: Outcome | None) -> dict[str, Any]:
+def _trip_section(run: Run, outcome: ResultData | None) -> dict[str, Any]:
     """`outcome` is the certificate that stands beside the trips. Stale trips show no figure."""
     if reasons := run.stale(TRIPS):
         return {"stale_trips": reasons}
@@ -79,7 +87,7 @@ def _trip(case: Case) -> tuple[object, ...]:
 
 
 def _plan_sections(
-    run: Run, outcome: Outcome, verification: Verification | None, world: World | None, candidate: Candidate | None
+    run: Run, outcome: ResultData, verification: Verification | None, world: World | None, candidate: Candidate | None
 ) -> dict[str, Any]:
     if (plan := candidate.plan if candidate else run.plan) is None:
         return {}
@@ -119,7 +127,7 @@ def _spot_shapes(footage: Footage) -> list[shapes.Shape]:
     return found
 
 
-def _player(scene: Scene, replays: list[Replay]) -> dict[str, Any]:
+def _player(scene: MapScene, replays: list[RecordedEpisode]) -> dict[str, Any]:
     """What the page's script plays. Kinds and captions are numbered, since they repeat."""
     kinds: dict[str, int] = {}
     episodes = []
@@ -154,7 +162,7 @@ def _player(scene: Scene, replays: list[Replay]) -> dict[str, Any]:
     return {"replays": episodes, "looks": looks, "sight": playback.sight(scene), "size": playback.sprite_size(scene)}
 
 
-def _stills(scene: Scene, replays: list[Replay]) -> list[dict[str, Any]]:
+def _stills(scene: MapScene, replays: list[RecordedEpisode]) -> list[dict[str, Any]]:
     """The last moment of each of the first failures, with the way that led to it."""
     failed = [(number, replay) for number, replay in enumerate(replays) if replay.ending != Ending.SUCCESS]
     stills = []
@@ -212,3 +220,23 @@ def _environment() -> jinja2.Environment:
         "most_steps": MOST_STEPS,
     }
     return environment
+
+
+_SIDE = 640
+
+
+def map_html(world: World) -> str:
+    return template("notebook.html").render(graph=world.graph, picture=_png(map_picture(world)))
+
+
+def result_html(result: ResultData, graph: RoomGraph, folder: Path | None) -> str:
+    """The claim, the three figures and the plan. A result with no folder has no backdrop, so its rooms are discs."""
+    footage = stored_footage(Run(folder), result) if folder else None
+    scene = (footage or Footage()).scene(graph)
+    scale = _SIDE / max(scene.view.width, scene.view.height)
+    picture = paint(scene, assess(graph, result).shapes(scene), scene.view, scale)
+    return template("notebook.html").render(outcome=result, verdict=verdict(result, ()), picture=_png(picture))
+
+
+def _png(picture: Image.Image) -> bytes:
+    return encode(picture, compress_level=3)

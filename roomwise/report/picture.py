@@ -7,9 +7,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from rooms.protocol import World
-from roomwise.report.raster import font, paint
-from roomwise.report.scene import Scene, build_scene, paint_ground, room_network
-from roomwise.report.shapes import INK, PAPER, door_marks, landmarks, room_labels, room_shapes
+from roomwise.report.drawing import INK, PAPER, door_marks, font, landmarks, paint, room_labels, room_shapes
+from roomwise.report.scene import MapScene, build_scene, paint_ground, room_network
 
 _TINTS = np.array(
     [(214, 231, 255), (218, 244, 220), (255, 224, 228), (233, 224, 255), (255, 248, 205), (205, 243, 245)], np.uint8
@@ -32,7 +31,7 @@ def map_picture(world: World) -> Image.Image:
     return _with_rulers(picture, scale) if scene.ground else picture
 
 
-def _scale(scene: Scene) -> float:
+def _scale(scene: MapScene) -> float:
     longest = max(scene.view.width, scene.view.height)
     scale = min(max(_SIDE / longest, _ROOM_PIXELS / scene.span), _LONGEST_SIDE / longest)
     return math.floor(scale) if scene.ground and scale >= 1 else min(scale, 200 / scene.span)

@@ -12,11 +12,10 @@ from PIL import Image
 from latent.policies import Policies
 from rooms.graph import RoomGraph
 from rooms.protocol import NONE, Filming, Simulator, Sketching, Sprite, Step, World, slots_for
-from roomwise.report.raster import encode
-from roomwise.report.sprites import AGENT
-from synthesis.crossings import Ending
+from roomwise.report.drawing import AGENT, encode
 from synthesis.plan import Plan
-from synthesis.rollouts import Spectator, replay
+from synthesis.simulation.records import Ending
+from synthesis.simulation.rollouts import Spectator, replay
 
 _MOST_FRAMES, _FEWEST_FRAMES, _MOST_FILMED = 1500, 60, 300
 _SPRITE_BUDGET = 60_000
@@ -33,7 +32,7 @@ Event = Literal["", "door", "hit", "timeout"]
 
 
 @dataclass(frozen=True)
-class Frame:
+class EpisodeFrame:
     step: int
     target: int
     event: Event
@@ -43,17 +42,17 @@ class Frame:
 
 
 @dataclass(frozen=True)
-class Replay:
+class RecordedEpisode:
     seed: int
     ending: Ending
-    frames: list[Frame]
+    frames: list[EpisodeFrame]
 
     def room(self, graph: RoomGraph) -> int:
         """The room in which it ended."""
         return graph.exits[self.frames[-1].target].room
 
 
-class Scouted(NamedTuple):
+class EpisodeEnd(NamedTuple):
     """How an episode ended when it was run without filming."""
 
     seed: int
@@ -65,14 +64,14 @@ class Scouted(NamedTuple):
 
 
 @dataclass
-class _Reel:
+class _FrameBuffer:
     """One episode's frames. When they are too many, every other one is dropped and the rest are taken as sparsely."""
 
     length: int
     """The steps that the episode is expected to take."""
     whole: bool = True
     most_sprites: int = _MOST_SPRITES
-    frames: list[Frame] = field(default_factory=list)
+    frames: list[EpisodeFrame] = field(default_factory=list)
     steps: int = 0
     stride: int = 1
 
@@ -94,7 +93,7 @@ class _Reel:
             return
         sprites = _nearest(simulator.sprites(slot), self.most_sprites) if isinstance(simulator, Sketching) else []
         camera = _photo(simulator.frame(slot)) if isinstance(simulator, Filming) else None
-        self.frames.append(Frame(self.steps, target, event, sprites, camera))
+        self.frames.append(EpisodeFrame(self.steps, target, event, sprites, camera))
         room = max(_FEWEST_FRAMES, min(_MOST_FILMED if camera else _MOST_FRAMES, _SPRITE_BUDGET // (len(sprites) + 1)))
         if not ending and self.steps >= room * self.stride:
             self.stride *= 2
@@ -115,12 +114,12 @@ class Recorder:
     seeds: Sequence[int]
     too_long: list[int] = field(default_factory=list)
 
-    def scout(self, most_steps: float = math.inf) -> list[Scouted]:
+    def scout(self, most_steps: float = math.inf) -> list[EpisodeEnd]:
         """How each episode ends. One that is over before its first step is left out.
 
         One that goes on after `most_steps` is moved from `seeds` to `too_long`.
         """
-        found: list[Scouted] = []
+        found: list[EpisodeEnd] = []
         for batch in self._batches():
             last, steps = np.zeros((2, len(batch)), np.int64)
             spots: dict[int, Sprite] = {}
@@ -131,22 +130,24 @@ class Recorder:
                 self.seeds = [seed for seed in self.seeds if seed not in self.too_long]
                 return self.scout(most_steps)
             found += [
-                Scouted(seed, endings[slot], self.plan.graph.exits[last[slot]].room, int(steps[slot]), spots.get(slot))
+                EpisodeEnd(
+                    seed, endings[slot], self.plan.graph.exits[last[slot]].room, int(steps[slot]), spots.get(slot)
+                )
                 for slot, seed in enumerate(batch)
                 if steps[slot]
             ]
         return found
 
-    def film(self, whole: Sequence[Scouted], clips: Sequence[Scouted] = ()) -> list[Replay]:
+    def film(self, whole: Sequence[EpisodeEnd], clips: Sequence[EpisodeEnd] = ()) -> list[RecordedEpisode]:
         """These episodes from their start, then those from shortly before their end. Each has this time's ending."""
         most = min(max(_CLIP_SPRITES // max(len(clips), 1), _FEWEST_SPRITES), _MOST_SPRITES)
-        reels = {one.seed: _Reel(one.steps) for one in whole}
-        reels |= {one.seed: _Reel(one.steps, whole=False, most_sprites=most) for one in clips}
+        reels = {one.seed: _FrameBuffer(one.steps) for one in whole}
+        reels |= {one.seed: _FrameBuffer(one.steps, whole=False, most_sprites=most) for one in clips}
         endings: dict[int, Ending] = {}
         for batch in self._batches():
             if filmed := {slot: reels[seed] for slot, seed in enumerate(batch) if seed in reels}:
                 endings.update(zip(batch, self._run(batch, partial(_film, filmed)), strict=True))
-        return [Replay(seed, endings[seed], reel.frames) for seed, reel in reels.items() if reel.frames]
+        return [RecordedEpisode(seed, endings[seed], reel.frames) for seed, reel in reels.items() if reel.frames]
 
     def _batches(self) -> Iterator[Sequence[int]]:
         slots = slots_for(self.world, max(1, len(self.seeds)))
@@ -157,7 +158,7 @@ class Recorder:
         return [Ending(ending) for ending in sample.episodes.ending.tolist()]
 
 
-def record(world: World, policies: Policies, plan: Plan, seed: int) -> list[Replay]:
+def record(world: World, policies: Policies, plan: Plan, seed: int) -> list[RecordedEpisode]:
     """The whole episode of one seed, unless it is over before its first step."""
     recorder = Recorder(world, policies, plan, [seed])
     return recorder.film(recorder.scout())
@@ -185,7 +186,7 @@ def _note(
             spots[slot] = _rounded(agent._replace(kind="hit" if step.hit[slot] else "timeout"))
 
 
-def _film(reels: Mapping[int, _Reel], simulator: Simulator, targets: np.ndarray, step: Step | None) -> None:
+def _film(reels: Mapping[int, _FrameBuffer], simulator: Simulator, targets: np.ndarray, step: Step | None) -> None:
     for slot, reel in reels.items():
         if targets[slot] != NONE:
             reel.watch(simulator, slot, int(targets[slot]), step)

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rooms.graph import RoomGraph
-from roomwise.report.scene import Scene
-from roomwise.report.shapes import Shape, discs, landmarks, plan_arrows, room_labels, room_shapes
+from roomwise.report.drawing import Shape, discs, landmarks, plan_arrows, room_labels, room_shapes
+from roomwise.report.scene import MapScene
 from roomwise.report.wording import percent
-from roomwise.storage.records import Outcome
+from roomwise.storage.records import ResultData
 from synthesis.results import Leg, LegFigures
 
 _MOST_SIDE_ARROWS = 600
@@ -38,7 +38,7 @@ BANDS = (
 
 
 @dataclass(frozen=True)
-class Taken:
+class PlannedLeg:
     """A leg of the plan, with its room and exits as indices."""
 
     leg: Leg
@@ -51,9 +51,9 @@ class Taken:
 
 
 @dataclass(frozen=True)
-class Risks:
+class RiskMap:
     graph: RoomGraph
-    legs: list[Taken]
+    legs: list[PlannedLeg]
     """The route in order, then the others, the most crossed first."""
     rooms: dict[int, float]
     """The share of a room's crossings that ended the episode in failure or, where none were measured, the highest
@@ -70,7 +70,7 @@ class Risks:
             colours[room] = band(risk).tint
         return colours
 
-    def shapes(self, scene: Scene, arrows: bool = True, marks: Sequence[Shape] = ()) -> list[Shape]:
+    def shapes(self, scene: MapScene, arrows: bool = True, marks: Sequence[Shape] = ()) -> list[Shape]:
         """The rooms with their names and, with `arrows`, the plan, any `marks`, and each room's risk."""
         route = [(taken.entrance, taken.target) for taken in self.legs if taken.on_route]
         others = [(taken.entrance, taken.target) for taken in self.legs if not taken.on_route]
@@ -96,7 +96,7 @@ def failure_chance(figures: LegFigures) -> float:
     return 1 - figures.probability if figures.failure is None else figures.failure
 
 
-def dotted(scene: Scene) -> bool:
+def dotted(scene: MapScene) -> bool:
     return max(scene.view.width, scene.view.height) > _MOST_TINTED * scene.span
 
 
@@ -104,7 +104,7 @@ def band(risk: float) -> Band:
     return next((found for found in BANDS if risk <= found.limit), BANDS[-1])
 
 
-def assess(graph: RoomGraph, outcome: Outcome) -> Risks:
+def assess(graph: RoomGraph, outcome: ResultData) -> RiskMap:
     exits = {exit.name: index for index, exit in enumerate(graph.exits)}
     route = {figures.leg: figures for figures in outcome.predicted.route}
     predicted = {figures.leg: figures for figures in outcome.predicted.legs} | route
@@ -114,11 +114,11 @@ def assess(graph: RoomGraph, outcome: Outcome) -> Risks:
     for leg in route | (measured if outcome.measured else predicted):
         entrance, target = exits[leg.entrance], exits[leg.target]
         room = graph.exits[target].room
-        legs.append(Taken(leg, room, entrance, target, leg in route, predicted.get(leg), measured.get(leg)))
-    return Risks(graph, legs, _room_risks(graph, legs, outcome))
+        legs.append(PlannedLeg(leg, room, entrance, target, leg in route, predicted.get(leg), measured.get(leg)))
+    return RiskMap(graph, legs, _room_risks(graph, legs, outcome))
 
 
-def crossings_by_room(legs: list[Taken]) -> Counter[int]:
+def crossings_by_room(legs: list[PlannedLeg]) -> Counter[int]:
     crossings: Counter[int] = Counter()
     for taken in legs:
         if taken.measured:
@@ -126,7 +126,7 @@ def crossings_by_room(legs: list[Taken]) -> Counter[int]:
     return crossings
 
 
-def _room_risks(graph: RoomGraph, legs: list[Taken], outcome: Outcome) -> dict[int, float]:
+def _room_risks(graph: RoomGraph, legs: list[PlannedLeg], outcome: ResultData) -> dict[int, float]:
     if outcome.measured:
         failed = {found.room: found.total for found in outcome.measured.failures}
         crossings = +crossings_by_room(legs)

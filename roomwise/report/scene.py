@@ -18,7 +18,7 @@ _FEW_ROOMS = 120
 """Up to here the layout is by stress, which costs the square of the rooms."""
 
 
-class View(NamedTuple):
+class Viewport(NamedTuple):
     """A rectangle, in the units of `Position`."""
 
     top: float
@@ -28,7 +28,7 @@ class View(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Scene:
+class MapScene:
     graph: RoomGraph
     ground: Image.Image | None
     """The world's backdrop, one pixel per unit."""
@@ -40,7 +40,7 @@ class Scene:
     """[exit] row and column."""
     span: float
     """About how wide a room is. Arrows and text are sized by it."""
-    view: View
+    view: Viewport
 
 
 def paint_ground(world: World, colours: np.ndarray) -> tuple[Image.Image | None, bool]:
@@ -54,7 +54,7 @@ def paint_ground(world: World, colours: np.ndarray) -> tuple[Image.Image | None,
     return ImageChops.multiply(ground, Image.fromarray(tints.take(world.zones(), axis=0))), True
 
 
-def build_scene(graph: RoomGraph, ground: Image.Image | None = None, zoned: bool = False) -> Scene:
+def build_scene(graph: RoomGraph, ground: Image.Image | None = None, zoned: bool = False) -> MapScene:
     """Use the graph's own positions where it has them, and lay it out otherwise."""
     placed = _placed(graph)
     rooms = np.array([room.position for room in graph.rooms], float) if placed else _lay_out(graph)
@@ -63,12 +63,12 @@ def build_scene(graph: RoomGraph, ground: Image.Image | None = None, zoned: bool
     span = float(np.median(lengths[lengths > 0])) if lengths.any() else min(ground.size) if ground else _SPACING
     exits = _place_exits(graph, rooms, span, placed)
     if ground:
-        view = View(-0.5, -0.5, ground.height, ground.width)
+        view = Viewport(-0.5, -0.5, ground.height, ground.width)
     else:
         points = np.vstack([rooms, exits])
         low, high = points.min(axis=0) - 0.4 * span, points.max(axis=0) + 0.4 * span
-        view = View(*low.tolist(), *(high - low).tolist())
-    return Scene(graph, ground, zoned, rooms, exits, span, view)
+        view = Viewport(*low.tolist(), *(high - low).tolist())
+    return MapScene(graph, ground, zoned, rooms, exits, span, view)
 
 
 def room_network(graph: RoomGraph) -> nx.Graph:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from roomwise import rounding
-from roomwise.storage.records import Aim, Outcome
-from synthesis.crossings import Ending
+from roomwise import formatting as rounding
+from roomwise.storage.records import GoalSummary, ResultData
+from synthesis.simulation.records import Ending
 
 ENDINGS = {
     Ending.SUCCESS: "Goal met",
@@ -41,7 +41,7 @@ def counted(count: int, noun: str) -> str:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Headline:
     status: Literal["certified", "met", "short", "vacuous", "stale", "none"]
     heading: str
     claim: tuple[str, str, str]
@@ -50,40 +50,40 @@ class Verdict:
     alert: str = ""
 
 
-def verdict(outcome: Outcome | None, stale: Sequence[str]) -> Verdict:
+def verdict(outcome: ResultData | None, stale: Sequence[str]) -> Headline:
     """What a reader may rely on."""
     if outcome is None:
-        return Verdict("none", "No certificate", ("", "Nothing is certified", ": this run has no certificate yet."))
+        return Headline("none", "No certificate", ("", "Nothing is certified", ": this run has no certificate yet."))
     certified = outcome.certified
     if stale:
         claim = ("This certificate is ", "stale", ". It says nothing about what is now in the run folder.")
         alert = f"Since it was issued: {'; '.join(stale)}. The figures below are from before. Do not rely on them."
-        return Verdict("stale", "Stale certificate", claim, alert=alert)
+        return Headline("stale", "Stale certificate", claim, alert=alert)
     more, alert = _side_claims(outcome), ""
     ruled = "" if certified.compliant is None else ", with no rule of conduct broken"
     if not outcome.met and outcome.goal.target is not None:
         alert = f"The target of {exactly(outcome.goal.target)}{ruled + ',' if ruled else ''} is not certified."
     if certified.probability <= 0:
         claim = ("The lower bound on success is 0, which is ", "vacuous", ": it guarantees nothing.")
-        return Verdict("vacuous", "Vacuous certificate", claim, more, alert)
+        return Headline("vacuous", "Vacuous certificate", claim, more, alert)
     lead = (
         f"With {exactly(certified.confidence)} confidence, the controller {_deed(outcome.goal)} with a probability of "
     )
     claim = (lead, f"at least {at_least(certified.probability, outcome.goal.target)}", ".")
     if alert:
-        return Verdict("short", "Certified, below the target", claim, more, alert)
+        return Headline("short", "Certified, below the target", claim, more, alert)
     if outcome.goal.target is not None:
         met = f"That meets the target of {exactly(outcome.goal.target)}{ruled}."
-        return Verdict("met", "Certified", claim, (*more, met))
-    return Verdict("certified", "Certified", claim, more)
+        return Headline("met", "Certified", claim, (*more, met))
+    return Headline("certified", "Certified", claim, more)
 
 
-def _deed(aim: Aim) -> str:
+def _deed(aim: GoalSummary) -> str:
     deed = "reaches the goal" if aim.spec.split() == ["F", "goal"] else f"meets the goal “{aim.reading or aim.spec}”"
     return deed if aim.deadline is None else f"{deed} within {counted(aim.deadline, 'step')}"
 
 
-def _side_claims(outcome: Outcome) -> tuple[str, ...]:
+def _side_claims(outcome: ResultData) -> tuple[str, ...]:
     collision, compliant, target = outcome.certified.collision, outcome.certified.compliant, outcome.goal.target
     claims = [
         f"The chance of any collision in an episode, fatal or not, is at most {at_most(collision)}."

@@ -7,15 +7,13 @@ import numpy as np
 
 import roomwise
 from rooms.errors import InputError
-from roomwise.scenarios.actions import Named
-from roomwise.scenarios.compiler import compile_rules
-from roomwise.scenarios.environments import make_batch
-from roomwise.scenarios.product import RuleCheck, check
-from roomwise.scenarios.program import Program, read_program
-from roomwise.scenarios.referee import rules_for
-from roomwise.scenarios.tables import CompiledRules
-from roomwise.scenarios.world import SIGNALS
-from roomwise.tables import printable, table
+from roomwise.formatting import printable, table
+from roomwise.scenarios.compiler.product import RuleCheck, check
+from roomwise.scenarios.compiler.tables import CompiledRules, compile_rules
+from roomwise.scenarios.language.program import Named, Program, read_program
+from roomwise.scenarios.runtime.referee import rules_for
+from roomwise.scenarios.runtime.world import SIGNALS
+from roomwise.scenarios.training.environments import make_batch
 
 
 @dataclass(frozen=True)

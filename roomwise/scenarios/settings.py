@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field, PositiveInt
 
-from rooms.settings import Settings
+from rooms.config import Settings
 
 Mode = Literal["auto", "fixed", "shield", "watch"]
 

@@ -8,10 +8,10 @@ from pydantic import TypeAdapter
 from synthesis.results import Certificate, Measured, Pac, Predicted, Verification
 
 if TYPE_CHECKING:
-    from latent.trained import Trained
-    from synthesis.compositional.store import KindStore
+    from latent.policies import Trained
+    from synthesis.certificates.compositional.store import KindStore
     from synthesis.plan import Plan
-    from synthesis.survey import Survey
+    from synthesis.verification.chains import LegModels
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Training:
 
 
 @dataclass(frozen=True)
-class Aim:
+class GoalSummary:
     """What was asked for."""
 
     spec: str
@@ -42,14 +42,14 @@ class Candidate:
     predicted: Predicted
     pac: Pac | None = None
     verification: Verification | None = None
-    survey: "Survey | None" = None
+    survey: "LegModels | None" = None
     kinds: "KindStore | None" = None
     recalled: bool = False
     """Whether the plan was made from `kinds` alone, with no simulation."""
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ResultData:
     """The content of result.json."""
 
     predicted: Predicted
@@ -57,7 +57,7 @@ class Outcome:
     certified: Certificate
     pac: Pac | None
     training: Training
-    goal: Aim
+    goal: GoalSummary
     waypoints: list[dict[str, Any]] | None
     """The route in the map's own coordinates, where the world has such."""
     conditions: dict[str, str] = field(default_factory=dict, kw_only=True)
@@ -86,4 +86,4 @@ class Outcome:
         return worst.room if worst else None
 
     def to_dict(self) -> dict[str, Any]:
-        return TypeAdapter(Outcome).dump_python(self, mode="json") | {"weakest": self.weakest}
+        return TypeAdapter(ResultData).dump_python(self, mode="json") | {"weakest": self.weakest}

@@ -12,16 +12,16 @@ from latent.policies import Policies
 from rooms.protocol import World
 from rooms.seeds import Purpose, episode_seeds
 from synthesis.certificates.budget import ErrorBudget
-from synthesis.compositional.store import KindStore
-from synthesis.goals import Goal
-from synthesis.measuring import measure
+from synthesis.certificates.compositional.store import KindStore
+from synthesis.logic.goals import Goal
 from synthesis.plan import Plan
 from synthesis.results import Certificate, Measured, Predicted
-from synthesis.rollouts import Watch
 from synthesis.settings import CertificateSettings, SynthesisSettings
+from synthesis.simulation.measuring import measure
+from synthesis.simulation.rollouts import Watch
 
 if TYPE_CHECKING:
-    from synthesis.survey import Survey
+    from synthesis.verification.chains import LegModels
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Recalled(NamedTuple):
 
     plan: Plan
     predicted: Predicted
-    survey: "Survey"
+    survey: "LegModels"
 
 
 class CertificateMethod(Protocol):

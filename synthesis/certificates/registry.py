@@ -1,7 +1,7 @@
 """The certificate methods by name. Each is imported on first use, so that reading a config stays quick."""
 
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BeforeValidator, TypeAdapter
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 METHODS = {
     "rollouts": "synthesis.certificates.rollouts:RolloutMethod",
-    "compositional": "synthesis.compositional.certificate:CompositionalMethod",
+    "compositional": "synthesis.certificates.compositional.method:CompositionalMethod",
 }
 GENERAL = "rollouts"
 """The method that is sound in every world."""
@@ -22,7 +22,8 @@ _AUTO = ("compositional", GENERAL)
 
 
 def _known(name: object) -> str:
-    return TypeAdapter(Literal[("auto", *METHODS)]).validate_python(name)
+    names: Any = Literal[("auto", *METHODS)]
+    return TypeAdapter(names).validate_python(name)
 
 
 MethodName = Annotated[str, BeforeValidator(_known)]

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rooms.documents import read_toml
+from rooms.config import read_toml
 from rooms.errors import InputError
 from roomwise.config import Config, Layer, resolve
 from roomwise.job import prepare

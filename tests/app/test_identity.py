@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 import roomwise
-from rooms.grid import entry
-from roomwise import Run, identity
+from rooms.grid import world as entry
+from roomwise import Run
+from roomwise.storage import identity
 
 QUIET = {"workers": 1, "progress": False}
 HALL = "#########\n#I  X 5G#\n#########\n"

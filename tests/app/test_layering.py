@@ -84,7 +84,7 @@ def test_no_two_source_classes_share_a_name():
 
 def test_one_module_imports_stormpy():
     users = {path for layer in LAYERS for path, module in imports(layer) if module.split(".")[0] == "stormpy"}
-    assert users == {"synthesis/storm.py"}
+    assert users == {"synthesis/mdp/storm.py"}
 
 
 def test_help_imports_nothing_heavy():
@@ -100,7 +100,13 @@ def test_reading_a_map_needs_no_torch():
 def test_loading_a_controller_imports_neither_storm_nor_training(tiny_run):
     loaded = modules_after(f"import roomwise; roomwise.load({str(tiny_run)!r}).reset()")
     assert "synthesis.controller" in loaded
-    assert not loaded & {"stormpy", "latent.training", "latent.loop", "latent.replay", "latent.rainbow"}
+    assert not loaded & {
+        "stormpy",
+        "latent.training.schedule",
+        "latent.training.loop",
+        "latent.dqn.replay",
+        "latent.dqn.rainbow",
+    }
 
 
 def test_every_public_name_exists():

@@ -12,7 +12,7 @@ from roomwise.job import Job, prepare
 from roomwise.progress import Bars
 from roomwise.refinement import refine
 from roomwise.result import stored_result
-from roomwise.runs import Unsaved
+from roomwise.storage.run import Unsaved
 from roomwise.workers import Resources
 from synthesis.certificates.protocol import Certification, fingerprint
 

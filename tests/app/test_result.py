@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import roomwise
-from roomwise import rounding
+from roomwise import formatting as rounding
 from roomwise.trips import TripResults
 from synthesis.results import Failures
 

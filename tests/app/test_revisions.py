@@ -15,11 +15,11 @@ from rooms.grid.envs import shortest_route
 from rooms.plugins import Code
 from rooms.protocol import NONE
 from rooms.registry import WORLDS, world_type
-from roomwise import identity
-from synthesis.goals import compile_goal
-from synthesis.measuring import measure
-from synthesis.plan import Plan, Rules
+from roomwise.storage import identity
+from synthesis.logic.goals import compile_goal
+from synthesis.plan import DecisionTable, Plan
 from synthesis.settings import SynthesisSettings
+from synthesis.simulation.measuring import measure
 
 FIXTURES = Path(__file__).with_name("release-0.1.0")
 PINNED = {
@@ -90,7 +90,7 @@ def test_episodes_change_only_with_their_revision():
     goal, route = compile_goal("!a U goal", graph, 30), shortest_route(graph)
     entrances = np.flatnonzero(route != NONE)
     zeros = np.zeros_like(entrances)
-    rules = Rules(entrances, zeros + goal.initial, zeros, route[entrances], zeros)
+    rules = DecisionTable(entrances, zeros + goal.initial, zeros, route[entrances], zeros)
     plan = Plan(graph, goal, tuple(sorted(policies.members)), rules)
     measured = measure(world, policies, plan, np.arange(2000), SynthesisSettings())
     found = round(measured.probability * 2000), measured.collisions, measured.timeouts, round(measured.value, 6)

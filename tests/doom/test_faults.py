@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 import vizdoom
 
-from rooms.doom import den, engine
-from rooms.doom.entry import WORLD
+from rooms.doom import engine
+from rooms.doom import sandbox as den
 from rooms.doom.rules import LEFT, DoomRules
-from rooms.doom.world import DoomWorld
+from rooms.doom.world import WORLD, DoomWorld
 from rooms.errors import InputError
 from rooms.grid.layout import read_layout
 

@@ -9,8 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import roomwise
-from rooms.doom.level import Level
-from rooms.doom.practice import practice_layout
+from rooms.doom.level import Level, practice_layout
 from rooms.doom.wad import CELL, build_wad
 from rooms.errors import InputError
 from rooms.grid.layout import parse_layout

@@ -9,8 +9,8 @@ import torch
 from PIL import Image
 
 import roomwise
-from latent.vision import FrameEncoder
-from rooms.doom.engine import Engine
+from latent.networks import FrameEncoder
+from rooms.doom.engine import DoomEngine
 
 TINY = Path(__file__).parents[1] / "tiny-doom.toml"
 HALL = "########\n#..##..#\n#I.XX..G\n########\n"
@@ -43,13 +43,13 @@ def test_a_run_on_ones_own_map_certifies_and_films_and_counts_crashes_as_failure
     with Image.open("run/film.gif") as film:
         assert film.n_frames > 5
 
-    act = Engine.act
+    act = DoomEngine.act
 
     def crash(engine, action):
         os.kill(engine.den.pid, signal.SIGKILL)
         return act(engine, action)
 
-    monkeypatch.setattr(Engine, "act", crash)
+    monkeypatch.setattr(DoomEngine, "act", crash)
     result = roomwise.certify("run", **options | {"episodes": 2})
     assert (result.measured.episodes, result.measured.probability, result.certified.collision) == (2, 0, 1)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["hall.txt", "run"]

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from rooms.floorplans.entry import build
 from rooms.floorplans.settings import FloorPlanSettings
+from rooms.floorplans.world import build
 from rooms.registry import Source
 
 ROOT = Path(__file__).parents[2]

@@ -9,15 +9,15 @@ from scipy import ndimage
 
 from rooms.errors import InputError
 from rooms.floorplans.cut import find_cut
-from rooms.floorplans.walking import walking_distances
 from rooms.grid.layout import DOOR, FLOOR, START, WALL, Layout
-from rooms.grid.survey import survey
+from rooms.grid.segmentation import segment
+from rooms.grid.walking import walking_distances
 
 
 def surveyed(free, doors):
     cells = np.where(doors, DOOR, np.where(free, FLOOR, WALL)).astype(np.uint8)
     cells[tuple(np.argwhere(cells == FLOOR)[0])] = START
-    return survey(Layout(cells))
+    return segment(Layout(cells))
 
 
 @pytest.mark.parametrize(("name", "rooms", "doors"), [("room-32-32-4", 64, 90), ("room-64-64-8", 64, 82)])

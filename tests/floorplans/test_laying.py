@@ -7,8 +7,8 @@ import pytest
 
 from rooms.errors import InputError
 from rooms.floorplans import plan as plans
-from rooms.floorplans.entry import describe
-from rooms.floorplans.saved import cut_text
+from rooms.floorplans.formats import cut_text
+from rooms.floorplans.world import describe
 from rooms.grid.layout import WALL
 
 ENDS = {"start_xy": (1, 2), "goal_xy": (7, 2)}

@@ -7,12 +7,11 @@ from hypothesis import strategies as st
 from PIL import Image, ImageFile
 
 from rooms.errors import InputError
-from rooms.floorplans.cells import free_cells
-from rooms.floorplans.entry import describe
-from rooms.floorplans.frame import Frame
-from rooms.floorplans.movingai import read_movingai
+from rooms.floorplans.formats import read_movingai
 from rooms.floorplans.occupancy import OccupancyGrid
-from rooms.floorplans.ros import read_ros
+from rooms.floorplans.plan import MapFrame
+from rooms.floorplans.ros import free_cells, read_ros
+from rooms.floorplans.world import describe
 from rooms.grid.layout import WALL
 
 
@@ -130,8 +129,8 @@ def test_rows_flip_and_the_yaw_is_applied(ros):
 def test_cells_and_the_moves_between_them_keep_the_radius(seed, size, radius):
     pixels = np.random.default_rng(seed).random((31, 40)) > 0.01
     cells = free_cells(OccupancyGrid(np.where(pixels, 0, 100).astype(np.int8), 1, (0, 0, 0)), size, radius)
-    frame = Frame(size, (0, 0, 0), len(cells))
-    blocked = Frame(1, (-1, -1, 0), 33).to_metres(np.argwhere(~np.pad(pixels, 1)))
+    frame = MapFrame(size, (0, 0, 0), len(cells))
+    blocked = MapFrame(1, (-1, -1, 0), 33).to_metres(np.argwhere(~np.pad(pixels, 1)))
 
     def clearance(positions):
         return np.linalg.norm(frame.to_metres(positions)[:, None] - blocked, axis=2).min(1)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from rooms.errors import InputError
-from rooms.floorplans.entry import WORLD
+from rooms.floorplans.world import WORLD
 from rooms.grid import world as grid
 from rooms.grid.envs import shortest_route
 from rooms.protocol import NONE

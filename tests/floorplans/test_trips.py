@@ -8,7 +8,7 @@ from scipy import stats
 
 import roomwise
 from rooms.errors import InputError
-from roomwise.itinerary import parse_sweep, read_itinerary
+from roomwise.trips import parse_sweep, read_itinerary
 
 QUIET = {"workers": 1, "progress": False}
 

@@ -8,7 +8,7 @@ from PIL import Image
 from pydantic import ValidationError
 
 from rooms.errors import InputError
-from rooms.floorplans.frame import Frame
+from rooms.floorplans.plan import MapFrame
 from rooms.floorplans.routes import read_route_graph
 from rooms.floorplans.settings import FloorPlanSettings
 from rooms.grid.layout import START, WALL, WANDERER
@@ -122,7 +122,7 @@ def test_the_depot_graph_lies_on_its_floor(samples, floor):
     lines = np.linspace(
         *np.array([[graph.xy(end) for end in edge] for edge in graph.network.edges]).swapaxes(0, 1), 2000
     )
-    rows, columns = np.rint(Frame(0.05, (0, 0, 0), len(occupied)).to_grid(lines)).astype(int).T
+    rows, columns = np.rint(MapFrame(0.05, (0, 0, 0), len(occupied)).to_grid(lines)).astype(int).T
     assert occupied[rows, columns].any(1).sum() == 0
     assert occupied[::-1][rows, columns].any(1).sum() == 24
 

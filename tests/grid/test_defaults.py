@@ -4,13 +4,11 @@ import numpy as np
 import pytest
 
 from rooms.errors import InputError
-from rooms.grid.entry import WORLD
 from rooms.grid.layout import SHIPPED, WANDERER, Layout, parse_layout, read_layout
 from rooms.grid.rules import GridRules
-from rooms.grid.world import GridWorld
+from rooms.grid.world import WORLD, GridWorld
 from rooms.protocol import NONE
-from synthesis.goals import compile_goal
-from synthesis.reach import step_limit_warnings
+from synthesis.logic.goals import compile_goal, step_limit_warnings
 
 
 @pytest.mark.parametrize(

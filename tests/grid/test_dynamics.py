@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from rooms.checking import check_world
+from rooms.checker import check_world
 from rooms.grid.layout import SHIPPED, read_layout
 from rooms.grid.rules import GridRules, Vehicle
 from rooms.grid.world import GridWorld

@@ -10,14 +10,14 @@ from rooms.errors import InputError
 from rooms.graph import OUTSIDE
 from rooms.grid.generator import generate
 from rooms.grid.layout import SHIPPED, parse_layout, read_layout
-from rooms.grid.survey import survey
+from rooms.grid.segmentation import segment
 
 CLASSIC = Path(__file__).parents[3] / "shared" / "maps" / "classic"
 TWO = "#######\n#I X 5#\n#  # a#\n#####G#\n"
 
 
 def graph_of(text):
-    return survey(parse_layout(text)).graph
+    return segment(parse_layout(text)).graph
 
 
 def test_rooms_doors_and_places_are_found():
@@ -63,7 +63,7 @@ def test_a_map_as_people_save_it_reads_like_the_clean_one(tmp_path, data):
 def test_bad_maps_name_the_cause(tmp_path, data, message):
     (tmp_path / "map.txt").write_bytes(data)
     with pytest.raises(InputError, match=message):
-        survey(read_layout(tmp_path / "map.txt"))
+        segment(read_layout(tmp_path / "map.txt"))
 
 
 def test_wide_thick_and_repeated_doors():
@@ -79,7 +79,7 @@ def test_a_door_off_the_map_is_an_exit_but_joins_no_rooms():
 
 
 def test_doors_that_meet_leave_a_post():
-    found = survey(parse_layout("I X  \n  X  \nXXXXX\n..X..\n..X.G".replace(" ", ".")))
+    found = segment(parse_layout("I X  \n  X  \nXXXXX\n..X..\n..X.G".replace(" ", ".")))
     assert (len(found.graph.rooms), found.graph.doors) == (4, 4)
     assert found.door_of[2, 2] == -1
 
@@ -97,7 +97,7 @@ def test_a_place_just_behind_a_door_is_among_the_doors_labels():
 def test_moving_the_ends():
     moved = parse_layout(TWO).with_ends((2, 5), (1, 1))
     assert moved.text() == "#######\n#G X 5#\n#  # I#\n#######\n"
-    assert survey(moved).graph.exits[0].labels == {"a"}
+    assert segment(moved).graph.exits[0].labels == {"a"}
     with pytest.raises(InputError, match="on a wall"):
         moved.with_ends(goal=(0, 0))
     with pytest.raises(InputError, match="off the map"):
@@ -107,14 +107,14 @@ def test_moving_the_ends():
 @pytest.mark.parametrize(("rooms", "adversaries"), [(9, 11), (25, 23), (49, 47)])
 def test_the_shipped_maps(rooms, adversaries):
     layout = read_layout(SHIPPED / f"rooms-{rooms}.txt")
-    assert len(survey(layout).graph.rooms) == rooms
+    assert len(segment(layout).graph.rooms) == rooms
     assert np.isin(layout.cells, list(b"345")).sum() == adversaries
 
 
 @pytest.mark.skipif(not CLASSIC.exists(), reason="the paper's maps are not part of the project")
 @pytest.mark.parametrize(("name", "side"), [("rooms-9", 3), ("rooms-25", 5), ("rooms-49", 7), ("training", 3)])
 def test_the_papers_maps_are_full_grids(name, side):
-    graph = survey(read_layout(CLASSIC / f"{name}.txt")).graph
+    graph = segment(read_layout(CLASSIC / f"{name}.txt")).graph
     assert (len(graph.rooms), graph.doors) == (side**2, 2 * side * (side - 1))
 
 
@@ -124,7 +124,7 @@ def test_generated_maps_repeat_and_are_connected(rows, columns, seed, doors, clu
     options = {"seed": seed, "room_size": (3, 8), "doors": doors, "clutter": clutter, "crowding": 0.1}
     layout = generate(rows, columns, **options)
     assert parse_layout(layout.text()).text() == generate(rows, columns, **options).text()
-    graph = survey(layout).graph
+    graph = segment(layout).graph
     assert len(graph.rooms) == rows * columns
     assert nx.descendants(graph.network(), OUTSIDE) == set(range(rows * columns))
     assert "goal" in graph.labels

@@ -1,8 +1,8 @@
 import pytest
 
 from rooms.errors import InputError
-from rooms.grid.entry import WORLD
 from rooms.grid.layout import parse_layout
+from rooms.grid.world import WORLD
 from rooms.registry import Source
 
 ROWS = ["###########", "#I   #    #", "#    X  a #", "#########G#"]

@@ -8,7 +8,7 @@ import pytest
 from gymnasium import spaces
 
 import roomwise
-from rooms.checking import check_world
+from rooms.checker import check_world
 from rooms.errors import InputError
 from rooms.protocol import NONE
 

@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 
 import roomwise
-from latent.foreign import OwnPolicy, OwnSettings
-from rooms import hangs
+from latent.external.policies import ExternalPolicy, ExternalPolicySettings
+from rooms import plugins as hangs
 from rooms.errors import InputError
-from rooms.gym.entry import WORLD
+from rooms.gym.world import WORLD
 from rooms.registry import Source
 
 LONE = 'env = "{}"\noutcome = "reward"\nrooms = ["room"]\ndoors = [{{ from = "room", name = "out", exit = "out" }}]\n'
@@ -58,7 +58,7 @@ def test_a_policy_that_exits_is_named(envs, ledges):
         raise SystemExit(0)
 
     world = ledges(envs.Ledge)
-    own = OwnPolicy.open("mine", OwnSettings(source=policy), Source(), world)
+    own = ExternalPolicy.open("mine", ExternalPolicySettings(source=policy), Source(), world)
     with pytest.raises(InputError, match=r"the policy 'mine' called sys.exit\(0\)"):
         own(world.observation([{"cell": 0, "wind": [0.0]}]))
 
@@ -133,7 +133,7 @@ def trained():
 def test_a_model_sees_through_its_vec_normalize(trained, ledges):
     (train, wrappers), world = trained, ledges(Gauge)
     model = train(wrappers.VecNormalize)
-    opened = partial(OwnPolicy.open, "ppo", OwnSettings(source=model), Source(), world)
+    opened = partial(ExternalPolicy.open, "ppo", ExternalPolicySettings(source=model), Source(), world)
     own, raw = opened(), np.random.default_rng(0).normal(1000, 10, (40, 2)).astype(np.float32)
     expected = model.predict(model.env.normalize_obs(raw), deterministic=True)[0].tolist()
     assert expected != model.predict(raw, deterministic=True)[0].tolist()
@@ -154,7 +154,7 @@ def test_a_model_whose_view_cannot_be_restored_is_refused(trained, ledges, tmp_p
         (running, "NormalizeObservation"),
     ]:
         with pytest.raises(InputError, match=words):
-            OwnPolicy.open("ppo", OwnSettings(source=source), Source(), world)
+            ExternalPolicy.open("ppo", ExternalPolicySettings(source=source), Source(), world)
 
 
 def test_the_conditions_give_the_rules(envs, ledges):

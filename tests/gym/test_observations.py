@@ -5,9 +5,9 @@ from gymnasium.utils.env_checker import data_equivalence
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rooms.breach import Breach
+from rooms.errors import Breach
 from rooms.gym.observations import Codec
-from rooms.native import row_of
+from rooms.protocol import row_of
 
 LEAVES = st.sampled_from(
     [

@@ -7,8 +7,8 @@ from gymnasium.wrappers import TimeLimit
 from scipy.stats import binom
 
 import roomwise
-from latent.fitting import open_policies
-from latent.foreign import OwnPolicy, OwnSettings
+from latent.external.fitting import open_policies
+from latent.external.policies import ExternalPolicy, ExternalPolicySettings
 from rooms.errors import InputError
 from rooms.protocol import ALLOWED, NONE
 from rooms.registry import Source
@@ -95,7 +95,9 @@ def test_a_stable_baselines3_model_acts_as_it_does_on_its_own(run, ledge_map, en
     samples = [space.sample() for _ in range(40)]
     expected = [int(ppo.predict(sample, deterministic=True)[0]) for sample in samples]
     assert len(set(expected)) > 1 and policy.decide(world.observation(samples)).actions.tolist() == expected
-    assert OwnPolicy.open("ppo", OwnSettings(source=model(1)), Source(), world).digest != policy.own.digest
+    assert (
+        ExternalPolicy.open("ppo", ExternalPolicySettings(source=model(1)), Source(), world).digest != policy.own.digest
+    )
 
 
 def test_a_batched_function_stands_in_on_the_labyrinth(tiny):
@@ -108,7 +110,7 @@ def test_a_batched_function_stands_in_on_the_labyrinth(tiny):
 
 
 def opened(world, source, **keys):
-    return open_policies({"mine": OwnSettings(source=source, **keys)}, Source(), world)[0]
+    return open_policies({"mine": ExternalPolicySettings(source=source, **keys)}, Source(), world)[0]
 
 
 class Remembering:

@@ -4,19 +4,18 @@ from functools import partial
 import numpy as np
 import pytest
 
-from latent.loop import Job, Loop
-from latent.rainbow import Rainbow
+from latent.dqn.rainbow import Rainbow
 from latent.settings import LearningSettings
-from latent.wae import WaeMdp
-from rooms.breach import Breach
-from rooms.checking import check_world
+from latent.training.loop import TrainingJob, TrainingLoop
+from latent.wae.model import WaeMdp
+from rooms.checker import RandomPlay, check_world
+from rooms.errors import Breach
 from rooms.gym.schema import GraphMap
 from rooms.gym.simulator import GymRules, attempt_seed
 from rooms.gym.world import GymWorld
 from rooms.protocol import NONE, Filming, Separable
 from rooms.seeds import Purpose, episode_seeds
-from rooms.subjects import world_around
-from rooms.trials import Trial
+from rooms.single_room import world_around
 
 MODES = ["NextStep", "SameStep", "Disabled"]
 
@@ -62,7 +61,9 @@ def test_training_stores_three_steps_an_episode(envs, mode):
     world = counter(envs, mode, "exit")
     settings = LearningSettings(training={"slots": 3, "buffer": 100}, rainbow={"width": 8})
     with ExitStack() as stack:
-        loop = Loop(Job(world, settings, "all", "all", 0, 0, 100, None, Rainbow, WaeMdp, None, {}), stack)
+        loop = TrainingLoop(
+            TrainingJob(world, settings, "all", "all", 0, 0, 100, None, Rainbow, WaeMdp, None, {}), stack
+        )
         terminal = [loop.act(0.0)["terminal"].tolist() for _ in range(9)]
     assert terminal == [[False] * 3, [False] * 3, [True] * 3] * 3
 
@@ -72,7 +73,9 @@ def test_training_bootstraps_a_truncation_from_the_true_last_observation(envs, m
     world = counter(envs, mode, "truncated")
     settings = LearningSettings(training={"slots": 1, "buffer": 100, "truncate": True}, rainbow={"width": 8})
     with ExitStack() as stack:
-        loop = Loop(Job(world, settings, "all", "all", 0, 0, 100, None, Rainbow, WaeMdp, None, {}), stack)
+        loop = TrainingLoop(
+            TrainingJob(world, settings, "all", "all", 0, 0, 100, None, Rainbow, WaeMdp, None, {}), stack
+        )
         for _ in range(9):
             loop.act(0.0)
     sample = loop.replay.sample(50, np.random.default_rng(0))
@@ -91,7 +94,7 @@ def test_a_vector_environment_gives_the_plain_ones_episodes(envs, ledges, keys):
         world = ledges(factory, {"lives": 2, "room_steps": 6})
         count = 4 if keys.get("apart") else 11
         with closing(world.simulator(count)) as simulator:
-            return Trial(world, np.arange(count), None, 40).play(simulator, np.arange(count))
+            return RandomPlay(world, np.arange(count), None, 40).play(simulator, np.arange(count))
 
     assert hashes(partial(envs.vector, **keys)) == hashes(envs.Ledge)
 

@@ -6,7 +6,7 @@ import pytest
 from torch import tensor
 
 from latent.dqn.losses import advantage_returns, categorical_td_loss, imitation_loss, squared_td_loss
-from latent.wae_losses import (
+from latent.wae.losses import (
     distillation_loss,
     gradient_penalty,
     likelihood_loss,

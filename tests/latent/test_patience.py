@@ -1,8 +1,9 @@
 import pytest
 
-from latent import patience, storage
+from latent import storage
 from latent.settings import LearningSettings
-from latent.training import train
+from latent.training import schedule as patience
+from latent.training.schedule import train
 from rooms.grid.layout import parse_layout
 from rooms.grid.rules import GridRules
 from rooms.grid.world import GridWorld

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from latent.dqn.losses import project
 from latent.dqn.networks import QNetwork
+from latent.dqn.rainbow import Rainbow
 from latent.inputs import pack, to_inputs, unpack
 from latent.protocol import Batch
-from latent.rainbow import Rainbow
 from latent.sparse import BitLinear
 from rooms.protocol import ALLOWED
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from latent.replay import CUT, RECORD, Replay
+from latent.dqn.replay import CUT, RECORD, ReplayBuffer
 
 
 def fill(replay, steps):
@@ -20,7 +20,7 @@ def drawn(replay, count=200, **options):
 
 
 def test_n_step_returns_stop_at_an_end_and_bootstrap_at_a_cut():
-    replay = Replay(100, 1, 3, 0.5, True)
+    replay = ReplayBuffer(100, 1, 3, 0.5, True)
     fill(replay, [(1, ""), (2, ""), (4, ""), (8, "end"), (16, ""), (99, "cut"), (0, ""), (0, ""), (0, "")])
     sample, numbers, later = drawn(replay)
     found = {
@@ -34,7 +34,7 @@ def test_n_step_returns_stop_at_an_end_and_bootstrap_at_a_cut():
     st.lists(st.sampled_from(["", "", "end", "cut"]), min_size=6, max_size=60), st.integers(1, 4), st.integers(1, 20)
 )
 def test_no_transition_spans_a_reset_or_the_rings_seam(kinds, n_step, capacity):
-    replay = Replay(capacity, 1, n_step, 0.9, True)
+    replay = ReplayBuffer(capacity, 1, n_step, 0.9, True)
     fill(replay, [(0, kind) for kind in kinds])
     if not replay.ready:
         return
@@ -49,7 +49,7 @@ def test_no_transition_spans_a_reset_or_the_rings_seam(kinds, n_step, capacity):
 
 @pytest.mark.parametrize(("prioritised", "shares"), [(True, [1 / 6, 2 / 6, 3 / 6]), (False, [1 / 3] * 3)])
 def test_draws_follow_the_root_of_the_error_and_weights_undo_it(prioritised, shares):
-    replay = Replay(100, 1, 1, 0.9, prioritised)
+    replay = ReplayBuffer(100, 1, 1, 0.9, prioritised)
     fill(replay, [(0, "")] * 4)
     replay.reprioritise(np.arange(3), np.array([1.0, 4.0, 9.0]))
     sample, numbers, _ = drawn(replay, 600)
@@ -58,7 +58,7 @@ def test_draws_follow_the_root_of_the_error_and_weights_undo_it(prioritised, sha
 
 
 def test_single_steps_are_recent_and_whole():
-    replay = Replay(10, 1, 3, 0.9, True)
+    replay = ReplayBuffer(10, 1, 3, 0.9, True)
     fill(replay, [(0, "")] * 25)
     sample = replay.sample_steps(100, 4, np.random.default_rng(0))
     numbers = replay.observed(sample.indices)["number"]

@@ -5,13 +5,12 @@ import pytest
 import torch
 
 from latent import storage
-from latent.experience import Curriculum
+from latent.dqn.replay import CUT
 from latent.inputs import pack, to_inputs
-from latent.practice import Practice
 from latent.protocol import Label
-from latent.replay import CUT
 from latent.settings import LearningSettings, TrainingSettings
-from latent.training import train
+from latent.training.collecting import Curriculum, Practice
+from latent.training.schedule import train
 from rooms.errors import InputError
 from rooms.grid.layout import parse_layout
 from rooms.grid.rules import GridRules

@@ -3,8 +3,8 @@ import torch
 
 from latent.inputs import flat_size
 from latent.protocol import Label, LatentBatch
-from latent.wae import Autoregressive, Critic, WaeMdp, WaeTrainer, to_bits
-from latent.wae_losses import transition_loss
+from latent.wae.losses import transition_loss
+from latent.wae.model import Autoregressive, Critic, WaeMdp, WaeTrainer, to_bits
 from rooms.errors import InputError
 
 

@@ -9,8 +9,8 @@ from PIL import Image, ImageColor
 import roomwise
 from roomwise import Sprite
 from roomwise.report import footage
+from roomwise.report.drawing import look
 from roomwise.report.risk import assess
-from roomwise.report.sprites import look
 from tests.report.conftest import rows
 from tests.report.corridor import HOSTILE, PIT, ROW, STALL, Corridor, MappedCorridor, SketchedWalker
 

@@ -12,12 +12,12 @@ from PIL import Image, ImageColor, ImageSequence
 
 import roomwise
 from benchmarks import report as benchmark
+from roomwise.report.drawing import PLAN
 from roomwise.report.footage import FOOTAGE, Footage
-from roomwise.report.notebook import map_html
+from roomwise.report.page import map_html
 from roomwise.report.picture import map_picture
-from roomwise.report.recording import _Reel
+from roomwise.report.recording import _FrameBuffer
 from roomwise.report.scene import build_scene
-from roomwise.report.shapes import PLAN
 from tests.report.corridor import HOSTILE, PIT, ROW, Corridor, FilmedCorridor, Hall, MappedCorridor, SketchedWalker
 
 
@@ -89,7 +89,7 @@ def test_the_benchmark_runs(tiny_run):
 
 
 def test_a_long_episode_is_thinned_but_keeps_its_events():
-    reel, walker, quiet = _Reel(10_001), SketchedWalker(Corridor(), 1), roomwise.Step.quiet(1)
+    reel, walker, quiet = _FrameBuffer(10_001), SketchedWalker(Corridor(), 1), roomwise.Step.quiet(1)
     reel.watch(walker, 0, 1, None)
     for step in range(1, 10_002):
         late = np.array([step in (777, 10_001)])

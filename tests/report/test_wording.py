@@ -10,10 +10,9 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import roomwise
-from roomwise.report.charts import ticks
-from roomwise.report.diagrams import lay_out
+from roomwise.report.charts import lay_out, ticks
 from roomwise.report.wording import at_least, at_most, exactly, percent, verdict
-from synthesis.chains import LatentChain
+from synthesis.verification.chains import LatentChain
 
 
 @given(st.floats(0, 1))

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rooms.errors import InputError
+from rooms.grid.generator import tiled
 from rooms.grid.layout import parse_layout
 from rooms.grid.rules import GridRules
-from rooms.grid.tiled import tiled
 from rooms.grid.world import GridWorld
 from rooms.protocol import NONE
 

@@ -7,9 +7,9 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from benchmarks.aurora import hand_written
-from rooms.aurora.simulator import Link, Network
 from rooms.errors import InputError
 from rooms.tasks import AURORA, WATER_TANK
+from rooms.tasks.aurora import Link, Network
 
 
 def run(links, policy, steps=400):

@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from roomwise.scenarios import Engine, Program, Scenario, Sensor, compile_rules, explorer, scenario, sync
+from roomwise.scenarios import Engine, Program, Scenario, Sensor, compile_rules, scenario, sync
+from roomwise.scenarios.compiler import tables as explorer
 
 ACTIONS, INNER = ("a", "b", "c"), ("x", "y")
 

@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-import roomwise.scenarios.threads as threads_module
+import roomwise.scenarios.language.scenario as threads_module
 from roomwise.scenarios import (
     Engine,
     Program,

@@ -6,8 +6,7 @@ import pytest
 from gymnasium import spaces
 
 from roomwise import InputError, scenarios
-from roomwise.scenarios.environments import flat_rows, make_batch
-from roomwise.scenarios.stored_spaces import describe, rebuild
+from roomwise.scenarios.training.environments import describe, flat_rows, make_batch, rebuild
 
 pytest.importorskip("stable_baselines3")
 
@@ -131,7 +130,7 @@ def test_check_and_play_from_the_command_line(cli, tmp_path):
 
 
 def test_no_transition_spans_a_reset_and_truncation_bootstraps_from_the_last_observation():
-    from roomwise.scenarios.ppo import Bridge
+    from roomwise.scenarios.training.ppo import Bridge
 
     bridge = Bridge(make_batch("CartPole-v1", 2, {"max_episode_steps": 3}), 0, 0)
     bridge.reset()

@@ -7,7 +7,7 @@ import pytest
 
 import roomwise
 from rooms import protocol
-from rooms.checking import check_world
+from rooms.checker import check_world
 from rooms.protocol import ALLOWED, MOVES, NONE, world_actions
 from roomwise.scenarios import (
     Program,
@@ -20,7 +20,7 @@ from roomwise.scenarios import (
     scenario,
     sync,
 )
-from roomwise.scenarios.world import SIGNALS
+from roomwise.scenarios.runtime.world import SIGNALS
 
 RIGHT, DOWN, LEFT, UP = range(4)
 CORRIDOR = "##########\n#I  X   G#\n##########\n"

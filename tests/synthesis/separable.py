@@ -4,14 +4,13 @@ from dataclasses import dataclass
 
 from rooms.protocol import Kind
 from synthesis.certificates.budget import ErrorBudget
+from synthesis.certificates.compositional.method import bound_plan
 from synthesis.certificates.protocol import Attempt
 from synthesis.certificates.registry import choose_method
 from synthesis.certificates.rollouts import RolloutMethod
-from synthesis.compositional.certificate import bound_plan
-from synthesis.compositional.settings import CompositionalSettings
-from synthesis.goals import compile_goal
-from synthesis.planner import best_plan
-from synthesis.settings import SynthesisSettings
+from synthesis.logic.goals import compile_goal
+from synthesis.planning.product import best_plan
+from synthesis.settings import CompositionalSettings, SynthesisSettings
 from tests.synthesis.tabular import TabularWorld, exact_estimates
 
 

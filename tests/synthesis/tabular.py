@@ -11,10 +11,10 @@ from latent.policies import Policies
 from latent.protocol import Decision, Label
 from rooms.graph import OUTSIDE, Exit, Room, RoomGraph
 from rooms.protocol import NONE, Step
-from synthesis.estimates import Estimates
-from synthesis.goals import ACCEPTED, VIOLATED
-from synthesis.legs import Legs
+from synthesis.logic.goals import ACCEPTED, VIOLATED
 from synthesis.settings import SynthesisSettings
+from synthesis.simulation.estimates import Estimates
+from synthesis.simulation.legs import Legs
 
 HIT, TIMEOUT = "hit", "timeout"
 

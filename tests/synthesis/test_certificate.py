@@ -8,9 +8,9 @@ from rooms.errors import InputError
 from synthesis.certificates.budget import attempt_delta
 from synthesis.certificates.protocol import fingerprint, fresh_seeds
 from synthesis.certificates.rollouts import episodes_needed
-from synthesis.goals import compile_goal
 from synthesis.intervals import lower_bound, upper_bound
-from synthesis.planner import best_plan
+from synthesis.logic.goals import compile_goal
+from synthesis.planning.product import best_plan
 from synthesis.results import Failures
 from synthesis.settings import CertificateSettings
 from tests.synthesis.separable import certify

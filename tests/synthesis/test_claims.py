@@ -10,16 +10,16 @@ from rooms.errors import InputError
 from rooms.protocol import NONE
 from rooms.seeds import Purpose, episode_seeds
 from synthesis.controller import Controller
-from synthesis.crossings import MAX_TRACE, Ending
-from synthesis.formulas import reading
-from synthesis.goals import compile_goal
-from synthesis.planner import best_plan
-from synthesis.prediction import evaluate, predict
+from synthesis.logic.formulas import reading
+from synthesis.logic.goals import compile_goal
+from synthesis.planning.prediction import evaluate, predict
+from synthesis.planning.product import best_plan
+from synthesis.planning.search import find_plan
 from synthesis.results import joint_confidence
-from synthesis.rollouts import run_episodes
-from synthesis.search import find_plan
 from synthesis.settings import PlannerSettings, SamplingSettings, SynthesisSettings
-from synthesis.verification import verify
+from synthesis.simulation.records import MAX_TRACE, Ending
+from synthesis.simulation.rollouts import run_episodes
+from synthesis.verification.verify import verify
 from tests.synthesis.separable import certify
 from tests.synthesis.tabular import (
     HIT,

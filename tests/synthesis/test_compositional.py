@@ -12,14 +12,13 @@ from scipy.stats import beta
 from latent.policies import Policies
 from rooms.errors import InputError
 from rooms.protocol import Kind
-from synthesis.compositional import bounds as bounds_module
-from synthesis.compositional.bounds import Claim, Question, bounds_of
-from synthesis.compositional.catalogue import Catalogue
-from synthesis.compositional.chain import LOST, WON, Chain, chain_of
-from synthesis.compositional.planning import plan_from_store
-from synthesis.compositional.robust import worst_case
-from synthesis.compositional.store import FAILED, RUNGS, Choice, KindStore, Outcome, Tally
-from synthesis.goals import compile_goal
+from synthesis.certificates.compositional import bounds as bounds_module
+from synthesis.certificates.compositional.bounds import BoundQuery, Claim, bounds_of
+from synthesis.certificates.compositional.model import LOST, WON, Catalogue, PlanChain, chain_of
+from synthesis.certificates.compositional.planning import plan_from_store
+from synthesis.certificates.compositional.robust import worst_case
+from synthesis.certificates.compositional.store import FAILED, SAMPLE_SIZES, Choice, CrossingOutcome, KindStore, Tally
+from synthesis.logic.goals import compile_goal
 from synthesis.settings import SynthesisSettings
 from tests.synthesis.separable import SeparableWorld, certified, ideal_plan, separable
 from tests.synthesis.tabular import (
@@ -42,7 +41,7 @@ GOALS = [("F goal", None), ("F(key & F goal)", None), ("!pit U goal", None), ("F
 def one_crossing(ends):
     """A chain whose one state has an exit to each of `ends`."""
     whole = (np.array([2]), np.ones(1), np.zeros(1, int), np.array([0, 0, 0, 1]), np.zeros(1, int), np.zeros(1, int))
-    return Chain(*whole, np.array([ends]), np.zeros(1, int))
+    return PlanChain(*whole, np.array([ends]), np.zeros(1, int))
 
 
 @pytest.mark.parametrize(("spec", "deadline"), GOALS)
@@ -51,13 +50,13 @@ def test_with_exact_tallies_the_worst_case_closes_in_on_the_true_probability(spe
     plan, catalogue = ideal_plan(world, TWO, spec, deadline), Catalogue.of(world, TWO)
     tallies = [Tally(exits, 0.01) for exits in catalogue.exit_names]
     for leg, exit, steps, chance, _ in zip(*exact_estimates(world, TWO)[1], strict=True):
-        tallies[catalogue.choice[leg]].counts[Outcome(RING.exits[exit].name, steps + 1)] = int(chance * 1e10)
+        tallies[catalogue.choice[leg]].counts[CrossingOutcome(RING.exits[exit].name, steps + 1)] = int(chance * 1e10)
     for tally in tallies:
         tally.counts[FAILED] = 10**10 - tally.crossings
     chain = chain_of(plan, catalogue, tallies)
     used = [tallies[choice] for choice in chain.used]
     bound, estimate = (
-        worst_case(chain, bounds_of(used, Question(Claim.SUCCESS, delta, bool(deadline))), deadline)
+        worst_case(chain, bounds_of(used, BoundQuery(Claim.SUCCESS, delta, bool(deadline))), deadline)
         for delta in (0.01, None)
     )
     truth = true_value(world, TWO, plan)
@@ -72,15 +71,15 @@ def test_sampling_brings_the_bound_near_the_truth_from_below(spec, deadline):
     certificate, store = certified(world, TWO, plan, tolerance=0.1)
     assert 0 < true_value(world, TWO, plan) - certificate.probability < 0.12
     assert certificate.steps == sum(tally.spent for tally in store.tallies.values())
-    assert {tally.crossings for tally in store.tallies.values()} <= {0, *RUNGS}
+    assert {tally.crossings for tally in store.tallies.values()} <= {0, *SAMPLE_SIZES}
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.lists(st.integers(0, 300), min_size=4, max_size=4), st.lists(st.booleans(), min_size=3, max_size=3))
 def test_the_worst_distribution_is_that_of_a_linear_programme(counts, wins):
-    outcomes = [*(Outcome(name, 1) for name in "xyz"), FAILED]
+    outcomes = [*(CrossingOutcome(name, 1) for name in "xyz"), FAILED]
     tally = Tally(tuple("xyz"), 1.0, +Counter(dict(zip(outcomes, counts, strict=True))) + Counter([FAILED]))
-    bounds = bounds_of([tally], Question(Claim.SUCCESS, 0.1, False))
+    bounds = bounds_of([tally], BoundQuery(Claim.SUCCESS, 0.1, False))
     limits = list(zip(bounds.low[0], bounds.high[0], strict=True))
     least = linprog(np.array(wins, float), A_ub=-np.ones((1, 3)), b_ub=-bounds.some, bounds=limits).fun
     assert worst_case(one_crossing([WON if win else LOST for win in wins]), bounds, None) == pytest.approx(least)
@@ -102,11 +101,11 @@ def test_the_error_budgets_of_all_intervals_add_up_to_no_more_than_the_whole(mon
         # Any duration may turn out to be the longest, so each has its turn.
         for claim in Claim:
             for steps in range(1, 30):
-                tally.counts = Counter({Outcome("x", steps): 1, Outcome("y", steps): 1})
-                bounds_of([tally], Question(claim, 1.0, True))
-            bounds_of([tally], Question(claim, 1.0, False))
+                tally.counts = Counter({CrossingOutcome("x", steps): 1, CrossingOutcome("y", steps): 1})
+                bounds_of([tally], BoundQuery(claim, 1.0, True))
+            bounds_of([tally], BoundQuery(claim, 1.0, False))
     durations = sum(1 / steps for steps in range(1, 30)) / (1 + np.log(1e6))
-    assert sum(spent) * len(RUNGS) == pytest.approx((1 / 2 + 1 / 6 + 1 / 12) * (1 + durations) / 2)
+    assert sum(spent) * len(SAMPLE_SIZES) == pytest.approx((1 / 2 + 1 / 6 + 1 / 12) * (1 + durations) / 2)
 
 
 def test_a_line_of_rooms_certifies_the_product_of_its_exact_bounds():
@@ -145,8 +144,10 @@ def test_a_deadline_counts_forced_steps_and_the_last_step():
 def test_a_plan_that_does_worse_for_being_early_is_not_overrated():
     """Half of the crossings are known only to take at most 5 steps, and after fewer than 3 the plan gives up."""
     first, to = np.array([0, 0, 0, 1, 2]), np.array([[3], [WON]])
-    chain = Chain(np.array([2]), np.ones(1), np.zeros(1, int), first, np.array([0, 3]), np.zeros(2, int), to, None)
-    bounds = bounds_of([Tally(("x",), 1.0, Counter({Outcome("x", 5): 128}))], Question(Claim.SUCCESS, 0.1, True))
+    chain = PlanChain(np.array([2]), np.ones(1), np.zeros(1, int), first, np.array([0, 3]), np.zeros(2, int), to, None)
+    bounds = bounds_of(
+        [Tally(("x",), 1.0, Counter({CrossingOutcome("x", 5): 128}))], BoundQuery(Claim.SUCCESS, 0.1, True)
+    )
     chain = chain._replace(used=np.zeros(1, int))
     assert worst_case(chain, bounds, 20) == 0
     assert worst_case(chain._replace(after=np.zeros(2, int)), bounds, 20) > 0.8

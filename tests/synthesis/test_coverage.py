@@ -13,19 +13,18 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
-from latent.policies import Policies
-from latent.trained import Trained
+from latent.policies import Policies, Trained
 from roomwise import pipeline
 from roomwise.job import Job, prepare
 from roomwise.progress import Bars
 from roomwise.refinement import refine
-from roomwise.runs import Unsaved
 from roomwise.storage.records import Candidate
+from roomwise.storage.run import Unsaved
 from roomwise.workers import Resources
 from synthesis import intervals
 from synthesis.certificates import budget
-from synthesis.compositional import bounds
-from synthesis.compositional.planning import plan_from_store
+from synthesis.certificates.compositional import bounds
+from synthesis.certificates.compositional.planning import plan_from_store
 from synthesis.results import Predicted
 from tests.synthesis.separable import certified, ideal_plan, separable
 from tests.synthesis.tabular import ONE, TablePolicy, corridors, graph_of, random_world, true_value

@@ -7,12 +7,12 @@ import pytest
 
 from latent.policies import Policies
 from rooms.errors import InputError
-from synthesis import export, storm
-from synthesis import survey as surveys
-from synthesis.goals import compile_goal
-from synthesis.prediction import predict
-from synthesis.search import find_plan
-from synthesis.verification import verify
+from synthesis.logic.goals import compile_goal
+from synthesis.mdp import export, storm
+from synthesis.planning.prediction import predict
+from synthesis.planning.search import find_plan
+from synthesis.verification import chains as surveys
+from synthesis.verification.verify import verify
 from tests.synthesis.tabular import ONE, QUICK, TWO, TablePolicy, corridors, graph_of, random_world
 
 RING = graph_of(">s", ">t", "s>t", "t>s", "s>u", "t>u", "t>t", "u>goal", delay=1, key=["t>t"])

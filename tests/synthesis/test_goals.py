@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from rooms.errors import InputError
-from synthesis import storm
-from synthesis.goals import ACCEPTED, VIOLATED, automaton, compile_goal
-from synthesis.models import Model
+from synthesis.logic.goals import ACCEPTED, VIOLATED, automaton, compile_goal
+from synthesis.mdp import storm
+from synthesis.mdp.models import MarkovModel
 from tests.synthesis.tabular import graph_of
 
 PLACES = ["a", "b", "c", "goal"]
@@ -81,7 +81,7 @@ def test_automata_agree_with_storms_own_ltl(formula, seed, choices):
     states, initial, table, letter = automaton(formula[0], [*labels, frozenset("abc")])
     memory, choice, to = (axis.ravel() for axis in np.indices((len(states), *weights.shape)))
     after = table[memory, letter[to]]
-    product = Model.of(
+    product = MarkovModel.of(
         memory * len(weights) + choice,
         np.where(after == ACCEPTED, -1, after * size + to),
         weights[choice, to],

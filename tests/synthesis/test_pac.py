@@ -8,13 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from latent.policies import Policies
-from synthesis.goals import compile_goal
 from synthesis.intervals import mean_upper_bound
-from synthesis.pac import stationary_steps
-from synthesis.prediction import predict
-from synthesis.search import find_plan
+from synthesis.logic.goals import compile_goal
+from synthesis.planning.prediction import predict
+from synthesis.planning.search import find_plan
 from synthesis.settings import SynthesisSettings
-from synthesis.verification import verify
+from synthesis.verification.pac import stationary_steps
+from synthesis.verification.verify import verify
 from tests.synthesis.tabular import ONE, TablePolicy, corridors, graph_of, random_world, true_value
 
 ROOM = graph_of(">s", "s>goal")

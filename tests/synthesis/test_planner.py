@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from synthesis.estimates import Estimates
-from synthesis.goals import compile_goal
-from synthesis.legs import Legs
+from synthesis.logic.goals import compile_goal
 from synthesis.plan import Plan
-from synthesis.planner import best_plan
-from synthesis.prediction import evaluate, focus
+from synthesis.planning.prediction import evaluate, focus
+from synthesis.planning.product import best_plan
 from synthesis.settings import PlannerSettings
+from synthesis.simulation.estimates import Estimates
+from synthesis.simulation.legs import Legs
 from tests.synthesis.tabular import (
     HIT,
     ONE,

@@ -9,17 +9,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 
-from latent.policies import Policies
-from latent.scripted import ScriptedPolicy
+from latent.policies import Policies, ScriptedPolicy
 from rooms.errors import InputError
 from rooms.protocol import MOVES, NONE
 from rooms.seeds import Purpose, episode_seeds
 from synthesis.controller import Controller
-from synthesis.crossings import Ending
-from synthesis.goals import compile_goal
-from synthesis.planner import best_plan
-from synthesis.rollouts import patience, replay, run_episodes, run_legs
+from synthesis.logic.goals import compile_goal
+from synthesis.planning.product import best_plan
 from synthesis.settings import PlannerSettings, SamplingSettings
+from synthesis.simulation.records import Ending
+from synthesis.simulation.rollouts import crossing_limit, replay, run_episodes, run_legs
 from tests.synthesis.tabular import (
     HIT,
     ONE,
@@ -160,7 +159,7 @@ def test_an_episode_that_goes_round_in_circles_ends():
     plan = plan_for(corridors(LINE))
     sample = run_episodes(corridors(LINE, {("s>t", "t>goal"): {"t>s": 1}}), ONE, plan, seeds(2), SAMPLING)
     assert sample.episodes.ending.tolist() == [Ending.CUT] * 2
-    assert len(sample.crossings.exit) == 2 * patience(plan)
+    assert len(sample.crossings.exit) == 2 * crossing_limit(plan)
 
 
 def test_episodes_that_are_over_at_the_start_are_all_counted():

@@ -8,16 +8,15 @@ import pytest
 from latent.policies import Policies
 from rooms.errors import InputError
 from rooms.seeds import Purpose
-from synthesis.estimates import Belief, Estimates, Evidence
-from synthesis.goals import compile_goal
-from synthesis.legs import Legs
-from synthesis.planner import best_plan
-from synthesis.prediction import evaluate, predict
-from synthesis.race import Race
-from synthesis.rollouts import run_episodes
-from synthesis.search import find_plan
+from synthesis.logic.goals import compile_goal
+from synthesis.planning.prediction import evaluate, predict
+from synthesis.planning.product import best_plan
+from synthesis.planning.search import Race, find_plan
 from synthesis.settings import PlannerSettings
-from synthesis.verification import verify
+from synthesis.simulation.estimates import Belief, Estimates, Evidence
+from synthesis.simulation.legs import Legs
+from synthesis.simulation.rollouts import run_episodes
+from synthesis.verification.verify import verify
 from tests.synthesis.separable import certify
 from tests.synthesis.tabular import (
     ONE,

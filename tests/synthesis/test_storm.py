@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 from scipy.optimize import linprog
 
-from synthesis import storm
-from synthesis.models import Model
+from synthesis.mdp import storm
+from synthesis.mdp.models import MarkovModel
 
 
 def random_model(seed, most_choices, leak):
@@ -20,7 +20,7 @@ def random_model(seed, most_choices, leak):
     weights[np.arange(first[-1]), random.integers(size, size=first[-1])] += 0.1
     weights[:, size:] *= leak
     weights /= weights.sum(axis=1, keepdims=True)
-    return Model(sparse.csr_array(weights[:, :size]), weights[:, size], first if most_choices > 1 else None)
+    return MarkovModel(sparse.csr_array(weights[:, :size]), weights[:, size], first if most_choices > 1 else None)
 
 
 def by_linear_programming(model):
@@ -56,39 +56,39 @@ def test_is_exact_where_cycles_hardly_leak(seed):
 
 @pytest.mark.parametrize("first", [None, np.arange(3)])
 def test_a_slow_cycle_does_not_stop_the_solver_early(first):
-    model = Model(sparse.csr_array([[0, 1 - 1e-6], [1, 0]]), np.array([0.5e-6, 0]), first)
+    model = MarkovModel(sparse.csr_array([[0, 1 - 1e-6], [1, 0]]), np.array([0.5e-6, 0]), first)
     assert storm.reach(model) == pytest.approx([0.5, 0.5], abs=1e-8)
 
 
 def test_a_discount_is_a_leak():
-    line = Model(sparse.csr_array(np.eye(3, k=1)), np.array([0, 0, 1.0]))
+    line = MarkovModel(sparse.csr_array(np.eye(3, k=1)), np.array([0, 0, 1.0]))
     assert storm.reach(line.discounted(0.9)) == pytest.approx([0.9**3, 0.9**2, 0.9])
 
 
 def test_tiny_values_keep_their_digits():
-    line = Model(sparse.csr_array(sparse.eye_array(200, k=1)), np.eye(200)[-1])
+    line = MarkovModel(sparse.csr_array(sparse.eye_array(200, k=1)), np.eye(200)[-1])
     assert storm.reach(line.discounted(0.5))[0] == pytest.approx(0.5**200, rel=1e-9, abs=0)
 
 
 def test_the_won_state_is_numbered_last():
-    matrix, _ = Model(sparse.csr_array([[0.5]]), np.array([0.2])).closed()
+    matrix, _ = MarkovModel(sparse.csr_array([[0.5]]), np.array([0.2])).closed()
     assert matrix.toarray() == pytest.approx(np.array([[0.5, 0.3, 0.2], [0, 1, 0], [0, 0, 1]]))
 
 
 def out_of_range():
     matrix = sparse.csr_array([[0.5]])
     matrix.indices[0] = 7
-    return Model(matrix, np.array([0.5]))
+    return MarkovModel(matrix, np.array([0.5]))
 
 
 @pytest.mark.parametrize(
     ("model", "cause"),
     [
-        (Model(sparse.csr_array([[0.7]]), np.array([0.7])), "more than 1"),
-        (Model(sparse.csr_array([[np.nan]]), np.array([0.5])), "not a number"),
-        (Model(sparse.csr_array([[-0.5]]), np.array([0.5])), "negative"),
-        (Model(sparse.csr_array([[0.5, 0]]), np.array([0.5]), np.array([0, 1, 1])), "no choice"),
-        (Model(sparse.csr_array([[0.5, 0]]), np.array([0.5])), "do not match"),
+        (MarkovModel(sparse.csr_array([[0.7]]), np.array([0.7])), "more than 1"),
+        (MarkovModel(sparse.csr_array([[np.nan]]), np.array([0.5])), "not a number"),
+        (MarkovModel(sparse.csr_array([[-0.5]]), np.array([0.5])), "negative"),
+        (MarkovModel(sparse.csr_array([[0.5, 0]]), np.array([0.5]), np.array([0, 1, 1])), "no choice"),
+        (MarkovModel(sparse.csr_array([[0.5, 0]]), np.array([0.5])), "do not match"),
         (out_of_range(), "indices"),
     ],
 )
@@ -99,5 +99,5 @@ def test_a_bad_model_never_reaches_storm(model, cause):
 
 def test_nothing_is_written_to_stdout(capfd):
     # Storm warns when it runs out of sweeps, as it does here.
-    storm.reach(Model(sparse.csr_array([[0, 1 - 1e-6], [1, 0]]), np.array([0.5e-6, 0]), np.arange(3)))
+    storm.reach(MarkovModel(sparse.csr_array([[0, 1 - 1e-6], [1, 0]]), np.array([0.5e-6, 0]), np.arange(3)))
     assert capfd.readouterr().out == ""

@@ -9,15 +9,14 @@ from pydantic import TypeAdapter
 from latent.policies import Policies
 from rooms.errors import InputError
 from rooms.seeds import Purpose, episode_seeds
-from synthesis import survey as surveys
-from synthesis.estimates import Evidence
-from synthesis.legs import Legs
 from synthesis.results import Verification
-from synthesis.roamer import Roamer
-from synthesis.rollouts import run_episodes
 from synthesis.settings import SamplingSettings, VerifySettings
-from synthesis.survey import Survey
-from synthesis.verification import verify
+from synthesis.simulation.estimates import Evidence
+from synthesis.simulation.legs import Legs
+from synthesis.simulation.rollouts import RandomWalk, run_episodes
+from synthesis.verification import chains as surveys
+from synthesis.verification.chains import LegModels
+from synthesis.verification.verify import verify
 from tests.synthesis.tabular import (
     HIT,
     ONE,
@@ -42,8 +41,10 @@ def with_budget(**budget):
 
 def surveyed(world, policies, episodes, stream=0, crossings=3):
     legs, seeds = Legs.of(world.graph, policies), episode_seeds(0, Purpose.VERIFY, episodes, stream=stream)
-    sample = run_episodes(world, policies, Roamer(legs), seeds, SamplingSettings(), traces=True, crossings=crossings)
-    return Survey.fit(legs, sample, 0.99), Evidence.of(legs, sample.crossings, 0.99)
+    sample = run_episodes(
+        world, policies, RandomWalk(legs), seeds, SamplingSettings(), traces=True, crossings=crossings
+    )
+    return LegModels.fit(legs, sample, 0.99), Evidence.of(legs, sample.crossings, 0.99)
 
 
 def test_each_leg_is_close_to_its_true_value():

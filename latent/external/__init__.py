@@ -1,0 +1,1 @@
+"""Users' own policies, and fitting a latent model to them."""

@@ -1,0 +1,1 @@
+"""Collecting experience, the training loop, and the schedule of policies."""

@@ -1,0 +1,1 @@
+"""The WAE-MDP: its networks and its losses."""

@@ -1,0 +1,250 @@
+"""The WAE-MDP (Delgrange, Nowé and Pérez, 2023): its networks, and the trainer that fits them.
+
+Likelihood fits the transition network and the prior. The Wasserstein regularisers shape the encoder alone: given a say
+in those two networks, they exploit the critic's errors and undo the fit.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from latent.inputs import flat_size
+from latent.networks import anneal, binarise
+from latent.protocol import FeatureScoring, Label, LatentBatch, Task
+from latent.wae.losses import (
+    distillation_loss,
+    gradient_penalty,
+    likelihood_loss,
+    reconstruction_loss,
+    transition_loss,
+    wasserstein_estimate,
+)
+from rooms.errors import InputError
+
+_NO_LABEL = len(Label)
+_PENALTY_WEIGHT = 10.0
+_OBSERVATION_WEIGHT = 4.0
+"""A few bits explain little of an observation, so its loss needs more weight to compete for them."""
+_DISTILLATION_TEMPERATURE = 0.01
+"""In units of value."""
+
+
+def mlp(inputs: int, width: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, width), nn.ReLU(), nn.Linear(width, outputs))
+
+
+def to_bits(codes: Tensor, count: int) -> Tensor:
+    """[n] numbers as [n, count] floats, lowest bit first."""
+    return (codes[:, None] // 2 ** torch.arange(count, device=codes.device) % 2).float()
+
+
+class Autoregressive(nn.Module):
+    """A distribution over bits in which each depends on a context and on the bits before it (NADE)."""
+
+    def __init__(self, bits: int, width: int) -> None:
+        super().__init__()
+        self.into = nn.Parameter(0.3 * torch.randn(bits, width))
+        self.out = nn.Parameter(torch.randn(bits, width) / width)
+        self.bias = nn.Parameter(torch.zeros(bits))
+
+    def logits(self, context: Tensor, bits: Tensor) -> Tensor:
+        """[..., bits]: each bit's log-odds, given `context` [..., width] and the earlier of `bits` [..., bits]."""
+        earlier = torch.ones(len(self.bias), len(self.bias), device=bits.device).tril(-1)
+        hidden = (context[..., None, :] + ((2 * bits - 1)[..., None, :] * earlier) @ self.into).relu_()
+        return (hidden * self.out).sum(-1) + self.bias
+
+    @torch.no_grad()
+    def sample(self, context: Tensor) -> Tensor:
+        """[n, bits] of 0 and 1."""
+        noise = torch.rand(len(context), len(self.bias), device=context.device).logit_(1e-6)
+        hidden, signs = context.clone(), []
+        for into, out, shift in zip(self.into, self.out, (noise + self.bias).T, strict=True):
+            signs.append(torch.addmv(shift, hidden.relu(), out).sign_())
+            hidden.addr_(signs[-1], into)
+        return (torch.stack(signs, 1) > 0).float()
+
+
+class WaeMdp(nn.Module):
+    """A latent state is a label or, while the crossing goes on, a code of `bits` bits."""
+
+    actions_by_code: Tensor
+    bits_by_action: Tensor
+    place_values: Tensor
+
+    def __init__(self, task: Task, features: int) -> None:
+        super().__init__()
+        self.settings, self.actions = task.settings.latent, task.actions
+        self.bits, width = self.settings.bits - len(Label), self.settings.width
+        self.action_bits = (task.actions - 1).bit_length() if self.settings.policy == "taught" else 0
+        self.encodes_action = self.action_bits > 0
+        if self.action_bits >= self.bits:
+            raise InputError(f"{task.actions} actions need latent.bits of at least {self.action_bits + len(Label) + 1}")
+        self.encoder: nn.Module = nn.Identity()
+        if self.settings.policy != "direct":
+            self.encoder = mlp(features + 1, width, self.bits - self.action_bits)
+        self.context = mlp(self.bits + task.actions, width, width)
+        self.ending = nn.Sequential(nn.ReLU(), nn.Linear(width, len(Label) + 1))
+        self.successor = Autoregressive(self.bits, width)
+        self.prior = Autoregressive(self.bits, width)
+        self.reward = mlp(self.bits + task.actions, width, 1)
+        self.decoder = mlp(self.bits, width, 1 + flat_size(task.space))
+        self.student = mlp(self.bits, width, task.actions)
+        codes = torch.arange(2**self.bits)
+        self.register_buffer("actions_by_code", (codes % 2**self.action_bits).clamp(max=task.actions - 1))
+        self.register_buffer("bits_by_action", to_bits(torch.arange(task.actions), self.action_bits), persistent=False)
+        self.register_buffer("place_values", 2.0 ** torch.arange(self.bits), persistent=False)
+        self.trainer: WaeTrainer | None = None
+
+    def state(self, features: Tensor, scores: Tensor) -> Tensor:
+        """[n, bits] of 0 and 1, differentiable in the learned bits."""
+        if self.settings.policy == "direct":
+            return binarise(features)
+        value, action = scores.max(1, keepdim=True)
+        learned = binarise(self.encoder(torch.cat([features, value.clamp(-2, 2).mul_(4)], 1)))
+        return torch.cat([self.bits_by_action[action[:, 0]], learned], 1)
+
+    def encode(self, features: Tensor, scores: Tensor) -> Tensor:
+        return self.codes(self.state(features, scores))
+
+    def codes(self, states: Tensor) -> Tensor:
+        return (states @ self.place_values).long()
+
+    def table(self) -> Tensor:
+        return self.actions_by_code
+
+    def tabulate(self, actor: nn.Module) -> None:
+        if self.settings.policy == "direct" and isinstance(actor, FeatureScoring):
+            states = to_bits(torch.arange(2**self.bits), self.bits)
+            self.actions_by_code = actor.score_features(2 * states - 1).argmax(1)
+
+    def joined(self, states: Tensor, actions: Tensor) -> Tensor:
+        return torch.cat([2 * states - 1, functional.one_hot(actions, self.actions).float()], 1)
+
+    @torch.no_grad()
+    def predict(self, codes: Tensor) -> Tensor:
+        states = to_bits(codes, self.bits)
+        context = self.context(self.joined(states, self.table()[codes]))
+        ending = self.ending(context).softmax(1)
+        # Codes that begin alike share their factors, so each distinct prefix is evaluated once.
+        logs = torch.zeros(len(codes), len(codes), device=codes.device)
+        for bit in range(self.bits):
+            prefixes, prefix_of = (codes % 2**bit).unique(return_inverse=True)
+            shifts = (2 * to_bits(prefixes, bit) - 1) @ self.successor.into[:bit]
+            logits = torch.cat(
+                [(part[:, None] + shifts).relu_() @ self.successor.out[bit] for part in context.split(64)]
+            )
+            logs += functional.logsigmoid((2 * states[:, bit] - 1) * (logits + self.successor.bias[bit])[:, prefix_of])
+        return torch.cat([logs.exp() * ending[:, -1:], ending[:, :-1]], 1)
+
+    def learn(self, batch: LatentBatch, progress: float) -> dict[str, float]:
+        self.trainer = self.trainer or WaeTrainer(self)
+        return self.trainer.learn(batch, progress)
+
+
+class Critic(nn.Module):
+    """Estimates a Wasserstein distance between two samples. A gradient penalty keeps it 1-Lipschitz."""
+
+    def __init__(self, point: int, width: int) -> None:
+        super().__init__()
+        self.hidden, self.out = nn.Linear(point, width), nn.Linear(width, 1)
+
+    def distance(self, real: Tensor, modelled: Tensor) -> Tensor:
+        return wasserstein_estimate(self.out(self.hidden(torch.stack([real, modelled])).relu()))
+
+    def penalty(self, real: Tensor, modelled: Tensor) -> Tensor:
+        """Taken at random points between the two samples. One layer's gradient has a closed form."""
+        between = torch.lerp(real, modelled, torch.rand(len(real), 1, device=real.device))
+        return gradient_penalty(((self.hidden(between) > 0) * self.out.weight) @ self.hidden.weight)
+
+
+class _ReverseGradient(torch.autograd.Function):
+    """The identity, with its gradient times -weight: one backward pass then serves a critic and its opponent."""
+
+    @staticmethod
+    def forward(context: Any, value: Tensor, weight: float) -> Tensor:
+        context.weight = weight
+        return value.view_as(value)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
+        return -context.weight * gradients[0], None
+
+
+class WaeTrainer:
+    def __init__(self, model: WaeMdp) -> None:
+        self.model, self.settings = model, model.settings
+        width, state, device = self.settings.width, model.bits + len(Label), model.actions_by_code.device
+        pair = model.bits + model.actions
+        self.critic = Critic(pair + state, width).to(device)
+        parts = (model, self.critic)
+        self.optimiser = torch.optim.Adam([weight for part in parts for weight in part.parameters()], fused=True)
+
+    def learn(self, batch: LatentBatch, progress: float) -> dict[str, float]:
+        figures, loss = self.losses(batch)
+        loss.backward()
+        anneal(self.optimiser, self.settings.rate, progress)
+        self.optimiser.step()
+        self.optimiser.zero_grad()
+        if self.settings.policy == "distilled":
+            with torch.no_grad():
+                states = to_bits(torch.arange(2**self.model.bits, device=loss.device), self.model.bits)
+                self.model.actions_by_code = self.model.student(2 * states - 1).argmax(1)
+        return dict(zip(figures, torch.stack(list(figures.values())).tolist(), strict=True))
+
+    def losses(self, batch: LatentBatch) -> tuple[dict[str, Tensor], Tensor]:
+        """Each loss by name, and the weighted sum that is minimised."""
+        model, settings = self.model, self.settings
+        state = model.state(batch.features, batch.scores)
+        later = model.state(batch.next_features, batch.next_scores)
+        pair, bits, next_bits = model.joined(state, batch.actions), state.detach(), later.detach()
+        context = model.context(pair)
+        ending = torch.where(batch.labels < 0, _NO_LABEL, batch.labels)
+
+        decoded = model.decoder(2 * state - 1)
+        value = batch.scores.detach().amax(1).clamp(-2, 2)
+        figures = {
+            "observation": reconstruction_loss(decoded[:, 1:], batch.observations),
+            "value": reconstruction_loss(decoded[:, 0], value),
+            "reward": functional.mse_loss(model.reward(pair)[:, 0], batch.rewards),
+            "label": functional.cross_entropy(model.ending(context), ending),
+            "successor": likelihood_loss(model.successor.logits(context, next_bits), next_bits, ending == _NO_LABEL),
+            "prior": likelihood_loss(model.prior.logits(context.new_zeros(context.shape[1]), bits), bits),
+        }
+        loss = _OBSERVATION_WEIGHT * figures["observation"] + figures["value"] + figures["reward"]
+        loss = (
+            settings.reconstruction * loss + figures["label"] + (figures["successor"] + figures["prior"]) / model.bits
+        )
+        if settings.policy == "distilled":
+            student = model.student(2 * state - 1)
+            figures["imitation"] = distillation_loss(student, batch.scores, _DISTILLATION_TEMPERATURE)
+            loss = loss + 4 * figures["imitation"]
+        if settings.wasserstein > 0:
+            real = self._with_labels(later, functional.one_hot(ending, _NO_LABEL + 1).float())
+            loss = loss + self._regularise(pair, context, real, figures)
+        return figures, loss
+
+    def _regularise(self, pair: Tensor, context: Tensor, real: Tensor, figures: dict[str, Tensor]) -> Tensor:
+        """The two Wasserstein regularisers, which it adds to `figures`, with the critic's own loss.
+
+        The steady-state distance is between latent steps that begin in encoded states and those that begin in the
+        prior's. Its critic's gradient is reversed on the way to the encoder, which so shrinks it.
+        """
+        model, weight = self.model, self.settings.wasserstein
+        imagined = model.prior.sample(torch.zeros_like(context))
+        with torch.no_grad():
+            imagined_pair = model.joined(imagined, model.table()[model.codes(imagined)])
+            contexts = torch.cat([context, model.context(imagined_pair)])
+            ending = functional.gumbel_softmax(model.ending(contexts), hard=True)
+            modelled, imagined_next = self._with_labels(model.successor.sample(contexts), ending).chunk(2)
+        steps, imagined_steps = torch.cat([pair / 2, modelled], 1), torch.cat([imagined_pair / 2, imagined_next], 1)
+        figures["transition"] = transition_loss(real, modelled)
+        figures["steady_state"] = self.critic.distance(_ReverseGradient.apply(steps, weight), imagined_steps)
+        penalty = self.critic.penalty(steps.detach(), imagined_steps)
+        return weight * figures["transition"] - figures["steady_state"] + _PENALTY_WEIGHT * penalty
+
+    @staticmethod
+    def _with_labels(bits: Tensor, ending: Tensor) -> Tensor:
+        """Whole latent states: the labels, and the code, which is blank once a label holds."""
+        return torch.cat([ending[:, :_NO_LABEL], bits * ending[:, _NO_LABEL:]], 1)

@@ -1,0 +1,1 @@
+"""From scenarios to tables, and checks on their product."""

@@ -1,0 +1,1 @@
+"""What a file of rules is written with."""

@@ -1,0 +1,1 @@
+"""Running rules beside a world or an environment."""

@@ -1,0 +1,1 @@
+"""Training any Gymnasium environment under rules."""

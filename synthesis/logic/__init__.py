@@ -1,0 +1,1 @@
+"""Goals: formulas of co-safe LTL and their automata."""

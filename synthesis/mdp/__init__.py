@@ -1,0 +1,1 @@
+"""Markov models, checking them in Storm, and exporting them."""

@@ -1,0 +1,74 @@
+"""Markov chains and decision processes with one way to win, as sparse matrices."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+ROUNDING = 1e-9
+"""How far above 1 a row may sum."""
+
+
+@dataclass(frozen=True, eq=False)
+class MarkovModel:
+    """A choice leads to another state, or wins. What its row lacks of 1 is lost, so a discount is a factor on it."""
+
+    matrix: sparse.csr_array
+    """[choice, state]"""
+    win: np.ndarray
+    first: np.ndarray | None = None
+    """The choices of state s are `first[s]` to `first[s + 1] - 1`. None in a chain, where a state has one."""
+
+    @classmethod
+    def of(
+        cls, choices: np.ndarray, states: np.ndarray, chances: np.ndarray, size: int, first: np.ndarray | None = None
+    ) -> "MarkovModel":
+        """From a list of transitions among `size` states, in which state -1 wins. Repeats add up."""
+        rows, on = size if first is None else int(first[-1]), states >= 0
+        matrix = sparse.csr_array((chances[on], (choices[on], states[on])), shape=(rows, size))
+        return cls(matrix, np.bincount(choices[~on], chances[~on], rows).astype(np.float64), first)
+
+    @property
+    def size(self) -> int:
+        return self.matrix.shape[1]
+
+    def discounted(self, discount: float) -> "MarkovModel":
+        return MarkovModel(self.matrix * discount, self.win * discount, self.first)
+
+    def worths(self, values: np.ndarray) -> np.ndarray:
+        """Each choice's chance of winning, given each state's."""
+        return self.matrix @ values + self.win
+
+    def best(self, worths: np.ndarray, tie: float = 0.0) -> np.ndarray:
+        """For each state, the first choice whose worth is within the share `tie` of the greatest."""
+        assert self.first is not None
+        firsts = self.first[:-1]
+        good = worths >= np.repeat(np.maximum.reduceat(worths, firsts) * (1 - tie), np.diff(self.first))
+        return np.minimum.reduceat(np.where(good, np.arange(len(worths)), len(worths)), firsts)
+
+    def check(self) -> None:
+        """Storm takes rows that are no distributions in silence, and a bad index crashes the process."""
+        self.matrix.check_format(full_check=True)
+        first = np.arange(self.size + 1) if self.first is None else self.first
+        if len(first) != self.size + 1 or first[0] or not first[-1] == self.matrix.shape[0] == len(self.win):
+            raise ValueError("the model's choices do not match its states")
+        if (np.diff(first) < 1).any():
+            raise ValueError("a state has no choice")
+        if not ((self.matrix.data >= 0).all() and (self.win >= 0).all()):
+            raise ValueError("a probability is negative or not a number")
+        if (self.matrix.sum(axis=1) + self.win > 1 + ROUNDING).any():
+            raise ValueError("a choice's probabilities add up to more than 1")
+
+    def closed(self) -> tuple[sparse.csr_array, np.ndarray]:
+        """The stochastic matrix with two more states, the lost one and then the won one, and its `first`."""
+        self.check()
+        size, rest = self.size, 1 - self.matrix.sum(axis=1) - self.win
+        # Rounding must not open a way out of a cycle that has none.
+        ends = sparse.csr_array(np.column_stack([np.where(rest > 1e-14, rest, 0), self.win]))
+        matrix = sparse.vstack(
+            [sparse.hstack([self.matrix, ends]), sparse.eye_array(2, size + 2, k=size)], format="csr"
+        )
+        matrix.eliminate_zeros()
+        matrix.sum_duplicates()
+        first = np.arange(size + 1) if self.first is None else self.first
+        return matrix, np.append(first, first[-1] + [1, 2])

@@ -1,0 +1,1 @@
+"""The product MDP and its solution."""

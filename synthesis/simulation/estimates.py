@@ -1,0 +1,118 @@
+"""What is believed about how each leg ends."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from rooms.protocol import NONE
+from synthesis.simulation.legs import Legs
+from synthesis.simulation.records import Crossings, distinct, select, stack
+
+_PRIOR_STRENGTH = (2.0, 200.0)
+"""The least and the most crossings that the prior may be worth."""
+
+
+class Estimates(NamedTuple):
+    """One entry for each way in which a leg may pass an exit. What a leg's chances lack of 1 fails."""
+
+    leg: np.ndarray
+    exit: np.ndarray
+    steps: np.ndarray
+    """The agent's own steps, at least 1."""
+    chance: np.ndarray
+    value: np.ndarray
+    """The chance, discounted by those steps."""
+
+    def scaled(self, factors: np.ndarray) -> "Estimates":
+        """With each leg's chances multiplied by its factor."""
+        return self._replace(chance=self.chance * factors[self.leg], value=self.value * factors[self.leg])
+
+    def merged(self) -> "Estimates":
+        """With one entry for each leg, exit and duration, in that order."""
+        rows, group = distinct(self.leg, self.exit, self.steps)
+        return select(self, rows)._replace(chance=np.bincount(group, self.chance), value=np.bincount(group, self.value))
+
+    def on_target(self, legs: Legs) -> tuple[np.ndarray, np.ndarray]:
+        """For each leg, the chance of reaching its target, and the discounted one."""
+        rows = select(self, self.exit == legs.target[self.leg])
+        return np.bincount(rows.leg, rows.chance, len(legs)).clip(0, 1), np.bincount(rows.leg, rows.value, len(legs))
+
+    def durations(self, legs: Legs) -> np.ndarray:
+        """For each leg, the mean steps of the crossings that pass an exit; 0 if none does."""
+        chances = np.bincount(self.leg, self.chance, len(legs))
+        return np.bincount(self.leg, self.chance * self.steps, len(legs)) / np.where(chances > 0, chances, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Observed frequencies, and for each leg how many crossings they are worth."""
+
+    estimates: Estimates
+    crossings: np.ndarray
+
+    @classmethod
+    def of(cls, legs: Legs, crossings: Crossings, discount: float) -> "Evidence":
+        leg = legs.taken(crossings)
+        counts = np.bincount(leg, minlength=len(legs))
+        share = 1 / counts[leg]
+        rows = Estimates(leg, crossings.exit, crossings.steps, share, share * discount**crossings.steps)
+        return cls(select(rows, crossings.exit != NONE).merged(), counts)
+
+    @classmethod
+    def none(cls, legs: Legs) -> "Evidence":
+        whole, real = np.zeros(0, np.int64), np.zeros(0)
+        return cls(Estimates(whole, whole, whole, real, real), np.zeros(len(legs)))
+
+    def __add__(self, other: "Evidence") -> "Evidence":
+        total = self.crossings + other.crossings
+        parts = [part.estimates.scaled(part.crossings / np.where(total > 0, total, 1)) for part in (self, other)]
+        return Evidence(stack(parts).merged(), total)
+
+    def with_losses(self, losses: np.ndarray) -> "Evidence":
+        """As if each leg had been crossed so many more times, and had failed in all of them."""
+        return self + Evidence(select(self.estimates, np.zeros(0, np.int64)), losses) if losses.any() else self
+
+    def capped(self, crossings: float) -> "Evidence":
+        return Evidence(self.estimates, np.minimum(self.crossings, crossings))
+
+
+class Belief:
+    """A Beta distribution over each leg's chance of surviving, from the evidence and a prior fitted to all legs.
+
+    The prior speaks for legs that were never sampled, and keeps sampling noise from making one of two alike legs
+    look better.
+    """
+
+    def __init__(self, legs: Legs, evidence: Evidence, discount: float) -> None:
+        seen, crossings = evidence.estimates, evidence.crossings
+        survived = np.minimum(np.bincount(seen.leg, seen.chance, len(legs)), 1) * crossings
+        # Legs that are sampled most are the best ones, and must not speak for the rest more than others do.
+        sampled = crossings > 0
+        voice = np.minimum(crossings[sampled], _PRIOR_STRENGTH[1] * 2)
+        mean, strength = _prior(survived[sampled] / crossings[sampled] * voice, voice)
+        self.survived, self.lost = survived + strength * mean, crossings - survived + strength * (1 - mean)
+        weights = seen.chance * crossings[seen.leg]
+        steps = np.full(len(legs), round(np.average(seen.steps, weights=weights)) if weights.any() else 1)
+        # Every target stays possible, but soon too unlikely for a plan to keep trying one that was never reached.
+        hope = 1 / (1 + survived) ** 2
+        hoped = Estimates(np.arange(len(legs)), legs.target, steps, hope, hope * discount**steps)
+        self.given_survival = stack([seen.scaled(crossings), hoped]).scaled(1 / (survived + hope)).merged()
+
+    def mean(self) -> Estimates:
+        return self.given_survival.scaled(self.survived / (self.survived + self.lost))
+
+    def draw(self, random: np.random.Generator, risks: np.ndarray) -> Estimates:
+        """Plausible estimates, with each leg's chance of failing multiplied by its entry in `risks`."""
+        return self.given_survival.scaled((1 - risks * random.beta(self.lost, self.survived)).clip(1e-9, 1))
+
+
+def _prior(survived: np.ndarray, crossings: np.ndarray) -> tuple[float, float]:
+    """The mean and strength of a Beta distribution with the legs' spread, less what sampling alone explains."""
+    total, others = crossings.sum(), len(crossings) - 1
+    mean = float((survived.sum() + 0.5) / (total + 1))
+    if others < 1 or total <= len(crossings):
+        return mean, _PRIOR_STRENGTH[0]
+    scatter = (crossings * (survived / crossings - mean) ** 2).sum() / (mean * (1 - mean))
+    correlation = (scatter - others) / max(total - (crossings**2).sum() / total - others, 1e-9)
+    return mean, float(np.clip(1 / max(correlation, 1e-9) - 1, *_PRIOR_STRENGTH))

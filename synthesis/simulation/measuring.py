@@ -1,0 +1,120 @@
+"""Adding up what a controller did, chunk by chunk, in memory that does not grow with the episodes."""
+
+from concurrent.futures import Executor
+
+import numpy as np
+
+from latent.policies import Policies
+from rooms.protocol import Ruled, World
+from synthesis.plan import Plan
+from synthesis.results import Failures, LegFigures, Measured
+from synthesis.settings import SynthesisSettings
+from synthesis.simulation.legs import Legs
+from synthesis.simulation.records import Ending, Rollouts, distinct
+from synthesis.simulation.rollouts import Chunk, Watch, crossing_limit, run_chunks
+
+EXAMPLES = 200
+"""The most seeds that are kept for each way of failing."""
+SUCCESSFUL_EXAMPLES = 3
+
+
+def measure(
+    world: World,
+    policies: Policies,
+    plan: Plan,
+    seeds: np.ndarray,
+    settings: SynthesisSettings,
+    *,
+    executor: Executor | None = None,
+    watch: Watch | None = None,
+) -> Measured:
+    """Run the episode of every seed to its end."""
+    chunks = Chunk(world, policies, plan, seeds, settings.sampling.slots, crossing_limit(plan)).cut(
+        settings.sampling.chunk
+    )
+    rules = world.rule_names if isinstance(world, Ruled) else None
+    measurement = _Measurement(Legs.of(world.graph, policies), settings.planner.discount, rules)
+    for chunk, sample in zip(chunks, run_chunks(chunks, executor, watch), strict=True):
+        measurement.add(chunk.seeds, sample)
+    return measurement.result()
+
+
+class _Measurement:
+    def __init__(self, legs: Legs, discount: float, rules: tuple[str, ...] | None) -> None:
+        self.legs, self.discount, self.rules = legs, discount, rules
+        self.rooms = np.array([exit.to for exit in legs.graph.exits])
+        self.endings = np.zeros((len(legs.graph.rooms), len(Ending)), np.int64)
+        self.crossings, self.arrivals, self.values, self.losses = np.zeros((4, len(legs)))
+        self.violations = np.zeros(len(rules or ()), np.int64)
+        self.examples: dict[str, tuple[int, ...]] = {}
+        self.first_seeds = np.zeros(self.endings.shape, np.uint64)
+        self.value = 0.0
+        self.collisions = self.compliant = self.steps = 0
+
+    def add(self, seeds: np.ndarray, sample: Rollouts) -> None:
+        episodes, crossings = sample.episodes, sample.crossings
+        success = episodes.ending == Ending.SUCCESS
+        self.value += float((self.discount ** episodes.elapsed[success]).sum())
+        # An episode that was cut short would have gone on, and might have been hit.
+        self.collisions += int(((episodes.hits > 0) | (episodes.ending == Ending.CUT)).sum())
+        self.compliant += int((success & (episodes.broken == 0)).sum())
+        self.violations += (episodes.broken[:, None] >> np.arange(len(self.violations)) & 1).sum(axis=0)
+        self.steps += sample.steps
+        entrance, last = episodes.start.copy(), np.diff(crossings.episode, append=-1) != 0
+        entrance[crossings.episode[last]] = crossings.entrance[last]
+        rooms = self.rooms[entrance]
+        first = np.unique(distinct(rooms, episodes.ending)[1], return_index=True)[1]
+        first = first[self.endings[rooms[first], episodes.ending[first]] == 0]
+        self.first_seeds[rooms[first], episodes.ending[first]] = seeds[first]
+        np.add.at(self.endings, (rooms, episodes.ending), 1)
+        leg, arrived = self.legs.taken(crossings), crossings.exit == crossings.target
+        np.add.at(self.crossings, leg, 1.0)
+        np.add.at(self.losses, leg[last & ~success[crossings.episode]], 1.0)
+        np.add.at(self.arrivals, leg[arrived], 1.0)
+        np.add.at(self.values, leg[arrived], self.discount ** crossings.steps[arrived])
+        for ending in np.unique(episodes.ending):
+            most = SUCCESSFUL_EXAMPLES if ending == Ending.SUCCESS else EXAMPLES
+            name, found = Ending(ending).name.lower(), seeds[episodes.ending == ending][:most].tolist()
+            self.examples[name] = (*self.examples.get(name, ()), *found)[:most]
+
+    def failures(self, room: int) -> Failures:
+        counts = self.endings[room].tolist()
+        seen = {ending.name.lower(): ending for ending in Ending if ending != Ending.SUCCESS and counts[ending]}
+        return Failures(
+            room=self.legs.graph.rooms[room].name,
+            hit=counts[Ending.HIT],
+            timeout=counts[Ending.TIMEOUT],
+            other=sum(counts[Ending.LATE :]),
+            endings={name: counts[ending] for name, ending in seen.items()},
+            examples={name: int(self.first_seeds[room, ending]) for name, ending in seen.items()},
+        )
+
+    def result(self) -> Measured:
+        totals = self.endings.sum(axis=0).tolist()
+        episodes = sum(totals)
+        legs = tuple(
+            LegFigures(
+                self.legs.named(leg),
+                probability=float(self.arrivals[leg] / count),
+                value=float(self.values[leg] / count),
+                crossings=int(count),
+                failure=float(self.losses[leg] / count),
+            )
+            for leg, count in enumerate(self.crossings.tolist())
+            if count
+        )
+        failures = tuple(map(self.failures, np.flatnonzero(self.endings[:, Ending.HIT :].any(axis=1)).tolist()))
+        return Measured(
+            probability=totals[Ending.SUCCESS] / episodes,
+            value=self.value / episodes,
+            episodes=episodes,
+            successes=totals[Ending.SUCCESS],
+            timeouts=totals[Ending.TIMEOUT] + totals[Ending.LATE] + totals[Ending.CUT],
+            collisions=self.collisions,
+            steps=self.steps,
+            compliant=None if self.rules is None else self.compliant,
+            violations=None if self.rules is None else dict(zip(self.rules, self.violations.tolist(), strict=True)),
+            legs=legs,
+            failures=failures,
+            examples=self.examples,
+        )

@@ -1,0 +1,265 @@
+"""Running many episodes, in fixed seeded chunks that any number of workers may share."""
+
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
+from contextlib import closing
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from latent.policies import Policies, one_thread
+from latent.protocol import Decision, Randomised, RoomPolicy
+from rooms.errors import InputError
+from rooms.protocol import NONE, Enterable, Simulator, Step, Touching, World, slots_for, world_actions
+from synthesis.controller import Controller, Guide
+from synthesis.logic.goals import ACCEPTED, VIOLATED, Goal
+from synthesis.plan import Plan
+from synthesis.settings import SamplingSettings
+from synthesis.simulation.legs import Legs
+from synthesis.simulation.records import MAX_TRACE, Crossings, Ending, Episodes, Rollouts, Traces, join, select, stack
+
+Watch = Callable[[int, int], None]
+"""Told how much is done, and of how much."""
+
+Spectator = Callable[[Simulator, np.ndarray, Step | None], None]
+"""Shown the simulator, the targets and the last step; the step is None after the reset."""
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """A task for one worker. Its result depends on nothing else."""
+
+    world: World
+    policies: Policies
+    guide: Guide
+    seeds: np.ndarray
+    slots: int
+    crossings: int
+    """The most that an episode may take. Each crossing ends, so with this every episode does."""
+    traces: bool = False
+    entrances: np.ndarray | None = None
+    """Where the episodes begin if the simulator is `Enterable`. Otherwise they begin at the world's starts."""
+    openings: np.ndarray | None = None
+    """[episode, 2]: the target and policy of the first crossing, in place of the guide's."""
+
+    def cut(self, size: int) -> list["Chunk"]:
+        def part(column: np.ndarray | None, first: int) -> np.ndarray | None:
+            return None if column is None else column[first : first + size]
+
+        return [
+            replace(
+                self,
+                seeds=self.seeds[first : first + size],
+                entrances=part(self.entrances, first),
+                openings=part(self.openings, first),
+            )
+            for first in range(0, len(self.seeds), size)
+        ]
+
+
+def crossing_limit(plan: Plan) -> int:
+    """The crossings after which a simulated episode counts as failed, though the controller would go on."""
+    return 100 + 10 * max(len(plan.route(start)) for start in plan.graph.starts)
+
+
+def run_episodes(
+    world: World,
+    policies: Policies,
+    plan: Guide,
+    seeds: np.ndarray,
+    settings: SamplingSettings,
+    *,
+    entrances: np.ndarray | None = None,
+    traces: bool = False,
+    crossings: int | None = None,
+    executor: Executor | None = None,
+    watch: Watch | None = None,
+) -> Rollouts:
+    """One whole episode for each seed. A guide that is not a plan needs a limit on `crossings`."""
+    if crossings is None:
+        assert isinstance(plan, Plan)
+        crossings = crossing_limit(plan)
+    whole = Chunk(world, policies, plan, seeds, settings.slots, crossings, traces, entrances)
+    return join(list(run_chunks(whole.cut(settings.chunk), executor, watch)))
+
+
+def run_legs(
+    world: World,
+    policies: Policies,
+    entrances: np.ndarray,
+    targets: np.ndarray,
+    members: np.ndarray,
+    seeds: np.ndarray,
+    settings: SamplingSettings,
+    *,
+    executor: Executor | None = None,
+    watch: Watch | None = None,
+) -> Rollouts:
+    """One crossing for each seed, from its entrance to its target with its policy. The simulator is `Enterable`."""
+    guide, openings = RandomWalk(Legs.of(world.graph, policies)), np.column_stack([targets, members])
+    whole = Chunk(world, policies, guide, seeds, settings.slots, 1, False, entrances, openings)
+    return join(list(run_chunks(whole.cut(settings.chunk), executor, watch)))
+
+
+def replay(world: World, policies: Policies, plan: Plan, seeds: np.ndarray, watch: Spectator) -> Rollouts:
+    """Run the episode of seed i in slot i, in this process, and show every step to `watch`."""
+    return run_chunk(Chunk(world, policies, plan, seeds, len(seeds), crossing_limit(plan)), watch)
+
+
+def run_chunks(chunks: Sequence[Chunk], executor: Executor | None, watch: Watch | None = None) -> Iterator[Rollouts]:
+    """The chunks' samples in the order given, whichever finishes first."""
+    done, total = 0, sum(len(chunk.seeds) for chunk in chunks)
+    for sample in (executor.map if executor else map)(run_chunk, chunks):
+        done += len(sample.episodes.start)
+        if watch:
+            watch(done, total)
+        yield sample
+
+
+def run_chunk(chunk: Chunk, spectator: Spectator | None = None) -> Rollouts:
+    size = slots_for(chunk.world, min(chunk.slots, len(chunk.seeds)))
+    names = sorted(chunk.policies.members)
+    *seeds, guide_seed = np.random.SeedSequence(int(chunk.seeds[0])).generate_state(len(names) + 1).tolist()
+    members = {name: _reseeded(chunk.policies.members[name], seed) for name, seed in zip(names, seeds, strict=True)}
+    guide = chunk.guide.reseeded(guide_seed) if isinstance(chunk.guide, RandomWalk) else chunk.guide
+    controller = Controller(guide, replace(chunk.policies, members=members))
+    with one_thread(), closing(chunk.world.simulator(size)) as simulator:
+        return _EpisodeSlots(chunk, simulator, controller, size).run(spectator)
+
+
+def _reseeded(policy: RoomPolicy, seed: int) -> RoomPolicy:
+    """A randomised policy is copied first, as chunks on threads would otherwise share its generator."""
+    if isinstance(policy, Randomised):
+        policy = copy.deepcopy(policy)
+        policy.reseed(seed)
+    return policy
+
+
+class _EpisodeSlots:
+    """The slots of one simulator, each refilled with the next episode when its own is over."""
+
+    def __init__(self, chunk: Chunk, simulator: Simulator, controller: Controller, size: int) -> None:
+        self.chunk, self.simulator, self.controller = chunk, simulator, controller
+        controller.open(size)
+        self.begun = 0
+        self.episodes = Episodes(*np.zeros((5, len(chunk.seeds)), np.int64))
+        # Per slot: its episode, the crossings that it has finished, and the tallies of the current one.
+        self.episode, self.crossed, self.began, self.hits, self.timeouts, self.broken = np.zeros((6, size), np.int64)
+        self.entries = np.zeros(size, np.int64)
+        self.crossings = [Crossings(*np.zeros((len(Crossings._fields), 0), np.int64))]
+        self.traces = [Traces(np.zeros(0, np.int32), np.zeros(0, np.int16), *np.zeros((2, 0), np.bool_))]
+        self.traced = [np.zeros(0, np.int64)]
+
+    def run(self, spectator: Spectator | None) -> Rollouts:
+        simulator, controller = self.simulator, self.controller
+        touches = simulator.touched if isinstance(simulator, Touching) else None
+        self.refill(np.arange(len(self.episode)))
+        if spectator:
+            spectator(simulator, controller.targets.copy(), None)
+        while (running := controller.running).any():
+            targets = controller.targets.copy()
+            observation = simulator.observe(targets)
+            decision = controller.decide(observation)
+            step = simulator.step(world_actions(observation, decision.actions), targets)
+            self.hits += step.hit
+            self.timeouts += step.timeout
+            self.broken |= step.broken
+            touched = touches() if touches and step.hit.any() else NONE
+            ended = (step.exit != NONE) | step.failed | controller.violates(touched)
+            if self.chunk.traces:
+                self.trace(running & ((self.entries < MAX_TRACE) | ended | step.hit | step.timeout), decision, step)
+            if spectator:
+                spectator(simulator, targets, step)
+            if ended.any():
+                self.end_crossings(np.flatnonzero(ended), step, touched)
+        return self.sample()
+
+    def trace(self, kept: np.ndarray, decision: Decision, step: Step) -> None:
+        if kept.any():
+            trace = Traces(decision.codes.astype(np.int32), decision.actions.astype(np.int16), step.hit, step.timeout)
+            self.traces.append(select(trace, kept))
+            self.traced.append(self.episode[kept])
+            self.entries += kept
+
+    def end_crossings(self, slots: np.ndarray, step: Step, touched: np.ndarray | int) -> None:
+        controller, episode, began = self.controller, self.episode[slots], self.began[slots]
+        self.crossings.append(
+            Crossings(
+                episode=episode,
+                entrance=controller.entrances[slots],
+                target=controller.targets[slots],
+                policy=controller.members[slots],
+                exit=step.exit[slots],
+                began=began,
+                steps=controller.elapsed[slots] - began,
+                hits=self.hits[slots],
+                timeouts=self.timeouts[slots],
+                broken=self.broken[slots],
+                traced=self.entries[slots],
+            )
+        )
+        self.episodes.hits[episode] += self.hits[slots]
+        self.episodes.broken[episode] |= self.broken[slots]
+        self.hits[slots] = self.timeouts[slots] = self.broken[slots] = self.entries[slots] = 0
+        self.crossed[slots] += 1
+        controller.stop(slots[step.failed[slots] & ~step.hit[slots]], Ending.TIMEOUT)
+        controller.advance(step.exit, step.failed, touched)
+        controller.stop(slots[controller.running[slots] & (self.crossed[slots] >= self.chunk.crossings)], Ending.CUT)
+        self.refill(self.settle(slots))
+
+    def settle(self, slots: np.ndarray) -> np.ndarray:
+        """Start the clock of these slots' next crossings, record the episodes that are over, and give their slots."""
+        controller = self.controller
+        self.began[slots] = controller.elapsed[slots]
+        over = slots[~controller.running[slots]]
+        self.episodes.ending[self.episode[over]] = controller.ending[over]
+        self.episodes.elapsed[self.episode[over]] = controller.elapsed[over]
+        return over
+
+    def refill(self, slots: np.ndarray) -> None:
+        chunk, controller = self.chunk, self.controller
+        # It loops because an episode can be over at its start.
+        while len(slots := slots[: len(chunk.seeds) - self.begun]):
+            episodes = self.begun + np.arange(len(slots))
+            self.begun += len(slots)
+            if chunk.entrances is not None and isinstance(self.simulator, Enterable):
+                starts = chunk.entrances[episodes]
+                self.simulator.reset_at(slots, chunk.seeds[episodes], starts)
+            elif chunk.openings is None:
+                starts = self.simulator.reset(slots, chunk.seeds[episodes])
+            else:
+                raise InputError("this world cannot begin an episode at a door, so its rooms cannot be sampled alone")
+            controller.reset(starts, slots)
+            if chunk.openings is not None:
+                controller.targets[slots], controller.members[slots] = chunk.openings[episodes].T
+            self.episodes.start[episodes], self.episode[slots], self.crossed[slots] = starts, episodes, 0
+            slots = self.settle(slots)
+
+    def sample(self) -> Rollouts:
+        crossings = stack(self.crossings)
+        crossings = select(crossings, np.argsort(crossings.episode, kind="stable"))
+        if not self.chunk.traces:
+            return Rollouts(self.episodes, crossings)
+        order = np.argsort(np.concatenate(self.traced), kind="stable")
+        return Rollouts(self.episodes, crossings, select(stack(self.traces), order))
+
+
+class RandomWalk:
+    """At each entrance it draws one of the legs from there, each as likely as the others."""
+
+    def __init__(self, legs: Legs, seed: int = 0) -> None:
+        self.legs, self.graph, self.policies = legs, legs.graph, legs.policies
+        table = np.array([[ACCEPTED], [VIOLATED], [2]])
+        self.goal = Goal("roam", None, ("true", "false", "roam"), 2, table, np.zeros(len(legs.graph.exits), np.int64))
+        self._targets, self._members = np.append(legs.target, NONE), np.append(legs.policy, NONE)
+        self._random = np.random.default_rng(seed)
+
+    def reseeded(self, seed: int) -> "RandomWalk":
+        return RandomWalk(self.legs, seed)
+
+    def choose(self, entrances: np.ndarray, states: np.ndarray, elapsed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        first = self.legs.first[entrances]
+        count = self.legs.first[entrances + 1] - first
+        legs = np.where(count > 0, first + self._random.integers(np.maximum(count, 1)), -1)
+        return self._targets[legs], self._members[legs]

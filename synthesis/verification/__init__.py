@@ -1,0 +1,1 @@
+"""Latent chains, their checks and PAC bounds."""

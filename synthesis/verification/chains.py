@@ -1,0 +1,236 @@
+"""Latent chains refitted from counts: one for each leg, over whole crossings, checked in Storm all at once."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import safetensors.numpy
+from scipy import sparse
+
+from rooms.protocol import NONE
+from synthesis.mdp import storm
+from synthesis.mdp.models import MarkovModel
+from synthesis.plan import Plan
+from synthesis.simulation.estimates import Estimates, Evidence
+from synthesis.simulation.legs import Legs
+from synthesis.simulation.records import Crossings, Rollouts, Traces, distinct, locate, offsets, select, spread, stack
+
+PHASE = 8
+"""A chain's state is a code and a phase, which counts these many steps. With codes alone a chain forgets how long a
+crossing has lasted, spreads its durations too widely, and so overstates the discounted value."""
+
+_CODE_BITS = 32
+
+
+class States(NamedTuple):
+    """In order of the first three columns."""
+
+    leg: np.ndarray
+    phase: np.ndarray
+    code: np.ndarray
+    entrance: np.ndarray
+    """The chance that a crossing of the leg begins here."""
+    visits: np.ndarray
+
+
+class Links(NamedTuple):
+    """In order of the first two columns."""
+
+    state: np.ndarray
+    to: np.ndarray
+    chance: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class LatentChain:
+    """One leg's chain."""
+
+    codes: np.ndarray
+    phases: np.ndarray
+    entrance: np.ndarray
+    visits: np.ndarray
+    matrix: sparse.csr_array
+    exits: np.ndarray
+    """The exits that it can end in, and `NONE` for the loss of the last life."""
+    outcomes: np.ndarray
+    """[state, one of those exits]: the chance of ending there in one step."""
+
+
+@dataclass(frozen=True, eq=False)
+class Chains:
+    states: States
+    inner: Links
+    """From state to state."""
+    ends: Links
+    """From a state to an exit, or to `NONE`."""
+
+    @classmethod
+    def fit(cls, legs: Legs, crossings: Crossings, traces: Traces) -> "Chains":
+        taken = legs.taken(crossings)
+        crossing, step = spread(crossings.traced)
+        columns = (taken[crossing], step // PHASE, traces.code)
+        rows, state = distinct(*columns)
+        visits = np.bincount(state)
+        leg, phase, code = (column[rows] for column in columns)
+        entrance = np.bincount(state[step == 0], minlength=len(rows)) / np.bincount(taken)[leg]
+
+        def links(sources: np.ndarray, ends: np.ndarray) -> Links:
+            rows, group = distinct(sources, ends)
+            return Links(sources[rows], ends[rows], np.bincount(group) / visits[sources[rows]])
+
+        goes_on = step[1:] > 0
+        inner = links(state[:-1][goes_on], state[1:][goes_on])
+        ends = links(state[offsets(crossings.traced)[1:] - 1], crossings.exit)
+        return cls(States(leg, phase, code, entrance, visits), inner, ends)
+
+    def over(self, older: "Chains") -> "Chains":
+        """These chains, and the older ones of the other legs."""
+        shift = len(self.states.leg)
+        states = stack([self.states, older.states])
+        kept = np.flatnonzero(np.append(np.ones(shift, np.bool_), ~np.isin(older.states.leg, self.states.leg)))
+        kept = kept[np.argsort(states.leg[kept], kind="stable")]
+        number = np.full(len(states.leg), -1)
+        number[kept] = np.arange(len(kept))
+
+        def renumbered(new: Links, old: Links) -> Links:
+            links = stack([new, old])._replace(state=number[np.append(new.state, old.state + shift)])
+            return select(links, np.argsort(links.state, kind="stable")[(links.state < 0).sum() :])
+
+        inner = renumbered(
+            self.inner._replace(to=number[self.inner.to]), older.inner._replace(to=number[older.inner.to + shift])
+        )
+        return Chains(select(states, kept), inner, renumbered(self.ends, older.ends))
+
+    def chain(self, leg: int) -> LatentChain:
+        """It has no states if the leg was never sampled."""
+        low, high = np.searchsorted(self.states.leg, [leg, leg + 1])
+        states, size = select(self.states, np.arange(low, high)), high - low
+        inner, ends = (
+            select(links, np.arange(*np.searchsorted(links.state, [low, high]))) for links in (self.inner, self.ends)
+        )
+        matrix = sparse.csr_array((inner.chance, (inner.state - low, inner.to - low)), shape=(size, size))
+        exits, column = np.unique(ends.to, return_inverse=True)
+        outcomes = np.zeros((size, len(exits)))
+        outcomes[ends.state - low, column] = ends.chance
+        return LatentChain(states.code, states.phase, states.entrance, states.visits, matrix, exits, outcomes)
+
+    def estimates(self, counted: Evidence, discount: float) -> Estimates:
+        """Each leg's chance and value of each exit, from Storm. The durations are shared out as in `counted`."""
+        states, size = self.states, len(self.states.leg)
+        ends = select(self.ends, self.ends.to != NONE)
+        rows, outcome = distinct(states.leg[ends.state], ends.to)
+        leg = states.leg[ends.state[rows]]
+        # One query asks every leg about its first exit, the next about its second, and so on.
+        rank = np.arange(len(leg)) - np.searchsorted(leg, leg)
+        matrix = sparse.csr_array((self.inner.chance, (self.inner.state, self.inner.to)), shape=(size, size))
+        chance, value = np.zeros((2, len(leg)))
+        for turn in range(rank.max(initial=-1) + 1):
+            asked = rank[outcome] == turn
+            live = np.flatnonzero(np.isin(states.leg, leg[rank == turn]))
+            win = np.bincount(ends.state[asked], ends.chance[asked], size)
+            model = MarkovModel(matrix[live][:, live], win[live])
+            for answers, version in ((chance, model), (value, model.discounted(discount))):
+                weighted = storm.reach(version) * states.entrance[live]
+                answers[rank == turn] = np.bincount(states.leg[live], weighted)[leg[rank == turn]]
+        chance /= np.maximum(np.bincount(leg, chance), 1)[leg]
+        seen = counted.estimates
+        group = distinct(seen.leg, seen.exit)[1]
+        return seen._replace(
+            chance=seen.chance / np.bincount(group, seen.chance)[group] * chance[group],
+            value=np.minimum(value, chance)[group] * seen.value / np.bincount(group, seen.value).clip(1e-300)[group],
+        )
+
+    def likelihoods(self, legs: Legs, crossings: Crossings, traces: Traces) -> tuple[np.ndarray, np.ndarray]:
+        """The chance that the chains give to each crossing's first state, and to where each step led."""
+        crossing, step = spread(crossings.traced)
+        states, width = self.states, max(len(self.states.leg), len(legs.graph.exits)) + 2
+        phases = int(max(states.phase.max(initial=0), step.max(initial=0) // PHASE)) + 1
+
+        def look_up(keys: np.ndarray, chances: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+            return np.append(chances, 0)[locate(keys, wanted)]
+
+        def key(leg: np.ndarray, phase: np.ndarray, code: np.ndarray) -> np.ndarray:
+            return ((leg * phases + phase) << _CODE_BITS) + code
+
+        wanted = key(legs.taken(crossings)[crossing], step // PHASE, traces.code)
+        state = locate(key(states.leg, states.phase, states.code), wanted)
+        steps = look_up(self.inner.state * width + self.inner.to, self.inner.chance, state * width + np.roll(state, -1))
+        last = offsets(crossings.traced)[1:] - 1
+        steps[last] = look_up(
+            self.ends.state * width + self.ends.to, self.ends.chance, state[last] * width + crossings.exit
+        )
+        return np.append(states.entrance, 0)[state[step == 0]], steps
+
+
+@dataclass(frozen=True, eq=False)
+class LegModels:
+    choices: np.ndarray
+    """[3, leg]: the entrance, target and policy."""
+    estimates: Estimates
+    crossings: np.ndarray
+    """For each leg, how many crossings its chain was refitted to."""
+    chains: Chains
+
+    @classmethod
+    def fit(cls, legs: Legs, sample: Rollouts, discount: float) -> "LegModels":
+        assert sample.traces is not None
+        chains, counted = (
+            Chains.fit(legs, sample.crossings, sample.traces),
+            Evidence.of(legs, sample.crossings, discount),
+        )
+        # A chain knows nothing of the steps that a trace leaves out, and so would overstate the value.
+        estimates = counted.estimates if sample.shortened.any() else chains.estimates(counted, discount)
+        return cls(_choices(legs), estimates, counted.crossings, chains)
+
+    @classmethod
+    def unsampled(cls, legs: Legs, estimates: Estimates) -> "LegModels":
+        """Estimates with no chains behind them."""
+        empty = np.zeros(0, np.int64)
+        chains = Chains(States(*[empty] * 5), Links(*[empty] * 3), Links(*[empty] * 3))
+        return cls(_choices(legs), estimates, np.zeros(len(legs), np.int64), chains)
+
+    def over(self, older: "LegModels") -> "LegModels":
+        """This survey, with the older one's chains for the legs that this one did not sample."""
+        crossings = np.where(self.crossings > 0, self.crossings, older.crossings)
+        return replace(self, crossings=crossings, chains=self.chains.over(older.chains))
+
+    def legs(self, plan: Plan) -> Legs:
+        return Legs(plan.graph, plan.policies, *self.choices)
+
+
+def _choices(legs: Legs) -> np.ndarray:
+    return np.array([legs.entrance, legs.target, legs.policy])
+
+
+def dump(survey: LegModels) -> bytes:
+    chains = survey.chains
+    tables: dict[str, Any] = {
+        "estimates": survey.estimates,
+        "states": chains.states,
+        "inner": chains.inner,
+        "ends": chains.ends,
+    }
+    arrays = {"choices": survey.choices, "crossings": survey.crossings}
+    for name, table in tables.items():
+        arrays |= {f"{name}.{field}": column for field, column in table._asdict().items()}
+    return safetensors.numpy.save(
+        {
+            name: np.ascontiguousarray(array, np.int32 if array.dtype.kind == "i" else None)
+            for name, array in arrays.items()
+        }
+    )
+
+
+def load(data: bytes) -> LegModels:
+    """Raises ValueError where the data is not a survey."""
+    try:
+        stored = safetensors.numpy.load(data)
+        arrays = {name: array.astype(np.int64) if array.dtype.kind == "i" else array for name, array in stored.items()}
+
+        def table(kind: Any, name: str) -> Any:
+            return kind(*(arrays[f"{name}.{field}"] for field in kind._fields))
+
+        chains = Chains(table(States, "states"), table(Links, "inner"), table(Links, "ends"))
+        return LegModels(arrays["choices"], table(Estimates, "estimates"), arrays["crossings"], chains)
+    except (KeyError, safetensors.SafetensorError) as error:
+        raise ValueError(f"not a survey ({error})") from None

@@ -1,0 +1,104 @@
+"""Each policy's own latent chain, which knows no room and ends at the first label."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from latent.policies import Policies
+from latent.protocol import Label, RoomPolicy
+from rooms.protocol import NONE
+from synthesis.mdp import storm
+from synthesis.mdp.models import MarkovModel
+from synthesis.simulation.estimates import Estimates
+from synthesis.simulation.legs import Legs
+from synthesis.simulation.records import grouped, locate, means, select
+from synthesis.verification.traces import LatentSteps, TracedRollouts
+
+_NEGLIGIBLE = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class PolicyChain:
+    codes: np.ndarray
+    chances: np.ndarray
+    """[code, each code and then each `Label`], given that the next code is a listed one."""
+    learned: bool
+
+    @classmethod
+    def of(cls, policy: RoomPolicy, steps: LatentSteps, most_codes: int) -> "PolicyChain":
+        """Over the commonest codes in `steps`: from the policy's network, or from counts if it has none."""
+        seen, counts = np.unique(steps.code, return_counts=True)
+        codes = np.sort(seen[np.argsort(-counts, kind="stable")[:most_codes]]).astype(np.int64)
+        predicted = policy.predict(codes)
+        if predicted is None:
+            chances = np.zeros((len(codes), len(codes) + len(Label)))
+            rows, columns = _cells(codes, steps)
+            listed = (rows >= 0) & (columns >= 0)
+            np.add.at(chances, (rows[listed], columns[listed]), 1.0)
+        else:
+            chances = np.where(predicted > _NEGLIGIBLE, predicted, 0).astype(np.float64)
+        return cls(codes, chances / chances.sum(axis=1, keepdims=True).clip(_NEGLIGIBLE), predicted is not None)
+
+    def model(self) -> MarkovModel:
+        size = len(self.codes)
+        return MarkovModel(sparse.csr_array(self.chances[:, :size]), self.chances[:, size + Label.GOAL])
+
+    def figures(self, codes: np.ndarray, discount: float) -> np.ndarray:
+        """[2, code]: the chance of the target and its discounted value, by Storm; NaN for a code that is not listed."""
+        model, rows = self.model(), locate(self.codes, codes)
+        return np.array(
+            [np.append(storm.reach(version), np.nan)[rows] for version in (model, model.discounted(discount))]
+        )
+
+    def losses(self, steps: LatentSteps) -> np.ndarray:
+        """For each step, 1 less the chance that the chain gave to what followed."""
+        rows, columns = _cells(self.codes, steps)
+        return 1 - np.where((rows >= 0) & (columns >= 0), self.chances[rows, columns], 0)
+
+
+def _cells(codes: np.ndarray, steps: LatentSteps) -> tuple[np.ndarray, np.ndarray]:
+    rows = locate(codes, steps.code)
+    return rows, np.where(steps.label == NONE, np.roll(rows, -1), len(codes) + steps.label.astype(np.int64))
+
+
+@dataclass(frozen=True, eq=False)
+class PolicyChains:
+    """The chains of the policies that ran in a sample, by their index."""
+
+    legs: Legs
+    fitted: TracedRollouts
+    chains: dict[int, PolicyChain]
+
+    @classmethod
+    def of(cls, legs: Legs, policies: Policies, fitted: TracedRollouts, most_codes: int) -> "PolicyChains":
+        chains = {
+            index: PolicyChain.of(policies.members[legs.policies[index]], select(fitted.steps, rows), most_codes)
+            for index, rows in enumerate(fitted.steps_by_policy(legs))
+            if len(rows)
+        }
+        return cls(legs, fitted, chains)
+
+    def figures(self, discount: float) -> np.ndarray:
+        """[2, leg]: the chance of the target and its value, from the leg's entrance distribution; NaN with none."""
+        fitted = self.fitted
+        entered = np.full((2, len(fitted.leg)), np.nan)
+        crossings = grouped(fitted.sample.crossings.policy, len(self.legs.policies))
+        for index, chain in self.chains.items():
+            entered[:, crossings[index]] = chain.figures(fitted.steps.code[fitted.first[crossings[index]]], discount)
+        known = ~np.isnan(entered[0])
+        return means(fitted.leg[known], len(self.legs), *entered[:, known])
+
+    def estimates(self, discount: float) -> Estimates:
+        """A lost life or another exit fails. A crossing takes the sample's mean number of steps."""
+        chance, value = np.nan_to_num(self.figures(discount))
+        leg = np.unique(self.fitted.leg)
+        steps = means(self.fitted.leg, len(self.legs), self.fitted.sample.crossings.steps)[0, leg]
+        return Estimates(leg, self.legs.target[leg], steps.round().astype(np.int64), chance[leg], value[leg])
+
+    def losses(self, other: TracedRollouts) -> np.ndarray:
+        """For each step of another sample."""
+        losses, rows = np.ones(len(other.steps.code)), other.steps_by_policy(self.legs)
+        for index, chain in self.chains.items():
+            losses[rows[index]] = chain.losses(select(other.steps, rows[index]))
+        return losses
