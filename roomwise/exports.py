@@ -47,12 +47,12 @@ def export(
 def _model(run: Run, format: str, planned: bool, entrance: str | None, exit: str | None, policy: str | None) -> str:
     from synthesis.mdp.export import latent_chain, stitched
 
-    plan, survey = run.plan, run.survey
+    plan, leg_models = run.plan, run.leg_models
     language: Literal["prism", "drn"] = "prism" if format == "prism" else "drn"
-    if plan is None or survey is None:
+    if plan is None or leg_models is None:
         raise run.lacks("stitched model")
     if not (entrance or exit or policy):
-        return stitched(plan, survey, run.config.planner, language, planned)
+        return stitched(plan, leg_models, run.config.planner, language, planned)
     if not (entrance and exit) or planned:
         raise InputError(
             "a latent chain takes both --entrance and --exit, as `roomwise verify` names them, and no --planned"
@@ -66,4 +66,4 @@ def _model(run: Run, format: str, planned: bool, entrance: str | None, exit: str
     if len(serving) != 1:
         raise InputError(f"give --policy: one of {', '.join(serving or plan.policies)}", run.path)
     leg = Leg(plan.graph.rooms[ways[entrance].to].name, entrance, exit, serving[0])
-    return latent_chain(survey, plan.graph, leg, language, plan.policies)
+    return latent_chain(leg_models, plan.graph, leg, language, plan.policies)

@@ -29,8 +29,8 @@ Focus = Mapping[tuple[int, int], float]
 def run(job: Job, resources: Resources, journal: Journal) -> Result:
     """From a world and a goal to a certified controller. `journal` stores the work as it is done."""
     trained = train(job, resources, journal, job.config.training.steps)
-    verification, survey = verify(job, resources, trained)
-    candidate = plan(job, resources, trained, verification, survey)
+    verification, leg_models = verify(job, resources, trained)
+    candidate = plan(job, resources, trained, verification, leg_models)
     journal.keep(candidate)
     return certify(job, resources, journal, candidate)
 
@@ -87,18 +87,18 @@ def verify(job: Job, resources: Resources, trained: Trained) -> tuple[Verificati
 
 
 def plan(
-    job: Job, resources: Resources, trained: Trained, verification: Verification, survey: "LegModels"
+    job: Job, resources: Resources, trained: Trained, verification: Verification, leg_models: "LegModels"
 ) -> Candidate:
     """Solve the product of the rooms' models and the goal's automaton, then predict how that plan will do."""
     from synthesis.planning.prediction import predict
     from synthesis.planning.search import find_plan
 
     world, policies, config, seed = job.world, trained.policies, job.config, job.config.seed
-    search = find_plan(world, policies, job.goal, config, survey=survey, seed=seed, **resources.stage("plan"))
-    predicted, pac, survey = predict(
-        world, policies, search, config, survey=survey, seed=seed, **resources.stage("predict")
+    search = find_plan(world, policies, job.goal, config, leg_models=leg_models, seed=seed, **resources.stage("plan"))
+    predicted, pac, leg_models = predict(
+        world, policies, search, config, leg_models=leg_models, seed=seed, **resources.stage("predict")
     )
-    return Candidate(trained, search.plan, predicted, pac, verification, survey)
+    return Candidate(trained, search.plan, predicted, pac, verification, leg_models)
 
 
 def replan(job: Job, resources: Resources, trained: Trained, kinds: KindStore | None) -> Candidate:
@@ -106,7 +106,7 @@ def replan(job: Job, resources: Resources, trained: Trained, kinds: KindStore | 
     if kinds and (
         found := job.method.recall(job.world, trained.policies, job.goal, kinds, job.config, resources.bars.say)
     ):
-        return Candidate(trained, found.plan, found.predicted, survey=found.survey, kinds=kinds, recalled=True)
+        return Candidate(trained, found.plan, found.predicted, leg_models=found.leg_models, kinds=kinds, recalled=True)
     return replace(plan(job, resources, trained, *verify(job, resources, trained)), kinds=kinds)
 
 

@@ -37,8 +37,8 @@ def refine(
     focus, schedule = None, _schedule(job.config, trained)
     for steps in schedule:
         trained = pipeline.train(job, resources, journal, steps, trained, focus)
-        verification, survey = pipeline.verify(job, resources, trained)
-        candidate = pipeline.plan(job, resources, trained, verification, survey)
+        verification, leg_models = pipeline.verify(job, resources, trained)
+        candidate = pipeline.plan(job, resources, trained, verification, leg_models)
         if claims.promising(job, candidate.predicted.probability, journal.attempts + 1):
             best = try_candidate(candidate)
         elif untried is None or candidate.predicted.probability > untried.predicted.probability:

@@ -270,8 +270,10 @@ def _plan(job: Job, policies: Policies, executor: Executor | None) -> Plan:
     from synthesis.verification.verify import verify
 
     seed = job.config.seed
-    _, survey = verify(job.world, policies, job.config, seed=seed, executor=executor)
-    return find_plan(job.world, policies, job.goal, job.config, seed=seed, survey=survey, executor=executor).plan
+    _, leg_models = verify(job.world, policies, job.config, seed=seed, executor=executor)
+    return find_plan(
+        job.world, policies, job.goal, job.config, seed=seed, leg_models=leg_models, executor=executor
+    ).plan
 
 
 def _limits(cases: list[Case]) -> Iterator[Limit]:

@@ -200,24 +200,26 @@ class ChainDiagram:
     check: RoomCheck | None
 
 
-def diagrams(survey: LegModels, plan: Plan, risks: RiskMap, verification: Verification | None) -> list[ChainDiagram]:
+def diagrams(
+    leg_models: LegModels, plan: Plan, risks: RiskMap, verification: Verification | None
+) -> list[ChainDiagram]:
     """One for each sampled room: of the leg that the plan takes there, or else of the leg sampled most."""
-    legs = survey.legs(plan)
+    legs = leg_models.legs(plan)
     numbers = {name: index for index, name in enumerate(plan.policies)}
     planned = legs.along((taken.entrance, taken.target, numbers[taken.leg.policy]) for taken in risks.legs)
-    sampled = np.unique(survey.chains.states.leg)
-    others = sampled[np.argsort(-survey.crossings[sampled], kind="stable")]
+    sampled = np.unique(leg_models.chains.states.leg)
+    others = sampled[np.argsort(-leg_models.crossings[sampled], kind="stable")]
     chosen: dict[int, int] = {}
     for leg in [*planned[np.isin(planned, sampled)].tolist(), *others.tolist()]:
         chosen.setdefault(plan.graph.exits[legs.target[leg]].room, leg)
     checks = {check.leg: check for check in verification.rooms} if verification else {}
     found = []
     for leg in list(chosen.values())[:MOST_ROOMS]:
-        chain, name = survey.chains.chain(leg), legs.named(leg)
+        chain, name = leg_models.chains.chain(leg), legs.named(leg)
         nodes, edges = lay_out(chain, int(legs.target[leg]))
         codes = len(np.unique(chain.codes))
         found.append(
-            ChainDiagram(name, leg in planned, int(survey.crossings[leg]), codes, nodes, edges, checks.get(name))
+            ChainDiagram(name, leg in planned, int(leg_models.crossings[leg]), codes, nodes, edges, checks.get(name))
         )
     return found
 

@@ -93,7 +93,7 @@ def _plan_sections(
         return {}
     risks = risk.assess(plan.graph, outcome)
     footage = footage_of(run, outcome, plan, risks, world, candidate.trained.policies if candidate else None)
-    scene, survey = footage.scene(plan.graph), candidate.survey if candidate else run.survey
+    scene, leg_models = footage.scene(plan.graph), candidate.leg_models if candidate else run.leg_models
     rows = charts.comparisons(risks)
     return {
         "scene": scene,
@@ -110,7 +110,7 @@ def _plan_sections(
         "failures": charts.failure_rows(outcome.measured, risks) if outcome.measured else [],
         "comparisons": rows,
         "reach": charts.comparison_reach(rows),
-        "chains": diagrams.diagrams(survey, plan, risks, verification) if survey else [],
+        "chains": diagrams.diagrams(leg_models, plan, risks, verification) if leg_models else [],
     }
 
 

@@ -42,7 +42,7 @@ class Candidate:
     predicted: Predicted
     pac: Pac | None = None
     verification: Verification | None = None
-    survey: "LegModels | None" = None
+    leg_models: "LegModels | None" = None
     kinds: "KindStore | None" = None
     recalled: bool = False
     """Whether the plan was made from `kinds` alone, with no simulation."""

@@ -133,10 +133,10 @@ class Run(Folder):
         return self._typed(VERIFICATION, Verification)
 
     @property
-    def survey(self) -> "LegModels | None":
-        from synthesis.verification import chains as survey
+    def leg_models(self) -> "LegModels | None":
+        from synthesis.verification import chains
 
-        return self.parse(SURVEY, survey.load) if self.has(SURVEY) else None
+        return self.parse(SURVEY, chains.load) if self.has(SURVEY) else None
 
     @property
     def plan(self) -> "Plan | None":
@@ -262,7 +262,7 @@ class Run(Folder):
         if prediction is None or plan is None or self.stale(PREDICTION):
             return None
         return Candidate(
-            self.trained(), plan, prediction.predicted, prediction.pac, self.verification, self.survey, self.kinds
+            self.trained(), plan, prediction.predicted, prediction.pac, self.verification, self.leg_models, self.kinds
         )
 
     def controller(self) -> "Controller":
@@ -332,13 +332,13 @@ class Run(Folder):
         self.record(VERIFICATION, TypeAdapter(Verification).dump_json(verification))
 
     def keep(self, candidate: Candidate) -> None:
-        from synthesis.verification import chains as survey
+        from synthesis.verification import chains
 
         self.keep_policies(candidate.trained)
         if candidate.verification:
             self.keep_verification(candidate.verification)
-        if candidate.survey:
-            self.write(SURVEY, survey.dump(candidate.survey))
+        if candidate.leg_models:
+            self.write(SURVEY, chains.dump(candidate.leg_models))
         self.write(PLAN, candidate.plan.to_json().encode())
         prediction = _Prediction(candidate.predicted, candidate.pac, self._worked_on())
         self.record(PREDICTION, TypeAdapter(_Prediction).dump_json(prediction))

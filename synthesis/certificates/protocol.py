@@ -77,7 +77,7 @@ class Recalled(NamedTuple):
 
     plan: Plan
     predicted: Predicted
-    survey: "LegModels"
+    leg_models: "LegModels"
 
 
 class CertificateMethod(Protocol):

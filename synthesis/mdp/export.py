@@ -22,7 +22,7 @@ Format = Literal["prism", "drn"]
 
 def stitched(
     plan: Plan,
-    survey: LegModels,
+    leg_models: LegModels,
     settings: PlannerSettings,
     format: Format,
     planned: bool = False,
@@ -32,8 +32,8 @@ def stitched(
 
     With `planned`, it is the plan's chain, which gives the predicted probability, or with `discounted` too the value.
     """
-    legs, goal = survey.legs(plan), plan.goal
-    whole = stitch(legs, survey.estimates, goal, settings)
+    legs, goal = leg_models.legs(plan), plan.goal
+    whole = stitch(legs, leg_models.estimates, goal, settings)
     whole = whole.follow(plan) if planned else whole
     model = whole.model(whole.transitions.value if discounted else whole.transitions.chance)
     names = [_quoted(exit.name) for exit in plan.graph.exits]
@@ -50,7 +50,7 @@ def stitched(
 
 
 def latent_chain(
-    survey: LegModels,
+    leg_models: LegModels,
     graph: RoomGraph,
     leg: Leg | int,
     format: Format,
@@ -58,10 +58,10 @@ def latent_chain(
     discount: float = 1.0,
 ) -> str:
     """A leg's chain, in which "goal" is its target. `policies` is the plan's, and is needed where several serve it."""
-    index = leg if isinstance(leg, int) else _number(survey, graph, leg, policies)
-    entrance, target, _ = survey.choices[:, index].tolist()
+    index = leg if isinstance(leg, int) else _number(leg_models, graph, leg, policies)
+    entrance, target, _ = leg_models.choices[:, index].tolist()
     ends = f"from {_quoted(graph.exits[entrance].name)} to {_quoted(graph.exits[target].name)}"
-    chain = survey.chains.chain(index)
+    chain = leg_models.chains.chain(index)
     if not len(chain.codes):
         raise InputError(f"no crossing {ends} was sampled, so it has no latent chain")
     size = len(chain.codes)
@@ -72,9 +72,9 @@ def latent_chain(
     return write(model, format, f"The latent chain {ends}", ["before the entrance", *states], [""] * (size + 1))
 
 
-def _number(survey: LegModels, graph: RoomGraph, leg: Leg, policies: Sequence[str]) -> int:
+def _number(leg_models: LegModels, graph: RoomGraph, leg: Leg, policies: Sequence[str]) -> int:
     numbers = {exit.name: index for index, exit in enumerate(graph.exits)}
-    entrance, target, policy = survey.choices
+    entrance, target, policy = leg_models.choices
     found = (entrance == numbers.get(leg.entrance, -1)) & (target == numbers.get(leg.target, -1))
     if leg.policy in policies:
         found &= policy == policies.index(leg.policy)

@@ -41,13 +41,13 @@ def predict(
     settings: SynthesisSettings,
     *,
     seed: int,
-    survey: LegModels | None = None,
+    leg_models: LegModels | None = None,
     executor: Executor | None = None,
     watch: Watch | None = None,
 ) -> tuple[Predicted, Pac | None, LegModels]:
     """Refit the latent chains to fresh episodes of the plan, and stitch them.
 
-    Legs that those episodes never take keep the search's estimates, and their chains in verification's `survey`.
+    Legs that those episodes never take keep the search's estimates, and their chains in verification's `leg_models`.
     There is a PAC bound only if the policies that ran act on their bits alone, and the chains saw every step.
     """
     plan, planner, legs = search.plan, settings.planner, Legs.of(world.graph, policies)
@@ -73,7 +73,7 @@ def predict(
     others = select(search.estimates, fresh.crossings[search.estimates.leg] == 0)
     estimates = stack([fresh.estimates, others]).merged()
     predicted = evaluate(plan, legs, estimates, planner, fresh.crossings)
-    whole = replace(fresh.over(survey) if survey else fresh, estimates=estimates)
+    whole = replace(fresh.over(leg_models) if leg_models else fresh, estimates=estimates)
     return replace(predicted, steps=steps), pac, whole
 
 

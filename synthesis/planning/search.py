@@ -56,17 +56,21 @@ def find_plan(
     settings: SynthesisSettings,
     *,
     seed: int,
-    survey: LegModels | None = None,
+    leg_models: LegModels | None = None,
     executor: Executor | None = None,
     watch: Watch | None = None,
 ) -> Search:
-    """`survey` is verification's, of this world and these policies."""
+    """`leg_models` is verification's, of this world and these policies."""
     legs, planner, sampling = Legs.of(world.graph, policies), settings.planner, settings.sampling
     draft = planner.model_copy(update={"ticks": min(planner.ticks, DRAFT_TICKS)})
-    evidence = Evidence(survey.estimates, survey.crossings).capped(ROAMING_WORTH) if survey else Evidence.none(legs)
-    if survey and not planner.refit:
+    evidence = (
+        Evidence(leg_models.estimates, leg_models.crossings).capped(ROAMING_WORTH)
+        if leg_models
+        else Evidence.none(legs)
+    )
+    if leg_models and not planner.refit:
         # The learned network's figures are taken as they are, and no episode's outcome corrects them.
-        evidence = Evidence(survey.estimates, survey.crossings * CERTAIN)
+        evidence = Evidence(leg_models.estimates, leg_models.crossings * CERTAIN)
     belief = Belief(legs, evidence, planner.discount)
     plan = best_plan(legs, belief.mean(), goal, draft)
     _require_way(plan)

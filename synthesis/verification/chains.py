@@ -202,15 +202,15 @@ def _choices(legs: Legs) -> np.ndarray:
     return np.array([legs.entrance, legs.target, legs.policy])
 
 
-def dump(survey: LegModels) -> bytes:
-    chains = survey.chains
+def dump(leg_models: LegModels) -> bytes:
+    chains = leg_models.chains
     tables: dict[str, Any] = {
-        "estimates": survey.estimates,
+        "estimates": leg_models.estimates,
         "states": chains.states,
         "inner": chains.inner,
         "ends": chains.ends,
     }
-    arrays = {"choices": survey.choices, "crossings": survey.crossings}
+    arrays = {"choices": leg_models.choices, "crossings": leg_models.crossings}
     for name, table in tables.items():
         arrays |= {f"{name}.{field}": column for field, column in table._asdict().items()}
     return safetensors.numpy.save(

@@ -39,14 +39,14 @@ def verify(
     samples = roam(world, policies, legs, settings, seed=seed, executor=executor, watch=watch)
     fitting, held_out = (TracedRollouts.of(legs, sample) for sample in samples)
     planner = settings.planner
-    survey = LegModels.fit(legs, fitting.sample, planner.discount)
+    leg_models = LegModels.fit(legs, fitting.sample, planner.discount)
     own = PolicyChains.of(legs, policies, fitting, settings.verify.codes)
     checker = _Checker(own, policies, held_out, settings, seed)
     steps = sum(sample.steps for sample in samples)
     verification = Verification(
-        checker.rooms(survey), checker.policies(), len(legs), settings.certificate.confidence, steps
+        checker.rooms(leg_models), checker.policies(), len(legs), settings.certificate.confidence, steps
     )
-    return verification, survey if planner.refit else replace(survey, estimates=own.estimates(planner.discount))
+    return verification, leg_models if planner.refit else replace(leg_models, estimates=own.estimates(planner.discount))
 
 
 class _Checker:
@@ -99,13 +99,13 @@ class _Checker:
         steps = stationary_steps(groups[chosen], first, lengths, self.losses, horizons, self.random)
         return room_bounds(steps, count, self.discount, self.delta)
 
-    def rooms(self, survey: LegModels) -> tuple[RoomCheck, ...]:
+    def rooms(self, leg_models: LegModels) -> tuple[RoomCheck, ...]:
         fitting, held_out, count = self.fitting, self.held_out, len(self.legs)
         crossings, steps = held_out.sample.crossings, held_out.steps
         arrived = crossings.exit == crossings.target
         values = arrived * self.discount**crossings.steps
         clean = steps.outcome[held_out.first] == Label.GOAL
-        refitted = np.array(survey.estimates.on_target(self.legs))
+        refitted = np.array(leg_models.estimates.on_target(self.legs))
         learned = self.own.figures(self.discount)
         measured = means(held_out.leg, count, arrived, values)
         first_life = means(held_out.leg, count, clean, clean * values)
@@ -117,7 +117,7 @@ class _Checker:
         return tuple(
             RoomCheck(
                 leg=self.legs.named(leg),
-                crossings=int(survey.crossings[leg]),
+                crossings=int(leg_models.crossings[leg]),
                 refitted=Figures(*refitted[:, leg].tolist()),
                 learned=_figures(learned[:, leg]) if self.own.chains[self.legs.policy[leg]].learned else None,
                 held_out=int(kept[leg]),
@@ -129,7 +129,7 @@ class _Checker:
                 timeouts=float(timeouts[leg]),
                 loop=loops.get(leg, ()),
             )
-            for leg in np.flatnonzero(survey.crossings).tolist()
+            for leg in np.flatnonzero(leg_models.crossings).tolist()
         )
 
     def true_values(self, values: np.ndarray) -> np.ndarray:

@@ -30,7 +30,7 @@ class Rehearsal:
         self.foci.append(focus)
         return SimpleNamespace(steps=total, seconds=1.0, round=(total - 100) // 50)
 
-    def plan(self, job, resources, trained, verification, survey):
+    def plan(self, job, resources, trained, verification, leg_models):
         trained.policies = trained.round  # an attempt sees only the policies
         predicted = replace(self.kept.predicted, probability=self.rounds[trained.round][0])
         return replace(self.kept.candidate, trained=trained, predicted=predicted)

@@ -190,9 +190,9 @@ def test_figures_stay_true_where_traces_leave_steps_out():
     (world, plan), discount = slow(2 * MAX_TRACE), 0.999
     planner = {"discount": discount, "rounds": 0, "predict_episodes": 8}
     settings = SynthesisSettings(verify={"per_leg": 16}, planner=planner)
-    verification, survey = verify(world, ONE, settings, seed=0)
+    verification, leg_models = verify(world, ONE, settings, seed=0)
     (room,) = verification.rooms
     assert (room.refitted.value, room.first_life.probability) == (pytest.approx(discount ** (2 * MAX_TRACE)), 0)
-    search = find_plan(world, ONE, plan.goal, settings, seed=0, survey=survey)
+    search = find_plan(world, ONE, plan.goal, settings, seed=0, leg_models=leg_models)
     predicted, pac, _ = predict(world, ONE, search, settings, seed=0)
     assert (predicted.value, pac) == (pytest.approx(discount ** (2 * MAX_TRACE)), None)

@@ -11,7 +11,7 @@ from synthesis.logic.goals import compile_goal
 from synthesis.mdp import export, storm
 from synthesis.planning.prediction import predict
 from synthesis.planning.search import find_plan
-from synthesis.verification import chains as surveys
+from synthesis.verification import chains
 from synthesis.verification.verify import verify
 from tests.synthesis.tabular import ONE, QUICK, TWO, TablePolicy, corridors, graph_of, random_world
 
@@ -20,10 +20,10 @@ pytestmark = pytest.mark.parametrize("format", ["prism", "drn"])
 
 
 def synthesised(world, policies, spec="F goal", deadline=None):
-    survey = verify(world, policies, QUICK, seed=0)[1]
-    search = find_plan(world, policies, compile_goal(spec, world.graph, deadline), QUICK, seed=0, survey=survey)
-    predicted, _, survey = predict(world, policies, search, QUICK, seed=0, survey=survey)
-    return search.plan, predicted, surveys.load(surveys.dump(survey))
+    leg_models = verify(world, policies, QUICK, seed=0)[1]
+    search = find_plan(world, policies, compile_goal(spec, world.graph, deadline), QUICK, seed=0, leg_models=leg_models)
+    predicted, _, leg_models = predict(world, policies, search, QUICK, seed=0, leg_models=leg_models)
+    return search.plan, predicted, chains.load(chains.dump(leg_models))
 
 
 @cache
@@ -43,35 +43,35 @@ def checked(tmp_path, format):
 
 @pytest.mark.parametrize("deadline", [None, 12])
 def test_the_stitched_models(format, checked, deadline):
-    plan, predicted, survey = ring(deadline)
+    plan, predicted, leg_models = ring(deadline)
     assert 0 < predicted.value < predicted.probability
-    assert predicted.optimum == checked(export.stitched(plan, survey, QUICK.planner, format))
-    assert predicted.probability == checked(export.stitched(plan, survey, QUICK.planner, format, planned=True))
-    assert predicted.value == checked(export.stitched(plan, survey, QUICK.planner, format, True, discounted=True))
+    assert predicted.optimum == checked(export.stitched(plan, leg_models, QUICK.planner, format))
+    assert predicted.probability == checked(export.stitched(plan, leg_models, QUICK.planner, format, planned=True))
+    assert predicted.value == checked(export.stitched(plan, leg_models, QUICK.planner, format, True, discounted=True))
 
 
 def test_the_latent_chains(format, checked):
-    plan, predicted, survey = ring(None)
+    plan, predicted, leg_models = ring(None)
     for figures in predicted.route:
-        arguments = (survey, plan.graph, figures.leg, format, plan.policies)
+        arguments = (leg_models, plan.graph, figures.leg, format, plan.policies)
         assert figures.probability == checked(export.latent_chain(*arguments))
         assert figures.value == checked(export.latent_chain(*arguments, discount=0.99))
     with pytest.raises(InputError, match="several policies"):
-        export.latent_chain(survey, plan.graph, figures.leg, format)
+        export.latent_chain(leg_models, plan.graph, figures.leg, format)
     with pytest.raises(InputError, match="no crossing"):
-        export.latent_chain(survey, plan.graph, replace(figures.leg, target="nowhere"), format)
+        export.latent_chain(leg_models, plan.graph, replace(figures.leg, target="nowhere"), format)
 
 
 def test_a_goal_that_is_never_reached_keeps_its_label(format, checked):
-    plan, predicted, survey = synthesised(corridors(graph_of(">s", "s>goal"), {(">s", "s>goal"): 0}), ONE)
-    assert predicted.probability == 0 == checked(export.stitched(plan, survey, QUICK.planner, format))
+    plan, predicted, leg_models = synthesised(corridors(graph_of(">s", "s>goal"), {(">s", "s>goal"): 0}), ONE)
+    assert predicted.probability == 0 == checked(export.stitched(plan, leg_models, QUICK.planner, format))
     assert predicted.weakest == "s"
 
 
 def test_names_stay_text(format, checked):
     name = '\n\r\u2028"é */ endmodule label "goal" = true; state 0 goal\\'
     world = corridors(graph_of(f">s:{name}", f"s>goal:{name}"), {(f">s:{name}", f"s>goal:{name}"): 0.5})
-    plan, predicted, survey = synthesised(world, Policies({name: TablePolicy()}, {name: "all"}), "F\ngoal")
+    plan, predicted, leg_models = synthesised(world, Policies({name: TablePolicy()}, {name: "all"}), "F\ngoal")
     assert 0.4 < predicted.probability < 0.6
-    assert predicted.probability == checked(export.stitched(plan, survey, QUICK.planner, format))
-    assert predicted.probability == checked(export.latent_chain(survey, plan.graph, 0, format))
+    assert predicted.probability == checked(export.stitched(plan, leg_models, QUICK.planner, format))
+    assert predicted.probability == checked(export.latent_chain(leg_models, plan.graph, 0, format))

@@ -45,9 +45,9 @@ def route(plan):
 )
 def test_the_plan_is_nearly_the_best_and_does_as_predicted(seed, spec, deadline):
     world, goal = random_world(RING, seed), compile_goal(spec, RING, deadline)
-    survey = verify(world, TWO, QUICK, seed=seed)[1]
-    search = find_plan(world, TWO, goal, QUICK, seed=seed, survey=survey)
-    predicted, _, _ = predict(world, TWO, search, QUICK, seed=seed, survey=survey)
+    leg_models = verify(world, TWO, QUICK, seed=seed)[1]
+    search = find_plan(world, TWO, goal, QUICK, seed=seed, leg_models=leg_models)
+    predicted, _, _ = predict(world, TWO, search, QUICK, seed=seed, leg_models=leg_models)
     best = evaluate(search.plan, *exact_estimates(world, TWO), QUICK.planner).optimum
     truth = true_value(world, TWO, search.plan)
     assert truth > best - 0.03
@@ -58,17 +58,20 @@ def test_the_plan_is_nearly_the_best_and_does_as_predicted(seed, spec, deadline)
 def test_rooms_sampled_alone_do_not_decide_the_route():
     alone = corridors(FORK, {("a>b", "b>goal"): 0.9})
     followed = corridors(FORK, {("a>b", "b>goal"): 0.9, ("s>short", "short>goal"): 0.6})
-    survey, goal = verify(alone, ONE, QUICK, seed=0)[1], compile_goal("F goal", FORK)
+    leg_models, goal = verify(alone, ONE, QUICK, seed=0)[1], compile_goal("F goal", FORK)
     unsampled = QUICK.model_copy(update={"planner": PlannerSettings(rounds=0)})
-    assert route(find_plan(followed, ONE, goal, unsampled, seed=0, survey=survey).plan)[0] == "s>short"
-    assert route(find_plan(followed, ONE, goal, QUICK, seed=0, survey=survey).plan)[0] == "s>a"
+    assert route(find_plan(followed, ONE, goal, unsampled, seed=0, leg_models=leg_models).plan)[0] == "s>short"
+    assert route(find_plan(followed, ONE, goal, QUICK, seed=0, leg_models=leg_models).plan)[0] == "s>a"
 
 
 def test_gloomy_roaming_does_not_lock_in_the_first_route():
     ways = [(">s", "s>short"), ("s>short", "short>goal"), (">s", "s>a"), ("s>a", "a>b"), ("a>b", "b>goal")]
-    survey = verify(corridors(FORK, dict.fromkeys(ways, 0.8)), ONE, QUICK, seed=0)[1]
+    leg_models = verify(corridors(FORK, dict.fromkeys(ways, 0.8)), ONE, QUICK, seed=0)[1]
     world = corridors(FORK, {("s>short", "short>goal"): 0.85})
-    assert route(find_plan(world, ONE, compile_goal("F goal", FORK), QUICK, seed=0, survey=survey).plan)[0] == "s>a"
+    assert (
+        route(find_plan(world, ONE, compile_goal("F goal", FORK), QUICK, seed=0, leg_models=leg_models).plan)[0]
+        == "s>a"
+    )
 
 
 def test_whole_episodes_overrule_the_stitched_favourite_only_when_clearly_better():
@@ -94,16 +97,16 @@ def test_with_no_refit_the_learned_network_alone_plans_and_predicts():
         TablePolicy(model=np.column_stack([np.zeros((6, 6)), beliefs, 1 - beliefs, 0 * beliefs]))
     )
     options = QUICK.model_copy(update={"planner": PlannerSettings(refit=False)})
-    verification, survey = verify(world, policies, options, seed=0)
-    search = find_plan(world, policies, compile_goal("F goal", FORK), options, seed=0, survey=survey)
-    predicted, pac, _ = predict(world, policies, search, options, seed=0, survey=survey)
+    verification, leg_models = verify(world, policies, options, seed=0)
+    search = find_plan(world, policies, compile_goal("F goal", FORK), options, seed=0, leg_models=leg_models)
+    predicted, pac, _ = predict(world, policies, search, options, seed=0, leg_models=leg_models)
     assert (route(search.plan), search.steps) == (["s>short", "short>goal"], 0)
     assert (predicted.probability, predicted.value) == pytest.approx((0.9, 0.9 * 0.99**2))
     assert min(room.refitted.probability for room in verification.rooms) < 0.6
     assert predicted.value - true_value(world, policies, search.plan, 0.99) < pac.value_gap < 0.6
 
 
-def test_with_no_survey_it_finds_the_safe_way_and_settles():
+def test_with_no_leg_models_it_finds_the_safe_way_and_settles():
     world = corridors(FORK, {("s>short", "short>goal"): 0.8})
     search = find_plan(world, ONE, compile_goal("F goal", FORK), QUICK, seed=0)
     assert route(search.plan) == ["s>a", "a>b", "b>goal"]
@@ -155,8 +158,8 @@ class Recorded(TabularWorld):
 
 def test_no_episode_is_used_twice():
     world = Recorded(**vars(random_world(RING, 0)))
-    survey = verify(world, ONE, QUICK, seed=0)[1]
-    search = find_plan(world, ONE, compile_goal("F goal", RING), QUICK, seed=0, survey=survey)
+    leg_models = verify(world, ONE, QUICK, seed=0)[1]
+    search = find_plan(world, ONE, compile_goal("F goal", RING), QUICK, seed=0, leg_models=leg_models)
     predict(world, ONE, search, QUICK, seed=0)
     for attempt in (1, 2):
         certify(world, ONE, search.plan, QUICK, seed=0, attempt=attempt)
@@ -170,7 +173,7 @@ def test_long_routes_get_fewer_episodes():
         QUICK.model_copy(update={"planner": PlannerSettings(steps=2000, rounds=2)}),
     )
     search = find_plan(
-        world, ONE, compile_goal("F goal", FORK), options, seed=0, survey=verify(world, ONE, QUICK, seed=0)[1]
+        world, ONE, compile_goal("F goal", FORK), options, seed=0, leg_models=verify(world, ONE, QUICK, seed=0)[1]
     )
     assert search.steps <= 4 * 3000
     assert predict(world, ONE, search, options, seed=0)[0].route[0].crossings == 100

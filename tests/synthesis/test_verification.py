@@ -14,7 +14,7 @@ from synthesis.settings import SamplingSettings, VerifySettings
 from synthesis.simulation.estimates import Evidence
 from synthesis.simulation.legs import Legs
 from synthesis.simulation.rollouts import RandomWalk, run_episodes
-from synthesis.verification import chains as surveys
+from synthesis.verification import chains
 from synthesis.verification.chains import LegModels
 from synthesis.verification.verify import verify
 from tests.synthesis.tabular import (
@@ -39,7 +39,7 @@ def with_budget(**budget):
     return QUICK.model_copy(update={"verify": VerifySettings(**budget)})
 
 
-def surveyed(world, policies, episodes, stream=0, crossings=3):
+def fit_models(world, policies, episodes, stream=0, crossings=3):
     legs, seeds = Legs.of(world.graph, policies), episode_seeds(0, Purpose.VERIFY, episodes, stream=stream)
     sample = run_episodes(
         world, policies, RandomWalk(legs), seeds, SamplingSettings(), traces=True, crossings=crossings
@@ -62,15 +62,15 @@ def test_each_leg_is_close_to_its_true_value():
 
 def test_a_chain_gives_each_exit_its_frequency_in_the_sample():
     """The rounds of planning rely on this, and count exits without building chains."""
-    survey, counted = surveyed(replace(random_world(RING, 1), lives=2), TWO, 300)
-    assert len(set(zip(survey.estimates.leg, survey.estimates.exit, strict=True))) > survey.choices.shape[1]
-    assert survey.estimates.chance == pytest.approx(counted.estimates.chance, abs=1e-8)
+    leg_models, counted = fit_models(replace(random_world(RING, 1), lives=2), TWO, 300)
+    assert len(set(zip(leg_models.estimates.leg, leg_models.estimates.exit, strict=True))) > leg_models.choices.shape[1]
+    assert leg_models.estimates.chance == pytest.approx(counted.estimates.chance, abs=1e-8)
 
 
 def test_a_chain_with_one_code_still_knows_how_long_a_crossing_takes():
     blind = Policies.single(TablePolicy(codes=np.zeros(200, int)))
-    survey, _ = surveyed(corridors(ROOM, steps=70), blind, 5)
-    assert survey.estimates.value.sum() == pytest.approx(0.99**70, abs=0.015)
+    leg_models, _ = fit_models(corridors(ROOM, steps=70), blind, 5)
+    assert leg_models.estimates.value.sum() == pytest.approx(0.99**70, abs=0.015)
 
 
 def test_retries_are_not_taken_to_be_independent():
@@ -142,14 +142,14 @@ def assert_same_chain(one, other):
     )
 
 
-def test_a_fresh_survey_keeps_the_older_chains_of_other_legs_and_survives_its_file():
+def test_fresh_models_keep_the_older_chains_of_other_legs_and_survive_their_file():
     world = random_world(RING, 0)
-    older, fresh = surveyed(world, TWO, 500)[0], surveyed(world, TWO, 5, stream=1, crossings=2)[0]
-    both = surveys.load(surveys.dump(fresh.over(older)))
+    older, fresh = fit_models(world, TWO, 500)[0], fit_models(world, TWO, 5, stream=1, crossings=2)[0]
+    both = chains.load(chains.dump(fresh.over(older)))
     assert 1 < np.count_nonzero(fresh.crossings) < len(fresh.crossings)
     for leg, crossings in enumerate(fresh.crossings):
         chain = both.chains.chain(leg)
         assert_same_chain(chain, (fresh if crossings else older).chains.chain(leg))
         assert chain.matrix.sum(axis=1) + chain.outcomes.sum(axis=1) == pytest.approx(chain.entrance.sum())
     with pytest.raises(ValueError, match="not a survey"):
-        surveys.load(surveys.dump(both)[:-9])
+        chains.load(chains.dump(both)[:-9])
