@@ -23,6 +23,7 @@ _WALL, _FLOOR, _DOOR, _PLACE = (52, 58, 70), (244, 243, 238), (222, 196, 140), (
 
 class ContinuousSettings(Settings):
     layout: Literal["9", "16", "16-blocked"] = "9"
+    """The benchmark's layout: 9 rooms, 16 rooms, or 16 with some doors blocked."""
 
     @field_validator("layout", mode="before")
     @classmethod

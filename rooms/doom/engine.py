@@ -4,7 +4,7 @@ import math
 import threading
 import weakref
 from collections.abc import Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rooms.doom.rules import ACTIONS, MONSTERS, TICS
-from rooms.doom.sandbox import Den
+from rooms.doom.sandbox import ANSWER_SECONDS, Sandbox
 from rooms.doom.wad import CELL
 from rooms.errors import InputError
 from rooms.grid.layout import Cell
@@ -52,7 +52,7 @@ class Player(NamedTuple):
         return round(self.row), round(self.column)
 
 
-class Summons(NamedTuple):
+class Spawn(NamedTuple):
     cell: Cell
     kind: int
     eighths: int
@@ -74,22 +74,31 @@ class DoomEngine:
         self._vizdoom = load_vizdoom()
         self._game = self._vizdoom.DoomGame()
         self._state: Any = None
+        started: Future[None] = Future()
+        # A launch that deadlocks has no process to kill, so it runs in a thread that can be abandoned.
+        launch = threading.Thread(target=self._launch, args=(started,), daemon=True)
         with _STARTING:
-            self.den = Den(self._vizdoom.exe_path)
+            self.sandbox = Sandbox(self._vizdoom.exe_path)
             try:
                 self._configure(wad)
-                self._start()
+                launch.start()
+                if not wait([started], START_SECONDS).done:
+                    raise Crashed(f"it did not answer within {START_SECONDS} s")
+                started.result()
             except BaseException:
-                self.den.close(stopped=False)
+                self.sandbox.close(stopped=False)
+                # The kill makes `init` return. If it did so during interpreter shutdown, the process would abort.
+                if launch.is_alive():
+                    launch.join(ANSWER_SECONDS)
                 raise
-        self.close = weakref.finalize(self, _stop, self._game, self.den)
+        self.close = weakref.finalize(self, _stop, self._game, self.sandbox)
 
     def _configure(self, wad: bytes) -> None:
         vizdoom, game = self._vizdoom, self._game
-        (self.den.folder / "level.wad").write_bytes(wad)
-        game.set_vizdoom_path(str(self.den.launcher))
-        game.set_doom_scenario_path(str(self.den.folder / "level.wad"))
-        game.set_doom_config_path(str(self.den.folder / "engine.ini"))
+        (self.sandbox.folder / "level.wad").write_bytes(wad)
+        game.set_vizdoom_path(str(self.sandbox.launcher))
+        game.set_doom_scenario_path(str(self.sandbox.folder / "level.wad"))
+        game.set_doom_config_path(str(self.sandbox.folder / "engine.ini"))
         game.set_window_visible(False)
         game.set_screen_resolution(vizdoom.RES_160X120)
         game.set_screen_format(vizdoom.RGB24)
@@ -100,32 +109,22 @@ class DoomEngine:
         game.set_available_buttons([getattr(vizdoom, name) for name in _BUTTONS])
         game.set_available_game_variables([getattr(vizdoom, name) for name in _VARIABLES])
 
-    def _start(self) -> None:
-        """A launch that hangs has no process to kill, so it is made in a thread that can be left behind."""
-        started: Future[None] = Future()
-
-        def launch() -> None:
-            try:
-                started.set_result(self._game.init())
-            except Exception as error:
-                started.set_exception(Crashed(str(error)))
-
-        threading.Thread(target=launch, daemon=True).start()
+    def _launch(self, started: Future[None]) -> None:
         try:
-            started.result(START_SECONDS)
-        except TimeoutError:
-            raise Crashed(f"it did not answer within {START_SECONDS} s") from None
+            started.set_result(self._game.init())
+        except Exception as error:
+            started.set_exception(Crashed(str(error)))
 
     @contextmanager
     def _watched(self) -> Iterator[None]:
         vizdoom = self._vizdoom
         try:
-            with self.den.awaiting():
+            with self.sandbox.awaiting():
                 yield
         except (vizdoom.ViZDoomUnexpectedExitException, vizdoom.ViZDoomErrorException) as error:
             raise Crashed(str(error)) from error
 
-    def begin(self, seed: int, cell: Cell, angle: float, monsters: list[Summons]) -> Player:
+    def begin(self, seed: int, cell: Cell, angle: float, monsters: list[Spawn]) -> Player:
         """Begin an episode, with a seed of 32 bits."""
         game = self._game
         with self._watched():
@@ -143,7 +142,7 @@ class DoomEngine:
             game.make_action([0.0, 0.0, 0.0], 2)
             return self._look()
 
-    def summon(self, monster: Summons) -> None:
+    def summon(self, monster: Spawn) -> None:
         """Have a monster appear in the next tics, unless another stands on its cell."""
         (row, column), kind, eighths = monster
         self._game.send_game_command(f"summon Summoner 0 0 0 {row} {column} {eighths} {kind}")
@@ -177,9 +176,9 @@ class DoomEngine:
         return np.array(found, np.float64).reshape(-1, 3)
 
 
-def _stop(game: Any, den: Den) -> None:
+def _stop(game: Any, sandbox: Sandbox) -> None:
     # `close` holds Python's lock, so a hung engine must be found out and killed before it.
-    with suppress(Exception), den.awaiting():
+    with suppress(Exception), sandbox.awaiting():
         game.advance_action()
     game.close()
-    den.close()
+    sandbox.close()

@@ -38,9 +38,10 @@ FULL_AMMUNITION = 200
 
 class DoomRules(Settings):
     monsters: int = Field(8, ge=0, le=200)
-    """How many begin on random cells, besides those that the map shows."""
+    """How many monsters begin on random cells, besides those that the map shows."""
     spawn_tics: int = Field(250, ge=0)
-    """The mean time between new monsters; 0 for none."""
+    """The mean time between new monsters, in tics (35 a second); 0 for none."""
     room_steps: int = Field(1000, ge=1, le=100_000)
+    """The step limit in each room, after which the episode fails. A step is 4 tics."""
     engines: int = Field(32, ge=1, le=256)
     """The most episodes that one process runs side by side, each in an engine of about 20 MB."""

@@ -36,7 +36,7 @@ rm -rf "$1.over"
 """
 
 
-class Den:
+class Sandbox:
     def __init__(self, program: str) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="roomwise-doom-"))
         self._guard = subprocess.Popen(

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from rooms.doom import teacher
-from rooms.doom.engine import Crashed, DoomEngine, Player, Summons
+from rooms.doom.engine import Crashed, DoomEngine, Player, Spawn
 from rooms.doom.level import HEADINGS, Level
 from rooms.doom.rules import FULL_AMMUNITION, FULL_HEALTH, MONSTERS, TICS, DoomRules
 from rooms.errors import InputError
@@ -58,11 +58,11 @@ class DoomEpisode:
         landings, direction = self.level.landings(self.entrance), self.level.graph.exits[self.entrance].direction
         cell = landings[random.integers(len(landings))]
         angle = HEADINGS.get(direction, random.uniform(0, 360))
-        monsters = [Summons(spot, kind, int(random.integers(8))) for spot, kind in self.level.monsters]
+        monsters = [Spawn(spot, kind, int(random.integers(8))) for spot, kind in self.level.monsters]
         monsters += self._draw_monsters(self.rules.monsters + int(random.integers(self.extra + 1)), cell)
         self._launch(int(random.integers(2**32)), cell, angle, monsters)
 
-    def _launch(self, seed: int, cell: Cell, angle: float, monsters: list[Summons]) -> None:
+    def _launch(self, seed: int, cell: Cell, angle: float, monsters: list[Spawn]) -> None:
         # Nothing of the episode has happened yet, so a second try is the same episode and biases no figure.
         for tries in range(1, _STARTS + 1):
             try:
@@ -75,13 +75,13 @@ class DoomEpisode:
                 if tries == _STARTS or self.closing.is_set():
                     raise InputError(f"a ViZDoom engine failed to start {tries} times in a row: {error}") from error
 
-    def _draw_monsters(self, count: int, agent: Cell) -> list[Summons]:
+    def _draw_monsters(self, count: int, agent: Cell) -> list[Spawn]:
         spots = self.level.spots(agent)
         spots = spots[np.hypot(*(spots - agent).T) >= _SAFE_DISTANCE]
         chosen = self.random.choice(spots, min(count, len(spots)), replace=False).tolist()
         first = int(self.random.integers(len(MONSTERS)))
         return [
-            Summons((row, column), (first + number) % len(MONSTERS), int(self.random.integers(8)))
+            Spawn((row, column), (first + number) % len(MONSTERS), int(self.random.integers(8)))
             for number, (row, column) in enumerate(chosen)
         ]
 

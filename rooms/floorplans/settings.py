@@ -32,11 +32,14 @@ class Spot(Settings):
 
 
 class Fleet(Settings):
-    """Like obstacles that drive a loop. Sizes are in metres, or in cells on a map that has no scale."""
+    """Identical vehicles that drive a loop. Sizes are in metres, or in cells on a map that has no scale."""
 
     count: int = Field(1, ge=0, le=200)
+    """How many vehicles there are of this kind."""
     length: float = Field(gt=0)
+    """Along the direction of travel: in metres, or in cells on a map that has no scale."""
     width: float = Field(gt=0)
+    """Across the direction of travel, in the same unit."""
     speed: float = Field(0.5, ge=0, le=1)
     """As a share of the robot's, which is one cell a step."""
     route: list[Spot | Name] = Field([], max_length=1000)
@@ -58,9 +61,13 @@ class FloorPlanSettings(GridRules):
     start: tuple[_Index, _Index] | Name | None = None
     """Row and column, or a place. Where an end is not given, it is put far from the other."""
     goal: tuple[_Index, _Index] | Name | None = None
+    """Row and column, or a place, as for `start`."""
     start_xy: tuple[_Metres, _Metres] | None = None
+    """The start as x and y in metres, in the map frame. It replaces `start`."""
     goal_xy: tuple[_Metres, _Metres] | None = None
+    """The goal as x and y in metres, in the map frame. It replaces `goal`."""
     places: dict[Name, Spot] = Field({}, max_length=1000)
+    """Named points, which a goal formula, an end or a vehicle's route can mention."""
 
     cell_size: float | None = Field(None, gt=0, le=1000)
     """Metres. By default 0.25, or one pixel if that is more."""
@@ -93,6 +100,7 @@ class FloorPlanSettings(GridRules):
     route_graph: str | None = None
     """A Nav2 route graph in GeoJSON."""
     vehicles: dict[str, Fleet] = Field({}, max_length=50)
+    """Moving obstacles with a rectangular footprint, in named groups."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

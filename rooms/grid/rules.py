@@ -21,7 +21,9 @@ CHERRY_CHANCE = 0.01
 
 class GridRules(Settings):
     lives: int = Field(1, ge=1, le=1000)
+    """Lives in each room. A collision or a time-out costs one, and the episode fails when none is left."""
     room_steps: int = Field(200, ge=1, le=1_000_000)
+    """The step limit in each room. Reaching it costs a life and restarts the count."""
     open_doors: bool = False
     """Whether the agent can pass doors other than its target."""
     independent: bool = False
@@ -29,6 +31,7 @@ class GridRules(Settings):
     cherry_chance: float | None = Field(None, ge=0, le=1)
     """The chance that a cherry appears in a step. By default 0.01 on a map that has a cherry, and 0 on any other."""
     cherry_power: int = Field(64, ge=0, le=10_000)
+    """For how many steps after taking a cherry contact with an adversary is no collision."""
     chase_decay: float = Field(0.0325, ge=0)
     """A chaser at distance d chases with probability exp(-chase_decay * d)."""
     adversary_speed: float = Field(1.0, ge=0, le=1)
@@ -40,7 +43,7 @@ class GridRules(Settings):
     miss_chance: float = Field(0.0, ge=0, le=1)
     """The chance that an adversary or vehicle in range goes unseen for a step."""
     view: Literal["features", "bitmap"] = "features"
-    """The turned features, or a plain 32 by 32 bitmap with no distance field."""
+    """The observation: egocentric features, or a plain 32 by 32 bitmap with no distance field."""
     progress_reward: float = Field(0.012, ge=0, le=1)
     """For training: the reward for each cell gained toward the target, where a lost life costs 1."""
     cherry_reward: float = Field(0.2, ge=0, le=1)

@@ -5,14 +5,14 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from contextlib import closing
 
 import numpy as np
 import pytest
 import vizdoom
 
-from rooms.doom import engine
-from rooms.doom import sandbox as den
+from rooms.doom import engine, sandbox
 from rooms.doom.rules import LEFT, DoomRules
 from rooms.doom.world import WORLD, DoomWorld
 from rooms.errors import InputError
@@ -51,11 +51,11 @@ def test_no_two_engines_start_at_once(world, monkeypatch):
 
 
 def test_an_engine_that_falls_silent_loses_its_episode_and_is_replaced(world, monkeypatch):
-    monkeypatch.setattr(den, "ANSWER_SECONDS", 1)
+    monkeypatch.setattr(sandbox, "ANSWER_SECONDS", 1)
     with closing(world.simulator(2)) as simulator:
 
         def freeze():
-            os.kill(pid := simulator.episodes[0].engine.den.pid, signal.SIGSTOP)
+            os.kill(pid := simulator.episodes[0].engine.sandbox.pid, signal.SIGSTOP)
             return pid
 
         targets = np.array([world.graph.targets(start)[0] for start in simulator.reset(SLOTS, SLOTS)])
@@ -79,6 +79,22 @@ def test_an_engine_that_never_starts_is_named(world, monkeypatch, tmp_path, text
         monkeypatch.setattr(engine, "START_SECONDS", 0.2)
     with closing(world.simulator(1)) as simulator, pytest.raises(InputError, match=f"3 times in a row: .*{cause}"):
         simulator.reset(SLOTS[:1], SLOTS[:1])
+
+
+def test_a_failed_start_leaves_no_thread_inside_the_engine(world, monkeypatch):
+    """One that came back during interpreter shutdown would abort the process."""
+    returned = threading.Event()
+
+    class Game(vizdoom.DoomGame):
+        def init(self):
+            time.sleep(0.5)
+            returned.set()
+
+    monkeypatch.setattr(vizdoom, "DoomGame", Game)
+    monkeypatch.setattr(engine, "START_SECONDS", 0.01)
+    with pytest.raises(engine.Crashed):
+        engine.DoomEngine(world.level.wad)
+    assert returned.is_set()
 
 
 def test_sigterm_ends_a_command_whose_engine_hangs_at_its_start(tmp_path):

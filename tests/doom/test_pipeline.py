@@ -46,7 +46,7 @@ def test_a_run_on_ones_own_map_certifies_and_films_and_counts_crashes_as_failure
     act = DoomEngine.act
 
     def crash(engine, action):
-        os.kill(engine.den.pid, signal.SIGKILL)
+        os.kill(engine.sandbox.pid, signal.SIGKILL)
         return act(engine, action)
 
     monkeypatch.setattr(DoomEngine, "act", crash)

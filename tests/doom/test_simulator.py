@@ -144,11 +144,11 @@ def test_a_crash_fails_its_episode_alone_and_the_engine_restarts(opened):
     target = first_target(world)
     expected = film(simulator, target, 0, 7)
     simulator.reset(np.arange(2), np.arange(2))
-    os.kill(simulator.episodes[0].engine.den.pid, signal.SIGKILL)
+    os.kill(simulator.episodes[0].engine.sandbox.pid, signal.SIGKILL)
     step = simulator.step(np.full(2, LEFT), target.repeat(2))
     assert step.failed.tolist() == step.hit.tolist() == [True, False]
     assert film(simulator, target, 0, 7) == expected
-    os.kill(simulator.episodes[1].engine.den.pid, signal.SIGKILL)
+    os.kill(simulator.episodes[1].engine.sandbox.pid, signal.SIGKILL)
     assert film(simulator, target, 1, 7) == expected
 
 

@@ -12,11 +12,11 @@ import pytest
 SCRIPT = """
 import sys
 import numpy as np
-from rooms.doom.engine import Engine
+from rooms.doom.engine import DoomEngine
 from rooms.doom.wad import build_wad
 
-engine = Engine(build_wad(np.full((2, 2), ord("."), np.uint8)))
-print(engine.den.pid, engine._game.get_instance_id(), flush=True)
+engine = DoomEngine(build_wad(np.full((2, 2), ord("."), np.uint8)))
+print(engine.sandbox.pid, engine._game.get_instance_id(), flush=True)
 sys.stdin.read()
 """
 

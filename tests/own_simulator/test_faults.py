@@ -12,7 +12,7 @@ import pytest
 
 import roomwise
 from latent.external.policies import ExternalPolicy, ExternalPolicySettings
-from rooms import plugins as hangs
+from rooms import plugins
 from rooms.errors import InputError
 from rooms.gym.world import WORLD
 from rooms.registry import Source
@@ -79,12 +79,12 @@ def test_an_environment_that_hangs_is_named_and_one_that_returns_is_not(envs, le
                 thread.submit(begin, ledges(Stuck))
                 assert entered.acquire(timeout=120)
                 for _ in range(looks):
-                    lasted = hangs._look(lasted)
+                    lasted = plugins._look(lasted)
                 go.release()
         return capsys.readouterr().err
 
-    assert look(hangs.SECONDS, calls=3) == ""
-    first, second = look(3 * hangs.SECONDS + 1, calls=1).splitlines()
+    assert look(plugins.SECONDS, calls=3) == ""
+    first, second = look(3 * plugins.SECONDS + 1, calls=1).splitlines()
     assert "Stuck.reset (" + __file__ in first and "for 15 s" in first and "for 30 s" in second
 
 
