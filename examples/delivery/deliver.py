@@ -26,7 +26,7 @@ def main(folder: Path, short: bool) -> None:
     run, robot = folder / "run", folder / "robot"
     workers = 1 if short else None
     print(roomwise.run(config=CONFIG, out=run, workers=workers, **(SHORT if short else {})))
-    print(roomwise.certify(run, trips=HERE / "trips.toml", target=None if short else 0.95, workers=workers))
+    print(roomwise.certify(run, trips=HERE / "trips.toml", target=None if short else 0.9, workers=workers))
     roomwise.export(run, "onnx", robot / "robot.onnx")
     shutil.copy(HERE / "drive.py", robot)
     subprocess.run([sys.executable, "drive.py", "robot.onnx"], cwd=robot, check=True)

@@ -8,6 +8,7 @@ Budgets are capped by tests/tiny.toml, and by tests/tiny-WORLD.toml where there 
 """
 
 import os
+import pkgutil
 import re
 import runpy
 import shlex
@@ -117,7 +118,29 @@ def test_page(page, tiny_run, tmp_path, monkeypatch, request):
             assert block["language"] not in ("", "bash", "shell", "console", "py"), "mark it sh, python or text"
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", BLOCK.sub("", page.read_text()), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!\w+://)([^)#\s]+)[^)]*\)", BLOCK.sub("", page.read_text()))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    prose = BLOCK.sub("", page.read_text())
+    for target, anchor in re.findall(r"\]\((?!\w+://)([^)#\s]*)#?([^)]*)\)", prose):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        assert not anchor or anchor in anchors(path), f"{target}#{anchor}"
+    sources = re.findall(r"`((?:rooms|latent|synthesis|roomwise|tests|configs|examples)/[a-z_/.\d-]*)`", prose)
+    assert [source for source in sources if not (ROOT / source).exists()] == []
+
+
+def test_the_readme_links_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_architecture_page_links_steps_to_real_functions():
+    steps = re.findall(r"^\| \d+ \| `(\S+)` \| `(\S+)`", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE)
+    assert steps
+    for file, function in steps:
+        assert callable(pkgutil.resolve_name(f"{file.removesuffix('.py').replace('/', '.')}:{function}"))
