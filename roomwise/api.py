@@ -18,8 +18,8 @@ from roomwise.config import check_options, option_layers
 from roomwise.job import Job, prepare
 from roomwise.result import Result, stored_result
 from roomwise.starting import PolicySource, command_line, open_for_training
-from roomwise.storage.folder import check_vacant
-from roomwise.storage.run import POLICIES, PREDICTION, Journal, Run, Unsaved, file_list, open_run
+from roomwise.storage.folder import POLICIES, PREDICTION, check_vacant
+from roomwise.storage.run import Journal, Run, Unsaved, file_list, open_run
 from roomwise.trips import Sweep, Trips, certify_trips, read_itinerary
 from roomwise.workers import Resources, acquire
 from synthesis.controller import Controller

@@ -43,6 +43,13 @@ def conditions(job: Job) -> dict[str, str]:
         ".".join(keys): value if isinstance(value, str) else json.dumps(value)
         for keys, value in leaves(job.config.world)
     }
+    graph = job.world.graph
+    if len(starts := [graph.exits[start] for start in graph.starts if graph.exits[start].chance]) > 1:
+        listed = ", ".join(f"{start.name} ({start.chance:.3g})" for start in starts[:8]) + ", ..." * (len(starts) > 8)
+        stated["starts"] = (
+            f"one of {len(starts):,}, drawn with these chances: {listed}. Every figure is an average over the starts; "
+            "from a single one, success may be less likely than the bound"
+        )
     scenarios = job.config.scenarios
     if scenarios.file is not None and isinstance(job.world, Ruled):
         names = ", ".join(job.world.rule_names)

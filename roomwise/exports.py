@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from rooms.errors import InputError, suggestion
-from roomwise.storage.folder import check_output, write_output
+from roomwise.storage.outputs import check_output, write_output
 from roomwise.storage.run import Run, open_run
 from synthesis.results import Leg
 

@@ -11,7 +11,7 @@ from rooms.graph import OUTSIDE
 from rooms.protocol import Mapped, World, Zoned
 from roomwise.formatting import printable, table
 from roomwise.job import prepare
-from roomwise.storage.folder import write_output
+from roomwise.storage.outputs import write_output
 
 _MOST_COLUMNS, _MOST_ROWS, _MOST_ROOMS = 200, 200, 100
 _DARK = 110

@@ -49,7 +49,7 @@ def _figures(result: ResultData) -> str:
     return table(rows)
 
 
-def _route(route: Sequence[LegFigures], measured: Sequence[LegFigures]) -> str:
+def _route(route: Sequence[LegFigures], measured: Sequence[LegFigures], name_start: bool) -> str:
     # A result stored without the chances of failing can only say how often the target was missed.
     event = "misses its target exit" if route[0].failure is None else "loses the episode"
 
@@ -67,8 +67,9 @@ def _route(route: Sequence[LegFigures], measured: Sequence[LegFigures]) -> str:
         for index in shown
         for leg in [route[index].leg]
     ]
-    which = "Route" if len(route) <= ROWS else f"Route, the {ROWS} riskiest of its {len(route):,} legs"
-    return table(rows, f"{which}. A leg's risk is the chance that a crossing of it {event}:")
+    start = f" from {printable(route[0].leg.entrance)}" if name_start else ""
+    which = f", the {ROWS} riskiest of its {len(route):,} legs" if len(route) > ROWS else ""
+    return table(rows, f"Route{start}{which}. A leg's risk is the chance that a crossing of it {event}:")
 
 
 def conditions_text(conditions: Mapping[str, str]) -> list[str]:
@@ -128,7 +129,7 @@ def result_text(result: ResultData) -> str:
     route = result.predicted.route
     parts = [
         _subject(result),
-        _route(route, result.measured.legs if result.measured else ()) if route else "",
+        _route(route, result.measured.legs if result.measured else (), "starts" in result.conditions) if route else "",
         _figures(result),
         "\n".join(notes),
         " ".join(ending),

@@ -20,7 +20,8 @@ from roomwise.config import MAX_BYTES, leaves, merge, nest
 from roomwise.formatting import exact, lower, nearest, percent, printable, table, upper
 from roomwise.job import Job
 from roomwise.progress import Bars
-from roomwise.storage.run import PREDICTION, TRIPS, Run
+from roomwise.storage.folder import PREDICTION, TRIPS
+from roomwise.storage.run import Run
 from roomwise.summaries import conditions_text
 from synthesis.certificates.protocol import Attempt
 from synthesis.certificates.registry import GENERAL, METHODS, find_method
@@ -116,6 +117,8 @@ class Case:
     """Its `start` and `goal`, or `start_xy` and `goal_xy` in metres. An end that the map itself marks is left out."""
     spec: str | None = None
     deadline: int | None = None
+    starts: int = 1
+    """How many starts an episode is drawn from. The figures are averages over them."""
 
     @property
     def ends_text(self) -> str:
@@ -127,7 +130,8 @@ class Case:
             given = self.ends.get(key, f"the map's {key}")
             return given if isinstance(given, str) else f"cell {', '.join(map(str, given))}"
 
-        return f"from {end('start')} to {end('goal')}"
+        start = end("start") if self.starts == 1 else f"a random one of {self.starts:,} starts (figures are averages)"
+        return f"from {start} to {end('goal')}"
 
 
 @dataclass(frozen=True)
@@ -150,7 +154,7 @@ class TripResults:
     cases: tuple[Case, ...]
     limits: tuple[Limit, ...]
     conditions: dict[str, str] = field(default_factory=dict)
-    """The rules of the run's own world, in words and units, which each case's `setting` changes."""
+    """The rules of the world, in words and units. One that the sweep changes is marked as swept, with its values."""
 
     @classmethod
     def judged(
@@ -233,15 +237,20 @@ def certify_trips(
         return job
 
     # Bad input is found before any sampling, and before the attempt is spent.
+    stated = []
     for trip in itinerary.trips:
+        job = base = job_for(trip, {})
+        stated.append([claims.conditions(base)])
         for setting in settings:
-            job = job_for(trip, setting)
+            job = job_for(trip, setting) if setting else base
+            _refuse_moved_points(trip, setting, base, job)
+            stated[-1].append(claims.conditions(job))
     wanted, seed, total = job.config.certificate, job.config.seed, len(itinerary.trips) * len(settings)
     run.check_writable(TRIPS)
     if cost := claims.cost(job, method, job.budget(run.attempts + 1, total)):
         bars.say(cost)
 
-    attempt, conditions = run.next_attempt(), claims.conditions(run.job())
+    attempt, conditions = run.next_attempt(), _swept_conditions(stated)
     cases: list[Case] = []
     for trip in itinerary.trips:
         kept = run.plan if trip == Trip(name=trip.name) and not run.stale(PREDICTION) else None
@@ -256,12 +265,48 @@ def certify_trips(
             )
             assert measured is not None
             ends = {key: value for key, value in job.config.world.items() if key in _ENDS}
-            about = ends, fitting.goal.spec, fitting.goal.deadline
+            starts = sum(way.chance > 0 for way in fitting.graph.exits)
+            about = ends, fitting.goal.spec, fitting.goal.deadline, starts
             cases.append(Case(trip.title(), setting, certified, measured, None, fitting is not plan, *about))
         results = TripResults.judged(wanted.confidence, wanted.target, cases, conditions)
         run.record(TRIPS, TypeAdapter(TripResults).dump_json(results, indent=1))
     bars.update("trips", total, total, "")
     return results
+
+
+def _refuse_moved_points(trip: Trip, setting: Mapping[str, Any], base: Job, job: Job) -> None:
+    """Raise if `job`, which is `base` under `setting`, has other cells and so puts a point elsewhere on the floor."""
+    before, after = (one.type.describe(one.built) for one in (base, job))
+    if not {"cell_size", "points"} <= before.keys():
+        return
+    sizes, swept = (before["cell_size"], after["cell_size"]), {part for key in setting for part in key.split(".")}
+    stops = [stop for fleet in job.config.world.get("vehicles", {}).values() for stop in fleet["route"]]
+    moved = [
+        "a vehicle's route" for stop in stops if sizes[0] != sizes[1] and isinstance(stop, dict) and "cell" in stop
+    ]
+    for name, old in before["points"].items():
+        new = after["points"].get(name, old)
+        if name in swept or "x" not in old or "x" not in new:
+            moved += [name] * (resized and name not in swept)
+        # A point that is fixed in metres is within half a diagonal of both cells' centres.
+        elif math.dist((old["x"], old["y"]), (new["x"], new["y"])) > sum(sizes) / math.sqrt(2) + 1e-5:
+            moved.append(f"{name} (now at {old['x']:g},{old['y']:g} m)")
+    if moved:
+        raise InputError(
+            f"the trip {trip.title()!r} with {_words(setting)} would be another trip: the new cells move "
+            f"{', '.join(dict.fromkeys(moved))}. Give points in metres: start_xy and goal_xy in --trips, otherwise xy"
+        )
+
+
+def _swept_conditions(trips: Sequence[Sequence[Mapping[str, str]]]) -> dict[str, str]:
+    """The conditions of all cases as one. Each trip gives those of the run's own settings, then those of its cases."""
+    merged = {}
+    for name in dict.fromkeys(name for trip in trips for stated in trip for name in stated):
+        values = list(dict.fromkeys(stated.get(name, "does not apply") for trip in trips for stated in trip[1:]))
+        swept = any(stated.get(name) != trip[0].get(name) for trip in trips for stated in trip)
+        mark = "swept: " if swept else "by trip: " if len(values) > 1 else ""
+        merged[name] = mark + " | ".join(values if len(values) <= 4 else [values[0], "...", values[-1]])
+    return merged
 
 
 def _plan(job: Job, policies: Policies, executor: Executor | None) -> Plan:

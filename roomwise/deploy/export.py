@@ -14,7 +14,8 @@ from rooms.errors import InputError
 from rooms.protocol import Deployable
 from roomwise.job import Job
 from roomwise.scenarios.runtime.world import RuledWorld
-from roomwise.storage.folder import digest, write_output
+from roomwise.storage.folder import digest
+from roomwise.storage.outputs import write_output
 from roomwise.storage.run import Run
 from synthesis.simulation.rollouts import crossing_limit
 

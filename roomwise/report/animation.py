@@ -22,7 +22,7 @@ from roomwise.report.recording import CLIP_STEPS, EpisodeFrame, RecordedEpisode,
 from roomwise.report.risk import RiskMap, assess
 from roomwise.report.scene import MapScene, Viewport
 from roomwise.report.wording import ENDINGS
-from roomwise.storage.folder import check_output, write_output
+from roomwise.storage.outputs import check_output, write_output
 from roomwise.storage.records import ResultData
 from roomwise.storage.run import Run, open_run
 from synthesis.plan import Plan

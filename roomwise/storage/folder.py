@@ -21,6 +21,24 @@ FORMAT = 1
 MANIFEST = "run.json"
 LOCK = ".lock"
 CONFIG = "config.toml"
+CHECKPOINT = "checkpoint.safetensors"
+POLICIES = "policies.safetensors"
+CURVES = "curves.json"
+VERIFICATION = "verification.json"
+SURVEY = "survey.safetensors"
+PLAN = "plan.json"
+PREDICTION = "prediction.json"
+ATTEMPTS = "attempts.json"
+RESULT = "result.json"
+KINDS = "kinds.json"
+TRIPS = "trips.json"
+FOOTAGE = "footage.json"
+REPORT = "report.html"
+
+ABOUT_POLICIES = (RESULT, TRIPS, REPORT, FOOTAGE, PREDICTION, PLAN, SURVEY, VERIFICATION)
+RESERVED = (*ABOUT_POLICIES, POLICIES, CHECKPOINT, CURVES, ATTEMPTS, KINDS)
+"""The files that a run may write after it has begun."""
+
 UNFINISHED = ".roomwise-unfinished"
 """The subfolder in which a run is made while the one that it will replace stays whole."""
 FINISHED = ".roomwise-finished"
@@ -59,6 +77,8 @@ class Manifest(BaseModel):
     """For each file of figures, and each of those hashes, what the figures are about."""
     editable: list[Name] = []
     """The files that were written for the user to edit, and so have no hash."""
+    originals: dict[Name, str] = {}
+    """The hash of each input as it was copied, to detect edits. It is "" for one that was edited before this run."""
     spared: list[Name] = []
     """Files of the replaced run that the command read, and so must leave."""
     code_paths: list[str] = []
@@ -91,7 +111,7 @@ def read_bytes(path: Path) -> bytes:
         return path.read_bytes()
 
 
-def replace(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, data: bytes) -> None:
     """Write a file so that, whatever happens, it has either its old content or all of the new."""
     partial = path.with_name(f".{path.name}.partial")
     with _naming(path, "write the file"):
@@ -142,6 +162,26 @@ def _written(folder: Path) -> set[str]:
         if {"format", "checksums"} <= manifest.model_fields_set and manifest.format <= FORMAT:
             return manifest.names
     return set()
+
+
+def _edited_inputs(folder: Path) -> set[str]:
+    """The run's copies of inputs that are not known to be as it made them, and so may hold the user's work."""
+    if not _written(folder):
+        return set()
+    manifest = Manifest.model_validate_json((folder / MANIFEST).read_bytes())
+    hashes = manifest.originals
+    with suppress(OSError, ValueError, LookupError):  # release 0.1.0 recorded them last in its prediction
+        hashes = hashes or json.loads((folder / PREDICTION).read_bytes())[-1]
+    present = (name for name in manifest.inputs.values() if (folder / name).is_file())
+    return {name for name in present if digest(read_bytes(folder / name)) != hashes.get(name)}
+
+
+def _refuse_losing_edits(folder: Path, originals: Mapping[str, str]) -> None:
+    """Raise if files with these hashes would replace an input that the user has edited."""
+    for name in _edited_inputs(folder) & originals.keys():
+        if originals[name] not in ("", digest(read_bytes(folder / name))):
+            cause = "the new run would replace this copy, which was edited; move it, or give it as the input"
+            raise InputError(cause, folder / name)
 
 
 def _refuse_clashes(folder: Path, names: Iterable[str]) -> None:
@@ -216,10 +256,10 @@ class Folder:
                 earlier = {key: value for key, value in manifest.about.get(name, {}).items() if key in before}
                 manifest.about[name] = earlier | {digest(data): about}
             self.write_manifest(manifest)
-            replace(self.root / name, data)
+            write_atomically(self.root / name, data)
 
     def write_manifest(self, manifest: Manifest) -> None:
-        replace(self.root / MANIFEST, manifest.model_dump_json(indent=2).encode())
+        write_atomically(self.root / MANIFEST, manifest.model_dump_json(indent=2).encode())
 
     def remove(self, *names: str) -> None:
         """Remove those of these files that the run wrote, and give up their names."""
@@ -248,10 +288,11 @@ class Folder:
         """Begin a run here with `files`, and hold its lock. It appears whole or not at all.
 
         A run that is here already stays whole until the block ends without an error. `later` names the files that
-        the run may write afterwards, and `inputs` are those that the command read. Neither these nor any file that no
-        run wrote is ever replaced: a clash is refused at once.
+        the run may write afterwards, and `inputs` are those that the command read. These, edited copies of inputs
+        and files that no run wrote are never replaced: a clash is refused at once.
         """
-        manifest = manifest.model_copy(update={"editable": list(files)})
+        originals = {name: digest(files[name]) for name in manifest.inputs.values()}
+        manifest = manifest.model_copy(update={"editable": list(files), "originals": originals})
         if not self.path.exists() and self._appear(manifest, files):
             with self.lock():
                 yield
@@ -259,6 +300,7 @@ class Folder:
         self.check_new(force, files, later, inputs)  # before the lock, whose file a refusal would leave behind
         with self.lock():
             manifest.spared = self.check_new(force, files, later, inputs)
+            manifest.originals |= dict.fromkeys(_edited_inputs(self.path) & originals.keys(), "")
             if replacing := self.has(MANIFEST):
                 self._stage(manifest, files)
             else:
@@ -274,10 +316,11 @@ class Folder:
             self._staged = True
             try:
                 yield
-                names = self.manifest.names
+                manifest = self.manifest
             finally:
                 self._staged = False
-            self.check_writable(*names)
+            self.check_writable(*manifest.names)
+            _refuse_losing_edits(self.path, manifest.originals)
             with _naming(self.path, "replace the run"):
                 (self.path / UNFINISHED).rename(self.path / FINISHED)
             self._move_in()
@@ -289,6 +332,7 @@ class Folder:
         names = {MANIFEST, *files, *later}
         check_vacant(self.root, force)
         self.check_writable(*names)
+        _refuse_losing_edits(self.path, {name: digest(data) for name, data in files.items()})
         read = {path.resolve() for path in inputs}
         spared = sorted(name for name in _written(self.path) if (self.path / name).resolve() in read)
         for name in names.intersection(spared):
@@ -311,7 +355,7 @@ class Folder:
         with _locked(self._lock, self.path), _naming(self.path, "replace the run"):
             if (new / MANIFEST).exists():
                 manifest = Folder(new).manifest
-                for name in _written(self.path) - manifest.names - set(manifest.spared):
+                for name in _written(self.path) - manifest.names - {*manifest.spared, *_edited_inputs(self.path)}:
                     (self.path / name).unlink(missing_ok=True)
                 for name in sorted(manifest.names, key=lambda name: name == MANIFEST):
                     if (new / name).exists():
@@ -334,7 +378,7 @@ class Folder:
 
     def _fill(self, manifest: Manifest, files: Mapping[str, bytes]) -> None:
         for name, data in files.items():
-            replace(self.path / name, data)
+            write_atomically(self.path / name, data)
         self.write_manifest(manifest)
 
     @contextmanager
@@ -344,65 +388,3 @@ class Folder:
         except (ValueError, KeyError, TypeError, RuntimeError) as error:
             cause = str(error).partition("\n")[0]
             raise InputError(f"the file is damaged ({cause})", self.root / name) from None
-
-
-_RUN_DEPTH = 3
-"""A run's deepest files are at inputs/N/NAME."""
-
-
-def write_output(
-    path: Path,
-    data: bytes,
-    *,
-    force: bool,
-    inputs: Iterable[str | Path] = (),
-    beside: Mapping[Path, bytes] | None = None,
-    outdated: Collection[Path] = (),
-) -> None:
-    """Write `data` to `path`, and the side files `beside` it. Nothing is written unless all of them may be.
-
-    `force` lets it replace `path`, and those side files that are `outdated`: an earlier export's, and unchanged since.
-    `inputs` are the files that the command read.
-    """
-    inputs = list(inputs)
-    check_output(path, force=force, inputs=inputs)
-    changed = {side: new for side, new in (beside or {}).items() if not (side.is_file() and read_bytes(side) == new)}
-    for side in changed:
-        _refuse_protected(side, inputs)
-        if _is_taken(side) and not (force and side in outdated):
-            remedy = "give --force to replace it" if side in outdated else "move it, or write to another folder"
-            raise InputError(f"{path.name} needs this name for a file that goes with it; {remedy}", side)
-    for target, content in (changed | {path: data}).items():
-        replace(target, content)
-
-
-def check_output(path: Path, *, force: bool, inputs: Iterable[str | Path] = ()) -> None:
-    """Raise unless `write_output` may write to `path`, so that a command can refuse before it works."""
-    _refuse_protected(path, inputs)
-    if _is_taken(path) and not force:
-        raise InputError("it exists already; give --force to replace it", path)
-
-
-def _is_taken(path: Path) -> bool:
-    return path.exists() or path.is_symlink()
-
-
-def _refuse_protected(path: Path, inputs: Iterable[str | Path]) -> None:
-    if path.exists() and not path.is_file():
-        raise InputError("the output needs the name of a file, and this is a folder or a device", path)
-    if path.exists() and any(Path(given).exists() and path.samefile(given) for given in inputs):
-        raise InputError("the command reads this file, so it will not replace it; choose another name", path)
-    # A link may stand in a run, or point into one.
-    for place in {path.parent.resolve() / path.name, path.resolve()}:
-        for folder in place.parents[:_RUN_DEPTH]:
-            if place.relative_to(folder).as_posix().lower() in _files_of_run(folder):
-                raise InputError(f"this file is part of the run in {folder}; choose another name", path)
-
-
-def _files_of_run(folder: Path) -> set[str]:
-    """In lower case, since some file systems ignore case. It is empty where the folder holds no run."""
-    try:
-        manifest = Folder(folder).manifest
-    except InputError:
-        return set()
-    return {name.lower() for name in (LOCK, *manifest.names)}

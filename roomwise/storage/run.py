@@ -7,21 +7,48 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
-import tomli_w
+import tomlkit
 from pydantic import TypeAdapter
 
 from latent.external.policies import attach, detach
 from rooms.errors import InputError
+from rooms.files import read_text
 from rooms.plugins import Code
 from rooms.protocol import World
 from rooms.registry import Source, world_type
 from roomwise import job as jobs
-from roomwise.config import Config, Layer, file_layer, option_layers, resolve
+from roomwise.config import Config, Layer, file_layer, leaves, option_layers, resolve
 from roomwise.storage import identity, repeating
-from roomwise.storage.folder import CONFIG, MANIFEST, UNFINISHED, Folder, Manifest, Recipe, digest, read_bytes, replace
+from roomwise.storage.folder import (
+    ABOUT_POLICIES,
+    ATTEMPTS,
+    CHECKPOINT,
+    CONFIG,
+    CURVES,
+    FOOTAGE,
+    KINDS,
+    MANIFEST,
+    PLAN,
+    POLICIES,
+    PREDICTION,
+    REPORT,
+    RESERVED,
+    RESULT,
+    SURVEY,
+    TRIPS,
+    UNFINISHED,
+    VERIFICATION,
+    Folder,
+    Manifest,
+    Recipe,
+    digest,
+    read_bytes,
+    write_atomically,
+)
 from roomwise.storage.identity import RULES, Identity
 from roomwise.storage.records import Candidate, ResultData
 from roomwise.summaries import result_text
@@ -33,23 +60,6 @@ if TYPE_CHECKING:
     from synthesis.controller import Controller
     from synthesis.plan import Plan
     from synthesis.verification.chains import LegModels
-
-CHECKPOINT = "checkpoint.safetensors"
-POLICIES = "policies.safetensors"
-CURVES = "curves.json"
-VERIFICATION = "verification.json"
-SURVEY = "survey.safetensors"
-PLAN = "plan.json"
-PREDICTION = "prediction.json"
-ATTEMPTS = "attempts.json"
-RESULT = "result.json"
-KINDS = "kinds.json"
-TRIPS = "trips.json"
-FOOTAGE = "footage.json"
-REPORT = "report.html"
-
-_ABOUT_POLICIES = (RESULT, TRIPS, REPORT, FOOTAGE, PREDICTION, PLAN, SURVEY, VERIFICATION)
-_WRITTEN = (*_ABOUT_POLICIES, POLICIES, CHECKPOINT, CURVES, ATTEMPTS, KINDS)
 
 _OF_KINDS = (POLICIES, identity.WORLD_CODE, identity.EPISODE_CODE)
 """All that certified kinds of room are about. Each kind names its own shape and rules, and serves any map."""
@@ -168,7 +178,7 @@ class Run(Folder):
 
     def has(self, name: str) -> bool:
         """A file of the user's is not the run's, even under one of its names."""
-        return super().has(name) and (name not in _WRITTEN or name in self.manifest.checksums)
+        return super().has(name) and (name not in RESERVED or name in self.manifest.checksums)
 
     def identity(self) -> Identity:
         """What a figure made now would be about: the controller, the map, the rules and the code's revisions."""
@@ -296,7 +306,7 @@ class Run(Folder):
             built_on=identity.shipped_type(job.built),
         )
         earlier = max(self._attempts_here(), job.config.certificate.first_attempt - 1)
-        with self.create(manifest, files, force, _WRITTEN, job.inputs), self._working():
+        with self.create(manifest, files, force, RESERVED, job.inputs), self._working():
             if earlier:
                 self.write(ATTEMPTS, _json({"attempts": earlier}))
             if self.command[1:2] == ["run"] and job.config.training.seconds is None:
@@ -308,22 +318,25 @@ class Run(Folder):
         """Hold the lock to go on with the latest run begun here, which may be one that is to replace another."""
         unfinished = (self.root / UNFINISHED / MANIFEST).exists()
         with open_run(self).lock():
-            self.check_writable(*_WRITTEN)
+            self.check_writable(*RESERVED)
             with self.replacing() if unfinished else nullcontext(), self._working():
                 yield
 
     def amend(self, config: Config) -> None:
-        """Take these budgets and settings of planning and certifying. The rules stay as they are written."""
-        free = _free_settings(config)
-        if free != _free_settings(self.config):
-            replace(self.root / CONFIG, tomli_w.dumps({**self._layer().data, **free}).encode())
+        """Take these budgets and settings of planning and certifying. The rest of the file stays, comments included."""
+        before = dict(leaves(_free_settings(self.config)))
+        if changes := [(keys, value) for keys, value in leaves(_free_settings(config)) if before.get(keys) != value]:
+            document = tomlkit.parse(read_text(self.root / CONFIG))
+            for (*tables, key), value in changes:
+                reduce(lambda table, name: table.setdefault(name, {}), tables, document)[key] = value
+            write_atomically(self.root / CONFIG, document.as_string().encode())
 
     def checkpoint(self, trained: "Trained") -> None:
         self._write_policies(CHECKPOINT, trained)
 
     def keep_policies(self, trained: "Trained") -> None:
         """Make these the controller's policies. What was said of earlier ones goes first."""
-        self.remove(*_ABOUT_POLICIES)
+        self.remove(*ABOUT_POLICIES)
         self._write_policies(POLICIES, trained)
         if self.digest(CHECKPOINT) == self.digest(POLICIES):
             self.remove(CHECKPOINT)

@@ -74,6 +74,26 @@ def test_the_new_run_replaces_all_of_the_old_and_counts_its_attempts(cli, old, f
     assert [path.name for path in old.glob(".roomwise*")] == []
 
 
+def test_an_edited_copy_of_a_map_is_kept_or_refused(cli, old, forced):
+    (old / "inputs/two-rooms.txt").write_text("edited")
+    assert cli(*forced, old).status == 0 and (old / "inputs/two-rooms.txt").read_text() == "edited"
+    (copy := old / "inputs/hall.txt").write_text(edited := HALL.replace("5", " "))
+    for _ in range(2):  # it stays the user's work after a run has been made from it
+        ended = cli(*forced, old)
+        assert ended.status == 2 and "was edited" in ended.err and copy.read_text() == edited
+        assert cli("train", copy, *forced[2:], old).status == 0
+
+
+def test_new_budgets_keep_the_comments_in_a_config(old):
+    config = old / "config.toml"
+    text = "# mine\n" + config.read_text().replace("[training]", "[training]  # why")
+    config.write_text(text)
+    run = Run(old)
+    steps = run.config.training.steps
+    run.amend(run.job(steps=steps + 1).config)
+    assert config.read_text() == text.replace(f"\nsteps = {steps}\n", f"\nsteps = {steps + 1}\n", 1) != text
+
+
 def test_an_interrupted_run_leaves_the_old_one_and_resumes_as_the_hint_says(cli, old, forced, monkeypatch):
     before = contents(old)
     with monkeypatch.context() as patch:

@@ -48,6 +48,9 @@ REFUSED = [
     "export run --format plan --out agent/result.json",
     "export run --format prism --out run/inputs/office.txt",
     "export run --format prism --out .",
+    "export run --format plan --out run/trips.json",
+    "export run --format plan --out run/kinds.json",
+    "export run --format drn --out run/checkpoint.safetensors",
     "export run --format plan --out rules.py --code rules.py",
     "export run --format onnx --out run/run.onnx",
     "export run --format onnx --out robot.onnx",
@@ -141,6 +144,10 @@ def test_an_export_replaces_its_own_side_files_only_while_they_are_unchanged(wor
     assert cli(*export).status == 0
     assert cli("certify", "run", "--workers", 1).status == 0 and cli(*export).status == 0
     assert json.loads(Path("out/robot.json").read_text())["certified"]["attempt"] == 2
+    before = contents()
+    for side in ("robot.json", "robot.npz", "roomwise_pilot/tracker.py"):
+        ended = cli("export", "run", "--format", "plan", "--out", f"out/{side}", "--force")
+        assert ended.status == 2 and "part of the export" in ended.err and changed(before) == set()
     Path("out/roomwise_pilot/tracker.py").write_text("# my change")
     before = contents()
     assert cli(*export).status == 2 and changed(before) == set()

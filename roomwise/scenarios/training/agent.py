@@ -17,7 +17,8 @@ from roomwise.scenarios.runtime.referee import Referee, rules_for
 from roomwise.scenarios.runtime.wrappers import VectorScenarioWrapper, batch_of
 from roomwise.scenarios.settings import TaskConfig
 from roomwise.scenarios.training.environments import describe, flat_rows, make_batch, rebuild
-from roomwise.storage.folder import Folder, write_output
+from roomwise.storage.folder import Folder
+from roomwise.storage.outputs import write_output
 
 CONFIG, INTERFACE, POLICY = "task.json", "interface.json", "policy.safetensors"
 
