@@ -281,9 +281,8 @@ def _refuse_moved_points(trip: Trip, setting: Mapping[str, Any], base: Job, job:
         return
     sizes, swept = (before["cell_size"], after["cell_size"]), {part for key in setting for part in key.split(".")}
     stops = [stop for fleet in job.config.world.get("vehicles", {}).values() for stop in fleet["route"]]
-    moved = [
-        "a vehicle's route" for stop in stops if sizes[0] != sizes[1] and isinstance(stop, dict) and "cell" in stop
-    ]
+    resized = sizes[0] != sizes[1]
+    moved = ["a vehicle's route" for stop in stops if resized and isinstance(stop, dict) and "cell" in stop]
     for name, old in before["points"].items():
         new = after["points"].get(name, old)
         if name in swept or "x" not in old or "x" not in new:
