@@ -1,4 +1,4 @@
-"""Trying a world against its contract. A certificate counts episodes as independent, so that is tried hardest."""
+"""The environment checker. Above all, it tests that episodes are reproducible and independent."""
 
 import hashlib
 import random
@@ -108,8 +108,8 @@ def _global_generators() -> object:
 
 
 @dataclass
-class RandomPlay:
-    """The same episodes, played in any slots of any simulator. Each has its own stream of actions and targets."""
+class RandomRollouts:
+    """Episodes under a random policy. Each has its own stream of actions and targets, whatever its slot."""
 
     world: World
     seeds: np.ndarray
@@ -118,9 +118,9 @@ class RandomPlay:
     steps: int
     tally: Counter[str] = field(default_factory=Counter)
 
-    def _aim(self, entrance: int, chance: np.random.Generator) -> int:
+    def _draw_target(self, entrance: int, generator: np.random.Generator) -> int:
         targets = self.world.graph.targets(entrance)
-        return targets[chance.integers(len(targets))] if targets else NONE
+        return targets[generator.integers(len(targets))] if targets else NONE
 
     def _enter(self, simulator: Any, episodes: np.ndarray, slots: np.ndarray) -> np.ndarray:
         if self.entrances is not None:
@@ -132,37 +132,34 @@ class RandomPlay:
         return starts
 
     def play(self, simulator: Simulator, slots: np.ndarray, looks: int = 1, waves: int = 1) -> list[bytes]:
-        """A hash of all that episode i sees in `slots[i]`, observed `looks` times a step, from step i % `waves` on."""
-        chances = {slot: np.random.default_rng(episode) for episode, slot in enumerate(slots.tolist())}
-        hashes = {slot: hashlib.sha256() for slot in chances}
+        """A hash of episode i, run in `slots[i]`, begun at step i % `waves` and observed `looks` times a step."""
+        generators = {slot: np.random.default_rng(episode) for episode, slot in enumerate(slots.tolist())}
+        hashes = {slot: hashlib.sha256() for slot in generators}
         targets, wave_of = np.full(len(self.seeds), NONE, np.int32), np.arange(len(slots)) % waves
         for tick in range(self.steps + waves - 1):
             if (episodes := np.flatnonzero(wave_of == tick)).size:
                 entrances = self._enter(simulator, episodes, slots[episodes])
                 for slot, entrance in zip(slots[episodes], entrances, strict=True):
-                    targets[slot] = self._aim(entrance, chances[slot])
+                    targets[slot] = self._draw_target(entrance, generators[slot])
             targets[slots[wave_of == tick - self.steps]] = NONE
             if active := np.flatnonzero(targets != NONE).tolist():
                 observation = [simulator.observe(targets.copy()) for _ in range(looks)][-1]
                 _check_observation(self.world, observation, targets)
-                step = self._step(simulator, self._actions(observation, active, chances), targets)
-                recorded = [
-                    *(observation[key] for key in self.world.observation_space),
-                    *step[:-1],
-                ]  # all but the reward
+                step = self._step(simulator, self._actions(observation, active, generators), targets)
+                recorded = [observation[key] for key in self.world.observation_space] + [*step[:-1]]  # no reward
                 for slot in active:
                     hashes[slot].update(b"".join(part[slot].tobytes() for part in recorded))
                     if step.failed[slot] or (step.exit[slot] != NONE and self.entrances is not None):
                         targets[slot] = NONE
                     elif step.exit[slot] != NONE:
-                        targets[slot] = self._aim(step.exit[slot], chances[slot])
+                        targets[slot] = self._draw_target(step.exit[slot], generators[slot])
             elif tick >= waves:
                 break
         return [digest.digest() for digest in hashes.values()]
 
-    def _actions(self, observation: Observation, active: list[int], chances: dict[int, Any]) -> np.ndarray:
+    def _actions(self, observation: Observation, active: list[int], generators: dict[int, Any]) -> np.ndarray:
         scores = np.zeros((len(self.seeds), len(self.world.actions)))
-        scores[active] = [chances[slot].random(scores.shape[1]) for slot in active]
+        scores[active] = [generators[slot].random(scores.shape[1]) for slot in active]
         return world_actions(observation, (scores + observation.get(ALLOWED, 0)).argmax(1))
 
     def _step(self, simulator: Simulator, actions: np.ndarray, targets: np.ndarray) -> Step:
@@ -177,7 +174,7 @@ class RandomPlay:
 
 @dataclass
 class Check:
-    """What a check found. Random play can show a breach, but cannot prove that there is none."""
+    """The result of `check_world`. Random rollouts can show a breach, but cannot prove that there is none."""
 
     breaches: list[Breach] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -201,7 +198,7 @@ class Check:
 
     @contextmanager
     def recording(self, subject: str = "") -> Iterator[None]:
-        """Keep a breach or an exception from within as a finding, and go on."""
+        """Record a breach or an exception from within, attributed to `subject`, and continue."""
         watch_for_hangs()
         try:
             with refusing_exit("it"):
@@ -223,21 +220,23 @@ class CheckFailed(InputError):
     check: Check
 
 
-def _fresh(trial: RandomPlay, slots: np.ndarray, *, used: bool = False, looks: int = 1, waves: int = 1) -> list[bytes]:
-    """Play in a new simulator, or in one that is `used` by other episodes first."""
-    with closing(trial.world.simulator(len(trial.seeds))) as simulator:
+def _hashes(
+    runs: RandomRollouts, slots: np.ndarray, *, used: bool = False, looks: int = 1, waves: int = 1
+) -> list[bytes]:
+    """The episodes' hashes in a new simulator, or in one that is `used` by other episodes first."""
+    with closing(runs.world.simulator(len(runs.seeds))) as simulator:
         if used:
-            replace(trial, seeds=trial.seeds ^ 2**40).play(simulator, slots)
-        return trial.play(simulator, slots, looks, waves)
+            replace(runs, seeds=runs.seeds ^ 2**40).play(simulator, slots)
+        return runs.play(simulator, slots, looks, waves)
 
 
-def _cause(trial: RandomPlay, slots: np.ndarray, first: list[bytes]) -> Breach:
+def _diagnose(runs: RandomRollouts, slots: np.ndarray, first: list[bytes]) -> Breach:
     """Why an episode did not repeat, found by changing one thing at a time."""
-    if _fresh(trial, slots) != first:
+    if _hashes(runs, slots) != first:
         return Breach("the same seed and actions gave different episodes", USE_THE_SEED)
-    if _fresh(trial, slots, looks=2) != first:
+    if _hashes(runs, slots, looks=2) != first:
         return Breach("observing changed the episode", "Draw noise in reset and step, and only read it in observe")
-    if _fresh(trial, slots, used=True) != first:
+    if _hashes(runs, slots, used=True) != first:
         return Breach(
             "an episode depends on the episodes before it",
             "Make reset start afresh from its seed: reseed the generator, and clear counters, running means and "
@@ -250,14 +249,14 @@ def _cause(trial: RandomPlay, slots: np.ndarray, first: list[bytes]) -> Breach:
     )
 
 
-def _try_repeating(trial: RandomPlay) -> None:
-    slots = np.arange(len(trial.seeds))
-    first = _fresh(trial, slots)
-    if _fresh(trial, slots[::-1].copy(), used=True, looks=2, waves=4) != first:
-        raise _cause(trial, slots, first)
+def _check_reproducible(runs: RandomRollouts) -> None:
+    slots = np.arange(len(runs.seeds))
+    first = _hashes(runs, slots)
+    if _hashes(runs, slots[::-1].copy(), used=True, looks=2, waves=4) != first:
+        raise _diagnose(runs, slots, first)
 
 
-def _check_abilities(world: World) -> None:
+def _check_protocols(world: World) -> None:
     independent = isinstance(world, Separable) and world.dependence() is None
     with closing(world.simulator(1)) as simulator:
         if (independent or world.sharing != "all") and not isinstance(simulator, Enterable):
@@ -267,22 +266,26 @@ def _check_abilities(world: World) -> None:
             )
 
 
-def _remarks(trial: RandomPlay, subject: str) -> Iterator[str]:
-    tally, slots, about = trial.tally, np.arange(len(trial.seeds)), f"{subject}: " if subject else ""
+def _notes(runs: RandomRollouts, subject: str) -> Iterator[str]:
+    tally, slots, about = runs.tally, np.arange(len(runs.seeds)), f"{subject}: " if subject else ""
     if not tally["exits"] + tally["hits"] + tally["timeouts"]:
-        yield f"{about}no crossing ended within {trial.steps:,} steps, and each must have a step limit"
+        yield f"{about}no crossing ended within {runs.steps:,} steps, and each must have a step limit"
     elif not tally["exits"]:
         yield f"{about}random play passed no exit, so learning may need a shaping reward"
-    if not subject and _fresh(trial, slots) == _fresh(replace(trial, seeds=trial.seeds ^ 2**41), slots):
+    if not subject and _hashes(runs, slots) == _hashes(replace(runs, seeds=runs.seeds ^ 2**41), slots):
         yield "the seed made no difference; if nothing is random, a certificate is about one episode"
 
 
 def check_world(world: World, *, episodes: int = 32, steps: int = 300, seed: int = 0, remarks: bool = True) -> Check:
-    """Try single crossings in each part of the world, and then whole episodes."""
+    """Test single crossings in each part of the world, and then whole episodes, under a random policy.
+
+    Each test runs `episodes` episodes of at most `steps` steps. With `remarks`, the result also notes what is legal but
+    suspect.
+    """
     check = Check()
     with check.recording():
         check_description(world)
-        _check_abilities(world)
+        _check_protocols(world)
         require_portable(world, "it")
     if not check.ok:
         return check
@@ -291,20 +294,19 @@ def check_world(world: World, *, episodes: int = 32, steps: int = 300, seed: int
     for subject, entrances in [*parts.items(), ("", None)]:
         if entrances is None and not check.ok:
             break
-        trial = RandomPlay(
-            world, seeds, None if entrances is None else np.resize(np.array(entrances, np.int32), len(seeds)), steps
-        )
+        repeated = None if entrances is None else np.resize(np.array(entrances, np.int32), len(seeds))
+        runs = RandomRollouts(world, seeds, repeated, steps)
         with check.recording(subject):
-            _try_repeating(trial)
+            _check_reproducible(runs)
             if subject and isinstance(world, PartChecking):
                 world.check_part(subject)
-            check.notes += _remarks(trial, subject) if remarks else []
-        check.tally += trial.tally
+            check.notes += _notes(runs, subject) if remarks else []
+        check.tally += runs.tally
     return check
 
 
 def require_sound(world: World, source: Path | None = None) -> World:
-    """The world, after a check short enough for every load, so that no certificate rests on untried code."""
+    """The world after a short check, or else `CheckFailed` naming the file `source`. It runs at every load."""
     check = check_world(world, episodes=6, steps=25, remarks=False)
     if check.ok:
         return world

@@ -1,4 +1,4 @@
-"""The base of every table of settings."""
+"""Settings: their base class, reading TOML, and validation errors that name the key and its line."""
 
 import re
 import tomllib
@@ -13,19 +13,16 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from rooms.errors import InputError, suggestion
 from rooms.files import MAX_BYTES, read_text
 
+Keys = tuple[str | int, ...]
+"""A path into nested tables and lists."""
+Model = TypeVar("Model", bound=BaseModel)
+_LINES_TRIED = 20
+
 
 class Settings(BaseModel):
     """Immutable settings that refuse unknown keys."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
-Keys = tuple[str | int, ...]
-"""A path into nested tables and lists."""
-
-Model = TypeVar("Model", bound=BaseModel)
-
-_LINES_TRIED = 20
 
 
 def holds(data: Any, keys: Keys) -> bool:
@@ -40,12 +37,14 @@ def holds(data: Any, keys: Keys) -> bool:
 
 @dataclass(frozen=True)
 class Toml:
+    """A parsed TOML file, with its text for finding the lines of keys."""
+
     path: Path
     text: str
     data: dict[str, Any]
 
     def line(self, keys: Keys) -> int | None:
-        """The line that sets `keys`. The parser keeps no positions, so find the word that renames the last."""
+        """The line that sets `keys`. tomllib keeps no positions, so rename each candidate and parse again."""
         while keys and (isinstance(keys[-1], int) or not holds(self.data, keys)):
             keys = keys[:-1]
         if not keys:
@@ -92,6 +91,7 @@ def known_keys(model: type[BaseModel], keys: Keys = ()) -> dict[str, Any]:
 
 
 def dotted(keys: Sequence[str | int]) -> str:
+    """A path of keys as messages write it, such as `world.route[2]`."""
     return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys).removeprefix(".")
 
 

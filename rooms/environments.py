@@ -9,8 +9,8 @@ from gymnasium.utils import seeding
 Seeds = int | Sequence[int | None] | np.ndarray | None
 
 
-def own_metadata(render_mode: str | None, **entries: Any) -> dict[str, Any]:
-    """Metadata for one environment that draws nothing. Gymnasium 1.2.0 writes into it, so it cannot be shared."""
+def env_metadata(render_mode: str | None, **entries: Any) -> dict[str, Any]:
+    """Metadata for an environment that does not render. Gymnasium 1.2.0 writes into it, so each needs its own."""
     if render_mode is not None:
         # Stable-Baselines3 asks for "rgb_array" first, and on a TypeError asks again for none.
         raise TypeError(f"this environment does not render, so render_mode must be None, not {render_mode!r}")

@@ -1,4 +1,4 @@
-"""The error for input that the user can mend."""
+"""Errors that the user can fix: bad input, and faults in the user's own code, traced to its line."""
 
 import difflib
 import sysconfig
@@ -7,6 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
+
+_OURS = ("rooms", "latent", "synthesis", "roomwise")
+_LIBRARIES = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), "<")
 
 
 class InputError(Exception):
@@ -20,6 +23,20 @@ class InputError(Exception):
         super().__init__(f"{', '.join(place)}: {cause}" if place else cause)
 
 
+class Breach(InputError):
+    """A violation of the world or environment contract: the `problem`, and how to fix it (`mend`)."""
+
+    def __init__(self, problem: str, mend: str = "") -> None:
+        super().__init__(f"{problem}. {mend}." if mend else problem)
+        self.problem, self.mend = problem, mend
+
+    def of(self, subject: str) -> "Breach":
+        """The same breach, with `subject` in front of its message."""
+        breach = Breach(f"{subject}: {self.problem}", self.mend)
+        breach.__cause__ = self.__cause__
+        return breach
+
+
 def suggestion(word: str, choices: list[str]) -> str:
     """The end of a message about an unknown word: the closest choice, or else all of them."""
     close = difflib.get_close_matches(word.lower(), choices, 1)
@@ -28,22 +45,13 @@ def suggestion(word: str, choices: list[str]) -> str:
     return f"; the choices are {', '.join(choices)}" if choices else ""
 
 
-_OURS = ("rooms", "latent", "synthesis", "roomwise")
-_LIBRARIES = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), "<")
-
-
-class Breach(InputError):
-    """What went wrong, and how to mend it."""
-
-    def __init__(self, problem: str, mend: str = "") -> None:
-        super().__init__(f"{problem}. {mend}." if mend else problem)
-        self.problem, self.mend = problem, mend
-
-    def of(self, subject: str) -> "Breach":
-        """The same breach, saying whose it is."""
-        breach = Breach(f"{subject}: {self.problem}", self.mend)
-        breach.__cause__ = self.__cause__
-        return breach
+@contextmanager
+def attributed_to(subject: str) -> Iterator[None]:
+    """Put `subject` in front of the message of any `Breach` from within."""
+    try:
+        yield
+    except Breach as breach:
+        raise breach.of(subject) from breach.__cause__
 
 
 def _package(frame: FrameType) -> str:
@@ -99,7 +107,7 @@ def refusing_exit(call: str = "your code") -> Iterator[None]:
 
 
 def require_portable(thing: object, name: str) -> None:
-    """Raise unless `thing` can be sent to a worker. Loading it here too would rebind the user's own classes."""
+    """Raise a `Breach` unless `thing` can be pickled for a worker. Unpickling here would rebind its classes."""
     import cloudpickle
 
     try:

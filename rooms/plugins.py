@@ -1,4 +1,4 @@
-"""Users' own code, named as `file.py:factory`. It runs only when the user names it."""
+"""Loading the user's code, named as `file.py:factory`, only when the user names it, and warning when it hangs."""
 
 import hashlib
 import sys
@@ -15,48 +15,11 @@ from typing import Any
 from rooms.errors import InputError, is_ours, is_users, place_of, refusing_exit
 from rooms.files import read_text
 
-SECONDS = 15
-"""A call is named when it has lasted so long, and again each time that it has lasted twice as long."""
+HANG_SECONDS = 15
+"""A call gets a warning after this long, and again each time that its duration has doubled."""
 
 _ENVIRONMENT_CALLS = ("make", "make_vec", "reset", "step", "render", "close")
 """An installed environment runs no file of the user's, and is known by these."""
-
-
-def _calls() -> Iterator[list[FrameType]]:
-    """For each thread that roomwise has sent into the user's code, the frames from our last one inwards."""
-    for frame in sys._current_frames().values():
-        stack = [each for each, _ in traceback.walk_stack(frame)][::-1]
-        last = max((depth for depth, each in enumerate(stack) if is_ours(each)), default=len(stack))
-        if (theirs := stack[last + 1 :]) and (
-            theirs[0].f_code.co_name in _ENVIRONMENT_CALLS or any(map(is_users, theirs))
-        ):
-            yield stack[last:]
-
-
-def _look(before: dict[tuple[FrameType, ...], int]) -> dict[tuple[FrameType, ...], int]:
-    """How many seconds each call has lasted. A call keeps its frames, and the next call has new ones."""
-    lasted: dict[tuple[FrameType, ...], int] = {}
-    for ours, *theirs in _calls():
-        seconds = lasted[ours, theirs[0]] = before.get((ours, theirs[0]), -1) + 1
-        if seconds % SECONDS == 0 and (seconds // SECONDS).bit_count() == 1:
-            frame = ([each for each in theirs if is_users(each)] or theirs)[-1]
-            call = f"{frame.f_code.co_qualname} ({place_of(frame, frame.f_lineno)})"
-            print(f"warning: {call} has not returned for {seconds} s. If it hangs, stop with Ctrl-C.", file=sys.stderr)
-    return lasted
-
-
-def _watch() -> None:
-    lasted: dict[tuple[FrameType, ...], int] = {}
-    while True:
-        time.sleep(1)
-        lasted = _look(lasted)
-
-
-@cache
-def watch_for_hangs() -> None:
-    """From now on, look at this process's threads once a second, which costs the calls themselves nothing."""
-    threading.Thread(target=_watch, name="hangs", daemon=True).start()
-
 
 _DIFFERS = "this is not the code that the run was made with: its hash differs"
 
@@ -71,7 +34,7 @@ def _digest(text: str) -> str:
 
 
 @contextmanager
-def blaming(path: Path) -> Iterator[None]:
+def user_errors(path: Path) -> Iterator[None]:
     """Turn an exception from the user's file into a message with its line."""
     watch_for_hangs()
     with refusing_exit():
@@ -99,13 +62,49 @@ def import_file(path: Path) -> ModuleType:
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
     try:
-        with blaming(path):
+        with user_errors(path):
             exec(compile(text, path, "exec"), vars(module))
     except BaseException:
         del sys.modules[name]
         raise
     cloudpickle.register_pickle_by_value(module)
     return module
+
+
+def _user_calls() -> Iterator[list[FrameType]]:
+    """For each thread that roomwise has sent into the user's code, the frames from our last one inwards."""
+    for frame in sys._current_frames().values():
+        stack = [each for each, _ in traceback.walk_stack(frame)][::-1]
+        last = max((depth for depth, each in enumerate(stack) if is_ours(each)), default=len(stack))
+        if (theirs := stack[last + 1 :]) and (
+            theirs[0].f_code.co_name in _ENVIRONMENT_CALLS or any(map(is_users, theirs))
+        ):
+            yield stack[last:]
+
+
+def _time_calls(before: dict[tuple[FrameType, ...], int]) -> dict[tuple[FrameType, ...], int]:
+    """How many seconds each call has lasted. A call keeps its frames, and the next call has new ones."""
+    lasted: dict[tuple[FrameType, ...], int] = {}
+    for ours, *theirs in _user_calls():
+        seconds = lasted[ours, theirs[0]] = before.get((ours, theirs[0]), -1) + 1
+        if seconds % HANG_SECONDS == 0 and (seconds // HANG_SECONDS).bit_count() == 1:
+            frame = ([each for each in theirs if is_users(each)] or theirs)[-1]
+            call = f"{frame.f_code.co_qualname} ({place_of(frame, frame.f_lineno)})"
+            print(f"warning: {call} has not returned for {seconds} s. If it hangs, stop with Ctrl-C.", file=sys.stderr)
+    return lasted
+
+
+def _watch() -> None:
+    lasted: dict[tuple[FrameType, ...], int] = {}
+    while True:
+        time.sleep(1)
+        lasted = _time_calls(lasted)
+
+
+@cache
+def watch_for_hangs() -> None:
+    """From now on, look at this process's threads once a second, which costs the calls themselves nothing."""
+    threading.Thread(target=_watch, name="hangs", daemon=True).start()
 
 
 class Code:
@@ -129,7 +128,7 @@ class Code:
 
     def module(self, file: str, base: Path = Path()) -> ModuleType:
         """The module in `file`, which is relative to `base`."""
-        path = base / file if self._is_own(file) else self._vouched(file, "FILE")
+        path = base / file if self._is_own(file) else self._trusted_path(file, "FILE")
         self.hashes[file] = _digest(read_text(path))
         self.paths.append(path.resolve())
         return import_file(path)
@@ -147,14 +146,14 @@ class Code:
     def allow(self, file: str, path: Path) -> None:
         """Raise unless the installed module that is known as `file`, and found at `path`, may be imported."""
         digest = _digest(read_text(path))
-        if not self._is_own(file) and digest != _digest(read_text(self._vouched(file, str(path)))):
+        if not self._is_own(file) and digest != _digest(read_text(self._trusted_path(file, str(path)))):
             raise InputError(_DIFFERS, path)
         self.hashes[file] = digest
 
     def _is_own(self, file: str) -> bool:
         return self._stored is None or (self._foreign is not None and file not in self._foreign)
 
-    def _vouched(self, file: str, example: str) -> Path:
+    def _trusted_path(self, file: str, example: str) -> Path:
         if (digest := (self._stored or {}).get(file)) in self._given:
             return self._given[digest]
         for path in self._given.values():

@@ -1,7 +1,7 @@
-"""What a world must offer, and the abilities that it may add.
+"""What a world must offer, and the optional protocols that it may add.
 
 A `World` is an immutable description that can be pickled and sent to a worker. Its `Simulator` runs a batch of
-episodes, one in each slot. Test for an ability with `isinstance`.
+episodes, one in each slot. Test for an optional protocol with `isinstance`.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -63,18 +63,20 @@ class Simulator(Protocol):
     """
 
     def reset(self, slots: np.ndarray, seeds: np.ndarray) -> np.ndarray:
-        """Begin an episode in each of `slots`, and return the starts drawn."""
+        """Begin an episode in each of `slots` [n] from int64 `seeds` [n], and return the starts' exits, int32 [n]."""
 
     def observe(self, targets: np.ndarray) -> Observation:
-        """What each slot sees, given its target. It leaves the episode as it is. Idle slots' rows are arbitrary."""
+        """The observations for `targets` [slot], which are exits. It changes nothing. Idle rows are arbitrary."""
 
     def step(self, actions: np.ndarray, targets: np.ndarray) -> Step:
-        """Take one of the world's actions in every slot whose target is not `NONE`."""
+        """Take `actions` [slot], numbered as the world's, in every slot whose entry in `targets` is not `NONE`."""
 
     def close(self) -> None: ...
 
 
 class World(Protocol):
+    """An immutable description of an environment that is divided into rooms."""
+
     @property
     def graph(self) -> RoomGraph: ...
 
@@ -93,14 +95,16 @@ class World(Protocol):
     def fingerprint(self) -> str:
         """A hash of the map and of every rule that bears on an episode."""
 
-    def simulator(self, size: int) -> Simulator: ...
+    def simulator(self, size: int) -> Simulator:
+        """A new simulator of `size` slots, none of which has been reset."""
 
 
 @runtime_checkable
 class Enterable(Protocol):
     """A simulator that can begin an episode at any entrance."""
 
-    def reset_at(self, slots: np.ndarray, seeds: np.ndarray, entrances: np.ndarray) -> None: ...
+    def reset_at(self, slots: np.ndarray, seeds: np.ndarray, entrances: np.ndarray) -> None:
+        """Begin an episode in each of `slots` [n] from `seeds` [n], just after the exits `entrances` [n]."""
 
 
 @runtime_checkable
@@ -129,7 +133,7 @@ class Limited(Protocol):
 
 @runtime_checkable
 class Advising(Protocol):
-    """A simulator with a teacher, for training only. The teacher may use what the agent cannot see."""
+    """A simulator with a teacher (a scripted expert), for training only. It may use privileged information."""
 
     def advise(self, targets: np.ndarray) -> np.ndarray:
         """The world's action that the teacher would take in each slot, or `NONE`."""
@@ -137,7 +141,7 @@ class Advising(Protocol):
 
 @runtime_checkable
 class Practising(Protocol):
-    """A world that offers other worlds to train in, with its own observations and actions."""
+    """A world that offers other worlds to train in (domain randomisation), with the same spaces."""
 
     def practice(self, seed: int) -> Sequence[World]:
         """The worlds among which training divides its slots evenly. Those with this world's graph stand for it."""
@@ -145,7 +149,7 @@ class Practising(Protocol):
 
 @runtime_checkable
 class Patient(Protocol):
-    """A world in which it can pay to wait, so that the planner should have a patient policy to choose."""
+    """A world in which waiting can pay, so that a second policy is trained without time pressure."""
 
     def patient(self) -> World | None:
         """This world with shaping that does not hurry the agent, or None if waiting gains nothing here."""
@@ -169,7 +173,8 @@ class Separable(Protocol):
     def dependence(self) -> str | None:
         """Why a crossing depends on more than the room's kind and its entrance, or None if it does not."""
 
-    def kind(self, room: int) -> Kind: ...
+    def kind(self, room: int) -> Kind:
+        """The kind of the room with this index. Rooms with equal digests are the same MDP."""
 
 
 @runtime_checkable
@@ -192,7 +197,7 @@ class Timed(Protocol):
 
 @runtime_checkable
 class Costly(Protocol):
-    """A world whose slots are dear, such as one process each."""
+    """A world in which each parallel episode is expensive, such as one process each."""
 
     @property
     def max_slots(self) -> int: ...
@@ -235,7 +240,7 @@ class Zoned(Protocol):
 
 @runtime_checkable
 class Sketching(Protocol):
-    """A simulator that can say where things are. The agent is an "agent"; a failed slot shows where it failed."""
+    """A simulator that gives positions to draw. The agent is an "agent"; a failed slot shows where it failed."""
 
     def sprites(self, slot: int) -> list[Sprite]: ...
 
@@ -260,7 +265,20 @@ class Deployable(Protocol):
 class Located(Protocol):
     """A world that can give a route in the coordinates of the user's map."""
 
-    def waypoints(self, exits: Sequence[int]) -> list[dict[str, Any]]: ...
+    def waypoints(self, exits: Sequence[int]) -> list[dict[str, Any]]:
+        """Points along a route that begins at the start `exits[0]` and passes the other `exits` in order."""
+
+
+@runtime_checkable
+class Native(Protocol):
+    """A world that wraps an environment with spaces of its own."""
+
+    @property
+    def first_action(self) -> int:
+        """The environment's number for the world's action 0."""
+
+    def native(self, observation: Observation) -> Any:
+        """The environment's observations, as a batch that is laid out as a vector environment's are."""
 
 
 @runtime_checkable
@@ -283,33 +301,21 @@ WORLD_PROTOCOLS: tuple[type, ...] = (
     *(Limited, Separable, Ruled, Timed, Costly),
     *(Practising, Patient, Scripted),
     *(Mapped, Zoned, Deployable, Located),
-    *(Assembled, PartChecking),
+    *(Native, Assembled, PartChecking),
 )
 SIMULATOR_PROTOCOLS: tuple[type, ...] = (Enterable, Touching, Overruling, Advising, Sketching, Filming)
 """The optional protocols, which `rooms.wrappers` forwards."""
 
 
 def slots_for(world: World, wanted: int) -> int:
-    """How many slots to open a simulator with."""
+    """How many parallel episodes to run: `wanted`, capped by the world's `max_slots` if it has one."""
     return min(wanted, world.max_slots) if isinstance(world, Costly) else wanted
 
 
 def world_actions(observation: Observation, actions: np.ndarray) -> np.ndarray:
-    """The world's actions for a policy's actions."""
+    """The world's actions [slot] for a policy's `actions` [slot], undoing the observation's `MOVES` symmetry."""
     moves = observation.get(MOVES)
     return actions if moves is None else moves[np.arange(len(actions)), actions].astype(np.int64)
-
-
-@runtime_checkable
-class Native(Protocol):
-    """A world that wraps an environment with spaces of its own."""
-
-    @property
-    def first_action(self) -> int:
-        """The environment's number for the world's action 0."""
-
-    def native(self, observation: Observation) -> Any:
-        """The environment's observations, as a batch that is laid out as a vector environment's are."""
 
 
 def row_of(batch: Any, index: int) -> Any:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from rooms.config import Settings
 from rooms.errors import InputError, suggestion
-from rooms.plugins import Code, blaming, is_reference
+from rooms.plugins import Code, is_reference, user_errors
 
 if TYPE_CHECKING:
     from rooms.protocol import World
@@ -116,13 +116,13 @@ def world_name(map: str | Path | None) -> str:
 
 
 def _made(factory: Callable[[], "World"], path: Path) -> "World":
-    with blaming(path):
+    with user_errors(path):
         world = factory()
     return checked_world(world)
 
 
 def checked_world(world: Any) -> "World":
-    """The world, after a short test of its contract if it is the user's own. A certificate rests on that contract."""
+    """The world, after a short check if it is the user's own, since a certificate assumes its contract."""
     from rooms.checker import require_sound
 
     for part in ("graph", "simulator", "actions", "sharing", "fingerprint"):

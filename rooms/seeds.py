@@ -1,4 +1,4 @@
-"""Episode seeds, kept apart by what they are used for."""
+"""Episode seeds, in disjoint ranges by purpose, so that no certificate reuses an episode from training or planning."""
 
 from enum import IntEnum
 
@@ -27,5 +27,5 @@ def episode_seeds(seed: int, purpose: Purpose, count: int, *, stream: int = 0, f
 
 
 def draw_seeds(random: np.random.Generator, purpose: Purpose, count: int) -> np.ndarray:
-    """Seeds for episodes that need no fixed numbering."""
+    """int64 [count]: random seeds for episodes that need no fixed numbering."""
     return random.integers(2**_LOW_BITS, size=count) | (int(purpose) << _LOW_BITS)

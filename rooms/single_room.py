@@ -1,4 +1,4 @@
-"""The world in which to check something that a user names: a world, a factory, or an environment's id."""
+"""Wrapping an environment, its factory or its id in a world of one room, for `roomwise check`."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -13,7 +13,7 @@ import numpy as np
 
 from rooms import protocol
 from rooms.graph import RoomGraph
-from rooms.protocol import Native, Observation, Sharing, Simulator, Step
+from rooms.protocol import Observation, Sharing, Simulator, Step
 
 if TYPE_CHECKING:
     from gymnasium import spaces
@@ -48,7 +48,7 @@ class Wrapper:
 class WorldWrapper(Wrapper):
     """A `World` that behaves as `inner`. Define `wrap_practice` and `wrap_patient` to wrap the worlds they return."""
 
-    protocols = (*protocol.WORLD_PROTOCOLS, Native)
+    protocols = protocol.WORLD_PROTOCOLS
 
     @property
     def graph(self) -> RoomGraph:

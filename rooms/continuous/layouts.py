@@ -15,6 +15,8 @@ from rooms.protocol import MOVES, Observation
 PITCH = 10.0
 """From one room's centre to the next."""
 HALF_ROOM = 4.0
+FAR_END = PITCH - HALF_ROOM
+"""From a room's centre to where its doorways open into the next rooms."""
 HALF_DOOR = 1.0
 """Half the width of a door, and half the side of a place."""
 
@@ -22,6 +24,7 @@ SIDES = {"down": (1, 0), "right": (0, 1), "up": (-1, 0), "left": (0, -1)}
 """As steps in (u, v), each a quarter turn on from the last."""
 PLACE = len(SIDES)
 """Where a room's exits are listed by side, its place comes after them."""
+AXES = np.array([*SIDES.values(), SIDES["down"]], np.float64)
 
 MOVES_PER_SIDE = 2
 _ANGLES = np.arange(MOVES_PER_SIDE * len(SIDES)) * np.pi / 2 / MOVES_PER_SIDE
@@ -53,6 +56,12 @@ LAYOUTS = {
 |  |     |
 30-31-32-33""",
 }
+
+_TILES = (24, 12, 4)
+"""Tiles across the room and its doorways, in each of the tilings that code the point."""
+SIZE = sum(2 * tiles**2 for tiles in _TILES)
+_MOVES = (np.arange(len(ACTIONS)) + MOVES_PER_SIDE * np.arange(PLACE + 1)[:, None]) % len(ACTIONS)
+_FORWARD, _LEFT, _BACK, _RIGHT = range(0, len(ACTIONS), MOVES_PER_SIDE)
 
 
 def rooms_per_side(layout: str) -> int:
@@ -92,20 +101,10 @@ def room_graph(layout: str) -> RoomGraph:
     return RoomGraph(tuple(rooms), tuple(exits))
 
 
-_REACH = PITCH - HALF_ROOM
-_TILES = (24, 12, 4)
-"""Tiles across the room and its doorways, in each of the tilings that code the point."""
-SIZE = sum(2 * tiles**2 for tiles in _TILES)
-
-_AXES = np.array([*SIDES.values(), SIDES["down"]])
-_MOVES = (np.arange(len(ACTIONS)) + MOVES_PER_SIDE * np.arange(PLACE + 1)[:, None]) % len(ACTIONS)
-_FORWARD, _LEFT, _BACK, _RIGHT = range(0, len(ACTIONS), MOVES_PER_SIDE)
-
-
 def observe(points: np.ndarray, sides: np.ndarray) -> Observation:
-    """The view from each offset (u, v) from a room's centre, with the target on a side or at `PLACE`."""
-    (u, v), (along_u, along_v) = points.T, _AXES[sides].T
-    share = (np.stack([u * along_u + v * along_v, v * along_u - u * along_v]) + _REACH) / (2 * _REACH)
+    """Tile-coded `points` [n, 2], offsets from a room's centre, rotated so the target's `sides` [n] lie ahead."""
+    (u, v), (along_u, along_v) = points.T, AXES[sides].T
+    share = (np.stack([u * along_u + v * along_v, v * along_u - u * along_v]) + FAR_END) / (2 * FAR_END)
     seen = np.zeros((len(points), SIZE), np.uint8)
     offset = 0
     for tiles in _TILES:
@@ -119,7 +118,7 @@ def square_route(observation: Observation, _: np.random.Generator) -> np.ndarray
     """A scripted policy that moves only along the axes, and goes round the place on its way to a door."""
     tiles = _TILES[0]
     to_place, *tile = np.unravel_index(observation["point"].argmax(axis=1), (2, tiles, tiles))
-    ahead, across = (np.array(tile) + 0.5) / tiles * 2 * _REACH - _REACH
+    ahead, across = (np.array(tile) + 0.5) / tiles * 2 * FAR_END - FAR_END
     inwards, outwards = np.where(across > 0, _RIGHT, _LEFT), np.where(across > 0, _LEFT, _RIGHT)
     in_line = abs(across) < HALF_DOOR
     to_centre = np.where(in_line, np.where(ahead > 0, _BACK, _FORWARD), inwards)

@@ -9,7 +9,7 @@ from gymnasium import spaces
 from pydantic import field_validator
 
 from rooms.config import Settings
-from rooms.continuous import layouts as view
+from rooms.continuous import layouts
 from rooms.continuous.layouts import ACTIONS, HALF_DOOR, HALF_ROOM, LAYOUTS, PITCH, room_graph, rooms_per_side
 from rooms.graph import Position, RoomGraph
 from rooms.protocol import Script, Sharing
@@ -52,7 +52,7 @@ class ContinuousRooms:
 
     @property
     def observation_space(self) -> spaces.Dict:
-        return spaces.Dict({"point": spaces.MultiBinary(view.SIZE)})
+        return spaces.Dict({"point": spaces.MultiBinary(layouts.SIZE)})
 
     def fingerprint(self) -> str:
         return hashlib.sha256(repr(("continuous", LAYOUTS[self.settings.layout], ACTIONS)).encode()).hexdigest()
@@ -64,7 +64,7 @@ class ContinuousRooms:
         return ContinuousSimulator(size, self.graph, self.deadline)
 
     def baselines(self) -> dict[str, Script]:
-        return {"square": view.square_route}
+        return {"square": layouts.square_route}
 
     def zones(self) -> np.ndarray:
         zones = np.full((round(PITCH * rooms_per_side(self.settings.layout)),) * 2, -1, np.int32)

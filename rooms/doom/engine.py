@@ -56,7 +56,7 @@ class Spawn(NamedTuple):
     cell: Cell
     kind: int
     eighths: int
-    """Which way the monster faces."""
+    """The monster's heading, in eighths of a turn."""
 
 
 def load_vizdoom() -> ModuleType:
@@ -68,7 +68,7 @@ def load_vizdoom() -> ModuleType:
 
 
 class DoomEngine:
-    """Any method may raise `Crashed`; after that only `close` works."""
+    """Plays the level in `wad`. Any method may raise `Crashed`; after that only `close` works."""
 
     def __init__(self, wad: bytes) -> None:
         self._vizdoom = load_vizdoom()
@@ -125,7 +125,7 @@ class DoomEngine:
             raise Crashed(str(error)) from error
 
     def begin(self, seed: int, cell: Cell, angle: float, monsters: list[Spawn]) -> Player:
-        """Begin an episode, with a seed of 32 bits."""
+        """Begin an episode on `cell`, facing `angle` degrees anticlockwise from right. `seed` has 32 bits."""
         game = self._game
         with self._watched():
             game.set_seed(seed)
@@ -140,7 +140,7 @@ class DoomEngine:
             for monster in monsters:
                 self.summon(monster)
             game.make_action([0.0, 0.0, 0.0], 2)
-            return self._look()
+            return self._read_player()
 
     def summon(self, monster: Spawn) -> None:
         """Have a monster appear in the next tics, unless another stands on its cell."""
@@ -151,9 +151,9 @@ class DoomEngine:
         """Take one step, and return None if the agent died in it."""
         with self._watched():
             self._game.make_action(_PRESSES[action], TICS)
-            return None if self._game.is_player_dead() else self._look()
+            return None if self._game.is_player_dead() else self._read_player()
 
-    def _look(self) -> Player:
+    def _read_player(self) -> Player:
         self._state = self._game.get_state()
         x, y, angle, east, north, health, ammunition = self._state.game_variables.tolist()
         cos, sin = math.cos(math.radians(angle)), math.sin(math.radians(angle))
@@ -167,7 +167,7 @@ class DoomEngine:
         return self._state.screen_buffer
 
     def monsters(self) -> np.ndarray:
-        """The row, column and kind of each living monster."""
+        """float64 [monster, 3]: the row, column and kind of each living monster."""
         found = [
             (-thing.position_y / CELL, thing.position_x / CELL, kind)
             for thing in self._state.objects
@@ -177,7 +177,7 @@ class DoomEngine:
 
 
 def _stop(game: Any, sandbox: Sandbox) -> None:
-    # `close` holds Python's lock, so a hung engine must be found out and killed before it.
+    # `close` holds the GIL, so a hung engine must be detected and killed before it.
     with suppress(Exception), sandbox.awaiting():
         game.advance_action()
     game.close()

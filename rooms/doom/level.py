@@ -1,4 +1,4 @@
-"""What the Doom world takes from a text map: rooms, exits, and where things may stand."""
+"""A text map as a Doom level (its rooms, exits and spawn cells), and a random level to train on."""
 
 from collections import Counter
 from dataclasses import replace
@@ -12,7 +12,7 @@ from rooms.doom.wad import build_wad
 from rooms.errors import InputError
 from rooms.graph import OUTSIDE
 from rooms.grid.generator import generate
-from rooms.grid.layout import CHASER, FLOOR, GOAL, LAVA, PATROLLER, START, WALL, WANDERER, Cell, Layout
+from rooms.grid.layout import ADVERSARIES, FLOOR, GOAL, LAVA, START, WALL, Cell, Layout
 from rooms.grid.segmentation import segment
 from rooms.protocol import NONE
 
@@ -24,20 +24,29 @@ HEADINGS = {"right": 0.0, "up": 90.0, "left": 180.0, "down": 270.0}
 
 _LAVA_COST = 20.0
 
+# The practice level; lengths are in cells.
+_ROOM_SIZE = (4, 9)
+_LONGEST_CORRIDOR = 5
+_PARTS = 3
+_PART_SIDE = 3 * _ROOM_SIZE[1] + 2 * _LONGEST_CORRIDOR + 2
+_STARTS = 12
+
 
 class Level:
+    """A validated `layout` with its room graph, walking distances and WAD file."""
+
     def __init__(self, layout: Layout) -> None:
         _check_symbols(layout)
         self.layout, cells = layout, layout.cells
-        # Lava hurts but can be crossed, so here it parts no rooms.
-        self.survey = segment(replace(layout, cells=np.where(cells == LAVA, FLOOR, cells).astype(np.uint8)))
-        self.graph = self.survey.graph
+        # Lava hurts but can be crossed, so here it separates no rooms.
+        self.segmentation = segment(replace(layout, cells=np.where(cells == LAVA, FLOOR, cells).astype(np.uint8)))
+        self.graph = self.segmentation.graph
         self._check_exits()
         self.walls = cells == WALL
         self.obstacles = self.walls | (cells == LAVA)
         self._part_of = ndimage.label(~self.walls)[0]
-        self._spots = np.argwhere((self.survey.room_of >= 0) & (cells != LAVA))
-        kinds = enumerate((PATROLLER, CHASER, WANDERER))
+        self._spots = np.argwhere((self.segmentation.room_of >= 0) & (cells != LAVA))
+        kinds = enumerate(ADVERSARIES.values())
         self.monsters = [(cell, kind) for kind, symbol in kinds for cell in layout.find(symbol)]
         """Those that the map shows, with their kinds."""
         self._distances: dict[int, np.ndarray] = {}
@@ -52,11 +61,11 @@ class Level:
 
     def landings(self, exit: int) -> list[Cell]:
         """The cells on which a crossing begins after `exit`."""
-        return [passage.landing for passage in self.survey.passages[exit]]
+        return [passage.landing for passage in self.segmentation.passages[exit]]
 
     def passed(self, entrance: int, before: Cell, cell: Cell) -> int:
         """The exit passed by a move between two cells, or `NONE`. A corridor belongs to the room that was left."""
-        room, entered = self.graph.exits[entrance].to, int(self.survey.room_of[cell])
+        room, entered = self.graph.exits[entrance].to, int(self.segmentation.room_of[cell])
         if self.layout.cells[cell] == GOAL and self.layout.cells[before] != GOAL:
             entered = room
         elif entered in (room, -1):
@@ -67,7 +76,7 @@ class Level:
     def distances(self, target: int) -> np.ndarray:
         """The walk from each cell to the far side of `target`, in cells, without entering another room."""
         if target not in self._distances:
-            room_of, ends = self.survey.room_of, self.landings(target)
+            room_of, ends = self.segmentation.room_of, self.landings(target)
             costs = np.where(self.obstacles, _LAVA_COST, 1.0)
             costs[self.walls | ((room_of >= 0) & (room_of != self.graph.exits[target].room))] = np.inf
             costs[tuple(np.transpose(ends))] = 1.0
@@ -102,15 +111,8 @@ def _check_symbols(layout: Layout) -> None:
             raise InputError(f"Doom has no named places, such as {where}; symbols are upper case", layout.source)
 
 
-_ROOM_SIZE = (4, 9)
-_LONGEST_CORRIDOR = 5
-_PARTS = 3
-_PART_SIDE = 3 * _ROOM_SIZE[1] + 2 * _LONGEST_CORRIDOR + 2
-_STARTS = 12
-
-
 def practice_layout(seed: int) -> Layout:
-    """Three by three unconnected parts. Being one level, they share one simulator, whose engines all run at once."""
+    """A random level of three by three unconnected parts, which can thus share one simulator's engines."""
     random = np.random.default_rng(seed)
     cells = np.block([[_part(random) for _ in range(_PARTS)] for _ in range(_PARTS)])
     return Layout(cells, source=f"practice level {seed}")

@@ -37,6 +37,8 @@ rm -rf "$1.over"
 
 
 class Sandbox:
+    """The folder, guard and watchdog for one run of the engine `program`."""
+
     def __init__(self, program: str) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="roomwise-doom-"))
         self._guard = subprocess.Popen(
@@ -61,7 +63,7 @@ class Sandbox:
 
     @contextmanager
     def awaiting(self) -> Iterator[None]:
-        """Around a call that waits for the engine. ViZDoom has no time limit, but notices an engine's death."""
+        """Wraps a call that waits for the engine. ViZDoom has no timeout, but it notices a killed engine."""
         self._call = object()
         try:
             yield

@@ -27,10 +27,10 @@ _TOP_SPEED = 8.3
 _SAFE_DISTANCE = 4
 """No monster appears fewer cells than this from the agent."""
 _PROGRESS_REWARD = 0.02
-"""For each cell gained."""
-_WOUND_COST = 0.5
-"""For the whole of the agent's health."""
-_STARTS = 3
+"""The shaping reward for each cell of progress towards the target."""
+_DAMAGE_COST = 0.5
+"""The shaping cost of losing all of the agent's health."""
+_LAUNCH_TRIES = 3
 """An engine that crashes this often before an episode's first step is broken."""
 
 
@@ -42,6 +42,8 @@ class DoomStep(NamedTuple):
 
 
 class DoomEpisode:
+    """One slot: its engine, which is reused between episodes, and the state of its current episode."""
+
     engine: DoomEngine
     agent: Player
 
@@ -64,7 +66,7 @@ class DoomEpisode:
 
     def _launch(self, seed: int, cell: Cell, angle: float, monsters: list[Spawn]) -> None:
         # Nothing of the episode has happened yet, so a second try is the same episode and biases no figure.
-        for tries in range(1, _STARTS + 1):
+        for tries in range(1, _LAUNCH_TRIES + 1):
             try:
                 if not self.running:
                     self.engine, self.running = DoomEngine(self.level.wad), True
@@ -72,7 +74,7 @@ class DoomEpisode:
                 return
             except Crashed as error:
                 self.close()
-                if tries == _STARTS or self.closing.is_set():
+                if tries == _LAUNCH_TRIES or self.closing.is_set():
                     raise InputError(f"a ViZDoom engine failed to start {tries} times in a row: {error}") from error
 
     def _draw_monsters(self, count: int, agent: Cell) -> list[Spawn]:
@@ -100,7 +102,7 @@ class DoomEpisode:
         if agent is None:
             return DoomStep(hit=True)
         self.agent, self.steps = agent, self.steps + 1
-        reward = _WOUND_COST * (agent.health - before.health) / FULL_HEALTH
+        reward = _DAMAGE_COST * (agent.health - before.health) / FULL_HEALTH
         exit = self.level.passed(self.entrance, before.cell, agent.cell)
         if exit != NONE:
             self.entrance, self.steps = exit, 0
@@ -131,25 +133,25 @@ class DoomEpisode:
 
 
 class DoomSimulator:
-    """A slot's engine starts with its first episode."""
+    """Runs `size` episodes, each with up to `extra` more monsters. An engine starts on its first reset."""
 
     def __init__(self, level: Level, rules: DoomRules, size: int, extra: int = 0) -> None:
         self.level = level
         self._closing = threading.Event()
         self.episodes = [DoomEpisode(level, rules, extra, self._closing) for _ in range(size)]
-        self._lanes = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self._pool = ThreadPoolExecutor(self._lanes, "doom")
+        self._threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        self._pool = ThreadPoolExecutor(self._threads, "doom")
 
     def _for_each(self, slots: list[int], work: Callable[[int], None]) -> None:
-        """ViZDoom lets go of Python's lock while an engine works, so a thread for each core runs them in parallel."""
+        """ViZDoom releases the GIL while an engine works, so a thread for each core runs them in parallel."""
 
-        def lane(first: int) -> None:
-            for slot in slots[first :: self._lanes]:
+        def run_share(first: int) -> None:
+            for slot in slots[first :: self._threads]:
                 if not self._closing.is_set():
                     work(slot)
 
-        others = [self._pool.submit(lane, first) for first in range(1, min(self._lanes, len(slots)))]
-        lane(0)
+        others = [self._pool.submit(run_share, first) for first in range(1, min(self._threads, len(slots)))]
+        run_share(0)
         for other in others:
             other.result()
 
@@ -164,13 +166,13 @@ class DoomSimulator:
         asked = dict(zip(slots.tolist(), zip(seeds.tolist(), entrances, strict=True), strict=True))
         self._for_each(list(asked), lambda slot: self.episodes[slot].begin(*asked[slot]))
 
-    def _busy(self, targets: np.ndarray) -> list[int]:
+    def _active(self, targets: np.ndarray) -> list[int]:
         return np.flatnonzero(targets != NONE).tolist()
 
     def observe(self, targets: np.ndarray) -> Observation:
         frames = np.zeros((len(targets), *FRAME_SHAPE), np.uint8)
         variables = np.zeros((len(targets), len(VARIABLES)), np.float32)
-        for slot in self._busy(targets):
+        for slot in self._active(targets):
             frames[slot], variables[slot] = self.episodes[slot].frame(), self.episodes[slot].variables(targets[slot])
         return {"frame": frames, "variables": variables}
 
@@ -181,13 +183,13 @@ class DoomSimulator:
             outcome = self.episodes[slot].step(int(actions[slot]), int(targets[slot]))
             step.exit[slot], step.hit[slot], step.timeout[slot], step.reward[slot] = outcome
 
-        self._for_each(self._busy(targets), take)
+        self._for_each(self._active(targets), take)
         step.failed[:] = step.hit | step.timeout
         return step
 
     def advise(self, targets: np.ndarray) -> np.ndarray:
         actions = np.full(len(targets), NONE, np.int64)
-        for slot in self._busy(targets):
+        for slot in self._active(targets):
             episode = self.episodes[slot]
             actions[slot] = teacher.fight(self.level, episode.agent, episode.engine.monsters(), int(targets[slot]))
         return actions
@@ -195,7 +197,7 @@ class DoomSimulator:
     def rush(self, targets: np.ndarray) -> np.ndarray:
         """The actions of a baseline that knows where each door is, runs straight for it, and never shoots."""
         actions = np.full(len(targets), NONE, np.int64)
-        for slot in self._busy(targets):
+        for slot in self._active(targets):
             actions[slot] = teacher.rush(self.level, self.episodes[slot].agent, int(targets[slot]))
         return actions
 

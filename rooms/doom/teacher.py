@@ -1,6 +1,6 @@
 """Scripted agents that know where everything is: the teacher, and a runner that ignores monsters.
 
-The teacher minds only monsters that the camera shows, and remembers nothing, so a policy can copy it from a frame.
+The teacher reacts only to monsters that the camera shows, and remembers nothing, so a policy can copy it from a frame.
 Positions are in cells and angles in degrees.
 """
 
@@ -18,7 +18,7 @@ _CLEARANCE = 0.2
 _MONSTER_RADIUS = 0.2
 _HALF_VIEW = 42.0
 _RANGE = 7.0
-_PATIENCE = (0.4, 1.0, 1.0)
+_DISTANCE_WEIGHTS = (0.4, 1.0, 1.0)
 """What each kind's distance is multiplied by in choosing whom to shoot. A sentry hurts from afar, and dies soonest."""
 _WALKING_TOLERANCE = ACTIONS[LEFT].turn / 2 + 1
 _AIMING_TOLERANCE = ACTIONS[SHOOT_LEFT].turn / 2 + 0.3
@@ -34,8 +34,8 @@ def rush(level: Level, agent: Player, target: int) -> int:
 
 
 def fight(level: Level, agent: Player, monsters: np.ndarray, target: int) -> int:
-    """Shoot the most pressing monster in view, and with none head for the exit."""
-    bearing, spread = _quarry(level.walls, monsters, agent.row, agent.column, agent.angle)
+    """The teacher's action: shoot the most urgent of `monsters` [n, 3] in view, or else head for `target`."""
+    bearing, spread = _choose_monster(level.walls, monsters, agent.row, agent.column, agent.angle)
     if spread < 0 or agent.ammunition <= 0:
         return rush(level, agent, target)
     if abs(bearing) <= _AIMING_TOLERANCE:
@@ -46,7 +46,7 @@ def fight(level: Level, agent: Player, monsters: np.ndarray, target: int) -> int
 
 
 def remaining(level: Level, agent: Player, target: int) -> float:
-    """About how far the agent has yet to walk."""
+    """The approximate walking distance from the agent to the exit `target`, in cells."""
     distances = level.distances(target)
     row, column = _next_cell(distances, *agent.cell)
     return float(distances[row, column]) + math.hypot(row - agent.row, column - agent.column)
@@ -63,7 +63,9 @@ def _bearing(angle: float, down: float, right: float) -> float:
 
 
 @numba.njit(cache=True)
-def _quarry(walls: np.ndarray, monsters: np.ndarray, row: float, column: float, angle: float) -> tuple[float, float]:
+def _choose_monster(
+    walls: np.ndarray, monsters: np.ndarray, row: float, column: float, angle: float
+) -> tuple[float, float]:
     """The bearing of the monster to shoot and half the angle that it fills, which is negative if there is none."""
     best, found = math.inf, (0.0, -1.0)
     for monster_row, monster_column, kind in monsters:
@@ -71,7 +73,7 @@ def _quarry(walls: np.ndarray, monsters: np.ndarray, row: float, column: float, 
         distance, bearing = math.hypot(down, right), _bearing(angle, down, right)
         spread = math.degrees(math.atan2(_MONSTER_RADIUS, distance))
         # One that is already in the sights is worth finishing.
-        cost = distance * (1 + abs(bearing) / _HALF_VIEW) * _PATIENCE[int(kind)]
+        cost = distance * (1 + abs(bearing) / _HALF_VIEW) * _DISTANCE_WEIGHTS[int(kind)]
         in_view = distance < _RANGE and abs(bearing) < _HALF_VIEW + spread
         if in_view and cost < best and _clear(walls, row, column, down, right, 0.0):
             best, found = cost, (bearing, spread)

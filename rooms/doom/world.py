@@ -22,7 +22,7 @@ _PRACTICE_STEPS = 200
 
 
 class DoomWorld:
-    """For practice, each episode may begin with a random number of monsters more, up to `extra`."""
+    """A level and its rules. For training, each episode may begin with up to `extra` more monsters."""
 
     actions = tuple(action.name for action in ACTIONS)
     sharing: Sharing = "all"
@@ -59,7 +59,7 @@ class DoomWorld:
         return GridWorld(self.level.layout).backdrop()
 
     def zones(self) -> np.ndarray:
-        return self.level.survey.room_of
+        return self.level.segmentation.room_of
 
 
 def build(source: Source, rules: DoomRules) -> DoomWorld:

@@ -1,4 +1,4 @@
-"""Cutting free space into rooms and doors."""
+"""Cutting free space into rooms: doors across narrow gaps first, then straight lines across large halls."""
 
 import math
 from collections.abc import Sequence
@@ -13,6 +13,19 @@ from rooms.grid.layout import Cell
 from rooms.grid.segmentation import STEPS
 from rooms.grid.walking import farthest_pair
 
+# What a line across a hall costs, in doors. Each door multiplies the planner's choices.
+OFF_CENTRE = 4.0
+"""For missing the even division by a whole room."""
+PER_CELL = 0.05
+PER_GRAZE = 0.6
+"""For a cell with a wall right before or behind it, which leads nowhere."""
+PER_SHALLOW = 0.15
+"""For a cell that lands the robot with its face to a wall."""
+PER_AVOIDED = 10.0
+"""For a cell that would block a doorway, or cover a start, goal or place."""
+LONGEST_WALK = 3
+"""In room sizes, so that a winding room can be crossed well within the step limit."""
+
 
 def find_cut(
     free: np.ndarray, room_size: int, door_width: int, smallest_room: int, points: Sequence[Cell] = ()
@@ -25,9 +38,9 @@ def find_cut(
     for point in points:
         kept[point] = True
     doors = find_doorways(free, door_width) & ~kept
-    _tidy(free, doors, smallest_room)
+    _prune_doors(free, doors, smallest_room)
     doors |= cut_halls(free & ~doors, kept | ndimage.binary_dilation(doors), room_size) & ~kept
-    _tidy(free, doors, min(smallest_room, room_size**2 // 8))
+    _prune_doors(free, doors, min(smallest_room, room_size**2 // 8))
     return doors
 
 
@@ -61,7 +74,7 @@ def _sides(free: np.ndarray, doors: np.ndarray) -> _Sides:
     return _Sides(room_of, rooms, rows, columns, near, distinct, low, near[:, -1])
 
 
-def _tidy(free: np.ndarray, doors: np.ndarray, smallest_room: int) -> None:
+def _prune_doors(free: np.ndarray, doors: np.ndarray, smallest_room: int) -> None:
     """Turn door cells back into floor until none is useless, no room is tiny and nothing is cut off."""
     while True:
         sides = _sides(free, doors)
@@ -69,7 +82,7 @@ def _tidy(free: np.ndarray, doors: np.ndarray, smallest_room: int) -> None:
         if not spare.any():
             spare = _beside_tiny_rooms(sides, smallest_room)
         if not spare.any():
-            spare = _severing(free, sides)
+            spare = _disconnecting(free, sides)
         if not spare.any():
             return
         doors[sides.rows[spare], sides.columns[spare]] = False
@@ -102,8 +115,8 @@ def _beside_tiny_rooms(sides: _Sides, smallest_room: int) -> np.ndarray:
     return joins | (tiny & (into == 0))[sides.near].any(1)
 
 
-def _severing(free: np.ndarray, sides: _Sides) -> np.ndarray:
-    """The cells that part two groups of rooms which no door joins."""
+def _disconnecting(free: np.ndarray, sides: _Sides) -> np.ndarray:
+    """The cells that separate two groups of rooms which no door joins."""
     between = sides.distinct == 2
     links = sparse.coo_array(
         (np.ones(between.sum()), (sides.low[between], sides.high[between])), (sides.rooms + 1,) * 2
@@ -123,8 +136,8 @@ def find_doorways(free: np.ndarray, width: int) -> np.ndarray:
     if not width:
         return np.zeros_like(free)
     breadth = _breadth(free, width + 1)
-    across = _level_doorways(free, breadth, width)
-    upright = _level_doorways(free.T, breadth.T, width).T
+    across = _row_doorways(free, breadth, width)
+    upright = _row_doorways(free.T, breadth.T, width).T
     # A diagonal gap is found both ways, and needs one door.
     gaps, _ = ndimage.label(upright)
     return across | (upright & ~np.isin(gaps, gaps[upright & ndimage.binary_dilation(across)]))
@@ -139,7 +152,7 @@ def _breadth(free: np.ndarray, most: int) -> np.ndarray:
     return breadth
 
 
-def _level_doorways(free: np.ndarray, breadth: np.ndarray, width: int) -> np.ndarray:
+def _row_doorways(free: np.ndarray, breadth: np.ndarray, width: int) -> np.ndarray:
     """The doorways that lie along a row."""
     depth = width
     free, breadth = np.pad(free, depth + 1), np.pad(breadth, depth + 1)
@@ -167,21 +180,6 @@ def _level_doorways(free: np.ndarray, breadth: np.ndarray, width: int) -> np.nda
     gaps, _ = ndimage.label(drawn(found))
     _, best = np.unique(gaps[rows[found], firsts[found]], return_index=True)
     return drawn(found[best])[depth + 1 : -depth - 1, depth + 1 : -depth - 1]
-
-
-# What a line costs, in doors. Each door multiplies the planner's choices.
-OFF_CENTRE = 4.0
-"""For missing the even division by a whole room."""
-PER_CELL = 0.05
-PER_GRAZE = 0.6
-"""For a cell with a wall right before or behind it, which leads nowhere."""
-PER_SHALLOW = 0.15
-"""For a cell that lands the robot with its face to a wall."""
-PER_AVOIDED = 10.0
-"""For a cell that would block a doorway, or cover a start, goal or place."""
-
-LONGEST_WALK = 3
-"""In room sizes, so that a winding room can be crossed well within the step limit."""
 
 
 def cut_halls(floor: np.ndarray, avoid: np.ndarray, size: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Text files made of a header of `key value` lines, a line `map`, and rows of symbols."""
+"""MovingAI `.map` files and editable `.cut` files. Both have `key value` lines, a line `map`, and rows of symbols."""
 
 import math
 import string
@@ -15,9 +15,17 @@ from rooms.grid.layout import FLOOR, MAX_SIDE
 
 MAX_LINES = 4 * MAX_SIDE
 
+PASSABLE = ".GSgs"
+"""In MovingAI maps, G and S are ground and swamp, not goal and start."""
+BLOCKED = "@OTWotw"
+CUT_ENDING = ".cut"
+CUT_SYMBOLS = "#.XIGL345" + string.ascii_lowercase
+SCALE = {"cell_size": 1, "origin": 3, "robot_radius": 1}
+"""The header of a map in metres, and how many numbers each key takes."""
+
 
 @dataclass(frozen=True)
-class Sheet:
+class _MapText:
     path: Path
     header: dict[str, tuple[int, list[str]]]
     """For each key, its line and its words."""
@@ -25,7 +33,7 @@ class Sheet:
     """By line number."""
 
     @classmethod
-    def read(cls, path: Path, keys: Collection[str]) -> "Sheet":
+    def read(cls, path: Path, keys: Collection[str]) -> "_MapText":
         text = read_text(path).rstrip()
         if text.count("\n") > MAX_LINES:
             raise InputError(f"the file has more than {MAX_LINES:,} lines, and the limit is {MAX_SIDE:,} rows", path)
@@ -77,27 +85,15 @@ class Sheet:
         return int(side)
 
 
-PASSABLE = ".GSgs"
-"""G and S are ground and swamp, not goal and start."""
-
-BLOCKED = "@OTWotw"
-
-
 def read_movingai(path: Path) -> FloorPlan:
-    symbols = Sheet.read(path, ("type", "height", "width")).symbols(PASSABLE + BLOCKED)
+    symbols = _MapText.read(path, ("type", "height", "width")).symbols(PASSABLE + BLOCKED)
     passable = np.zeros(256, bool)
     passable[list(PASSABLE.encode())] = True
     return FloorPlan.of_floor(passable[symbols], path)
 
 
-ENDING = ".cut"
-SYMBOLS = "#.XIGL345" + string.ascii_lowercase
-
-SCALE = {"cell_size": 1, "origin": 3, "robot_radius": 1}
-"""The header of a map in metres, and how many numbers each key takes."""
-
-
 def cut_text(plan: FloorPlan) -> str:
+    """The plan as the text of a `.cut` file, which `read_cut` reads back."""
     height, width = plan.cells.shape
     header = [f"height {height}", f"width {width}"]
     if plan.frame:
@@ -108,19 +104,19 @@ def cut_text(plan: FloorPlan) -> str:
 
 
 def read_cut(path: Path, apply_yaw: bool | None = None) -> FloorPlan:
-    """`apply_yaw` decides on the origin's yaw where the header does not."""
-    sheet = Sheet.read(path, ("height", "width", "apply_yaw", *SCALE))
-    cells = np.array(sheet.symbols(SYMBOLS))
+    """The plan in a `.cut` file. `apply_yaw` decides on the origin's yaw where the header does not."""
+    text = _MapText.read(path, ("height", "width", "apply_yaw", *SCALE))
+    cells = np.array(text.symbols(CUT_SYMBOLS))
     cells[cells == ord(".")] = FLOOR
     if not (cells == FLOOR).any():
         raise InputError("the map has no free cell", path)
-    if not sheet.header.keys() & SCALE:
+    if not text.header.keys() & SCALE:
         return FloorPlan(cells, str(path), is_cut=True)
-    (size,), (x, y, yaw), (radius,) = (sheet.numbers(key, count) for key, count in SCALE.items())
+    (size,), (x, y, yaw), (radius,) = (text.numbers(key, count) for key, count in SCALE.items())
     if size <= 0 or radius < 0:
-        raise InputError("cell_size must be above 0, and robot_radius at least 0", path, sheet.header["cell_size"][0])
-    if "apply_yaw" in sheet.header:
-        applied = bool(sheet.numbers("apply_yaw", 1)[0])
+        raise InputError("cell_size must be above 0, and robot_radius at least 0", path, text.header["cell_size"][0])
+    if "apply_yaw" in text.header:
+        applied = bool(text.numbers("apply_yaw", 1)[0])
         if apply_yaw not in (None, applied):
             raise InputError("this cut was made with another apply_yaw; cut its map again", path)
         apply_yaw = applied

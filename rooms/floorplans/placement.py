@@ -1,4 +1,4 @@
-"""From points as users give them to positions on the grid."""
+"""Placing the start, the goal, named places and wanderers on a floor plan's grid."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -15,10 +15,13 @@ from rooms.grid.rules import Traffic, check_reach
 from rooms.grid.tracker import body
 from rooms.grid.walking import farthest, farthest_pair
 
+CLEARANCE = 4
+"""The fewest steps between a start and where a wanderer, with its body, begins."""
+
 
 @dataclass(frozen=True)
 class Locator:
-    """In each method, `role` says what the point is for, as a message would: "the start"."""
+    """Turns the user's points into cells. `role` names a point in messages, such as "the start"."""
 
     plan: FloorPlan
     places: Mapping[str, Spot]
@@ -84,12 +87,8 @@ class Locator:
         return InputError(cause, self.plan.source)
 
 
-CLEARANCE = 4
-"""The fewest steps between a start and where a wanderer, with its body, begins."""
-
-
 def given_points(locator: Locator, settings: FloorPlanSettings) -> tuple[dict[str, Cell], dict[str, Cell]]:
-    """The cells of those ends that the settings give, and of the places."""
+    """The cells of the start and goal, where the settings give them, and of the named places."""
     ends = {}
     for end, given, xy in (("start", settings.start, settings.start_xy), ("goal", settings.goal, settings.goal_xy)):
         if isinstance(given, str):
@@ -99,10 +98,10 @@ def given_points(locator: Locator, settings: FloorPlanSettings) -> tuple[dict[st
     return ends, {name: locator.cell(f"the place {name!r}", spot) for name, spot in settings.places.items()}
 
 
-def furnish(
+def populate(
     plan: FloorPlan, ends: Mapping[str, Cell], places: Mapping[str, Cell], settings: FloorPlanSettings
 ) -> tuple[Layout, Traffic, tuple[str, ...]]:
-    """The layout, its traffic, and a note on each end that had to be chosen."""
+    """The layout with its start, goal, places and wanderers; its traffic; and a note on each end that was chosen."""
     layout = Layout(plan.cells, {name: (cell,) for name, cell in places.items()}, plan.source)
     drawn = {end: cells[0] for end, symbol in (("start", START), ("goal", GOAL)) if (cells := layout.find(symbol))}
     known = drawn | dict(ends)
@@ -161,9 +160,8 @@ def _spots(layout: Layout, region: np.ndarray, reach: float, wanted: int) -> np.
     near_start = ndimage.binary_dilation(layout.cells == START, iterations=CLEARANCE + span - 1)
     spots = region & (layout.cells == FLOOR) & ~near_start
     if (count := np.count_nonzero(spots)) < wanted:
-        raise InputError(
-            f"there is floor for {count:,} wanderers clear of the start, not for {wanted:,}", layout.source
-        )
+        cause = f"there is floor for {count:,} wanderers clear of the start, not for {wanted:,}"
+        raise InputError(cause, layout.source)
     return spots
 
 

@@ -1,4 +1,4 @@
-"""A floor plan as it was read."""
+"""A floor plan as a grid of cells, and the transform between that grid and metres."""
 
 import math
 from collections.abc import Mapping
@@ -10,6 +10,13 @@ from numpy.typing import ArrayLike
 
 from rooms.errors import InputError
 from rooms.grid.layout import FLOOR, MAX_SIDE, WALL
+
+MAX_CELLS = 4096**2
+LIMIT = f"the limit is {MAX_CELLS:,} cells and {MAX_SIDE:,} a side"
+OPEN_YAW = (
+    "the map's origin has a yaw, which Nav2's costmap and AMCL ignore and other tools apply; say which is meant with "
+    "--set world.apply_yaw=false (as Nav2) or --set world.apply_yaw=true"
+)
 
 
 @dataclass(frozen=True)
@@ -39,15 +46,6 @@ class MapFrame:
         """The (x, y) of each (row, column)."""
         matrix = self.matrix
         return (np.asarray(positions, float) - matrix[:, 2]) @ np.linalg.inv(matrix[:, :2]).T
-
-
-MAX_CELLS = 4096**2
-LIMIT = f"the limit is {MAX_CELLS:,} cells and {MAX_SIDE:,} a side"
-
-OPEN_YAW = (
-    "the map's origin has a yaw, which Nav2's costmap and AMCL ignore and other tools apply; say which is meant with "
-    "--set world.apply_yaw=false (as Nav2) or --set world.apply_yaw=true"
-)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""Generated floors to train on: the kinds of space that buildings have, and busier than most."""
+"""Generated floors to train on: typical indoor layouts, with more obstacles than most buildings have."""
 
 import math
 
@@ -17,7 +17,7 @@ VEHICLES = ((8, 4), (8, 4), (8, 4), (8, 4), (5, 3), (5, 3), (2, 2), (2, 2))
 
 
 def practice_worlds(rules: GridRules, traffic: Traffic, speed: float, seed: int) -> list[GridWorld]:
-    """Aisles, offices, and a hall in which vehicles drive at `speed`."""
+    """Three worlds: aisles, offices, and a hall in which vehicles drive at `speed` cells a step."""
     random = np.random.default_rng(seed)
     rules = rules.model_copy(update={"room_rewards": {}})
     aisles, offices, hall, fleet = _aisles(random), _offices(random), _hall(random), _fleet(speed, random)
@@ -58,9 +58,8 @@ def _offices(random: np.random.Generator) -> np.ndarray:
 
 def _hall(random: np.random.Generator) -> np.ndarray:
     free = np.ones((SIDE, SIDE), bool)
-    for (top, left), (height, width) in zip(
-        random.integers(SIDE, size=(40, 2)), random.integers(1, 7, (40, 2)), strict=True
-    ):
+    corners, sizes = random.integers(SIDE, size=(40, 2)), random.integers(1, 7, (40, 2))
+    for (top, left), (height, width) in zip(corners, sizes, strict=True):
         free[top : top + height, left : left + width] = False
     return free
 

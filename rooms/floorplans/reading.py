@@ -7,8 +7,7 @@ import numpy as np
 
 from rooms.errors import InputError
 from rooms.files import refuse_image
-from rooms.floorplans import formats as saved
-from rooms.floorplans.formats import read_movingai
+from rooms.floorplans.formats import CUT_ENDING, read_cut, read_movingai
 from rooms.floorplans.placement import Locator, given_points
 from rooms.floorplans.plan import OPEN_YAW, FloorPlan
 from rooms.floorplans.ros import Point, find_pockets, read_ros
@@ -32,7 +31,7 @@ def read_plan(source: Source, settings: FloorPlanSettings) -> FloorPlan:
             ends, places = given_points(Locator(plan, settings.places, graph), settings)
             plan = _without_pockets(plan, [*ends.values(), *places.values()])
     else:
-        plan = saved.read_cut(source.map, settings.apply_yaw) if ending == saved.ENDING else read_movingai(source.map)
+        plan = read_cut(source.map, settings.apply_yaw) if ending == CUT_ENDING else read_movingai(source.map)
         plan = _with_own_scale(plan, settings)
     return replace(plan, notes=(*plan.notes, f"Points have no x and y, since {OPEN_YAW}.")) if plan.open_yaw else plan
 

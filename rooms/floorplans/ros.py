@@ -24,8 +24,8 @@ FINER = (0.8, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1)
 SHIFTS = 5
 """The most positions of the cells that are tried along each axis. A very large image gets two."""
 
-UNASKED = 0.4
-"""The least of those shares that is taken to join areas in which no point was given."""
+FINEST_BY_DEFAULT = 0.4
+"""The smallest of those shares that is used to connect areas in which the user gave no point."""
 
 POCKET_AREA, POCKET_SHARE = 4.0, 0.05
 """Sealed free space is a pocket below this many square metres, or this share of the largest."""
@@ -34,8 +34,8 @@ Point = tuple[float, float]
 
 
 @dataclass(frozen=True)
-class _Laying:
-    """One way to lay cells over an image."""
+class _Alignment:
+    """The size and offset of a grid of cells over an image."""
 
     size: float
     """Metres."""
@@ -82,27 +82,27 @@ def read_ros(
             f"{grid.unexplored:,} pixels of grey {UNEXPLORED} are free by free_thresh, but mapping tools write that "
             "grey for unexplored space, so they are blocked. Set enter_unexplored = true to free them."
         )
-    if counts["free_pixels"] and not _Laying(size).fits(grid):
+    if counts["free_pixels"] and not _Alignment(size).fits(grid):
         grid = _cropped(grid, size, path, keep_corner=open_yaw)
         notes.append("The image is too large to use whole, so rows and columns count from the box of its free space.")
 
     nothing = InputError(f"no {size:g} m cell is free for a robot of radius {robot_radius:g} m", path)
     if not counts["free_pixels"]:
         raise nothing
-    laying = _Laying(size)
-    cells, frame = laying.lay(grid, robot_radius)
+    alignment = _Alignment(size)
+    cells, frame = alignment.lay(grid, robot_radius)
     if fit_cells:
         # The ends come last, so that they change the cells only where they must.
-        least = size if cell_size else max(round(UNASKED * size, 6), grid.resolution)
+        least = size if cell_size else max(round(FINEST_BY_DEFAULT * size, 6), grid.resolution)
         for ends, finest in ((_large_areas(cells, frame), least), (() if open_yaw else points, grid.resolution)):
-            layings = list(_layings(grid, size, finest, movable=not open_yaw))
-            if better := _joining(grid, robot_radius, ends, _regions(cells, frame, ends), layings):
-                laying, (cells, frame) = better, better.lay(grid, robot_radius)
-    if laying != _Laying(size):
+            alignments = list(_alignments(grid, size, finest, movable=not open_yaw))
+            if better := _joining(grid, robot_radius, ends, _regions(cells, frame, ends), alignments):
+                alignment, (cells, frame) = better, better.lay(grid, robot_radius)
+    if alignment != _Alignment(size):
         closed = f"{size:g} m cells from the map's origin close a passage that the robot fits through"
-        if cell_size and laying.size != size:
-            raise InputError(f"{closed}; set cell_size = {laying.size:g}, or leave it out", path)
-        notes.append("{}, so {:g} m cells are laid from {:g},{:g}.".format(closed, laying.size, *frame.origin))
+        if cell_size and alignment.size != size:
+            raise InputError(f"{closed}; set cell_size = {alignment.size:g}, or leave it out", path)
+        notes.append("{}, so {:g} m cells are laid from {:g},{:g}.".format(closed, alignment.size, *frame.origin))
     if not cells.any():
         raise nothing
     plan = FloorPlan.of_floor(cells, path)
@@ -126,7 +126,7 @@ def _cropped(grid: OccupancyGrid, size: float, path: Path, keep_corner: bool) ->
         bottom, left = len(free) - 1, 0
     values = grid.values[top : bottom + 1, left : right + 1]
     grid = replace(grid, values=values, origin=_moved(grid, left, len(free) - 1 - bottom))
-    if not _Laying(size).fits(grid):
+    if not _Alignment(size).fits(grid):
         rows, columns = grid_shape(grid, size / grid.resolution)
         enough = 1.01 * size * max(math.sqrt(rows * columns / MAX_CELLS), max(rows, columns) / MAX_SIDE)
         cause = f"its free space spans {columns:,} x {rows:,} cells of {size:g} m, and {LIMIT}"
@@ -162,40 +162,40 @@ def _large_areas(cells: np.ndarray, frame: MapFrame) -> list[Point]:
 
 
 def _joining(
-    grid: OccupancyGrid, radius: float, points: Sequence[Point], found: np.ndarray, layings: Sequence[_Laying]
-) -> _Laying | None:
-    """The first of `layings` that joins as many pairs of points as any, if that is more than in the regions `found`."""
+    grid: OccupancyGrid, radius: float, points: Sequence[Point], found: np.ndarray, alignments: Sequence[_Alignment]
+) -> _Alignment | None:
+    """The first of `alignments` that connects the most pairs of points, if that beats the regions `found`."""
 
     def pairs(regions: np.ndarray) -> int:
         return int((regions[:, None] == regions).sum()) if regions.all() else 0
 
-    def joined(laying: _Laying) -> int:
-        return pairs(_regions(*laying.lay(grid, radius), points))
+    def joined(alignment: _Alignment) -> int:
+        return pairs(_regions(*alignment.lay(grid, radius), points))
 
     # A point off the free cells is left to be refused by name, with the nearest one.
     if not found.all() or pairs(found) == len(points) ** 2:
         return None
     # Cells of one pixel close next to nothing, so they tell at once when there is no way to look for.
-    pixels = _Laying(grid.resolution)
+    pixels = _Alignment(grid.resolution)
     possible = joined(pixels) if pixels.fits(grid) else len(points) ** 2
     best, most = None, pairs(found)
-    for laying in layings:
+    for alignment in alignments:
         if most >= possible:
             break
-        if (count := joined(laying)) > most:
-            best, most = laying, count
+        if (count := joined(alignment)) > most:
+            best, most = alignment, count
     return best
 
 
-def _layings(grid: OccupancyGrid, size: float, finest: float, movable: bool) -> Iterator[_Laying]:
+def _alignments(grid: OccupancyGrid, size: float, finest: float, movable: bool) -> Iterator[_Alignment]:
     """Those within the limit, from cells of `size` to those of `finest`, and the least moved first."""
     sizes = {size, finest, *(one for share in FINER if (one := round(share * size, 6)) > finest)}
     for one in sorted(sizes, reverse=True):
         pixels = one / grid.resolution
         count = min(SHIFTS if grid.values.size <= MAX_CELLS else 2, math.ceil(pixels - 1e-9)) if movable else 1
         for right, up in sorted(product(range(count), repeat=2), key=sum):
-            if (laying := _Laying(one, (right * pixels / count, up * pixels / count))).fits(grid):
-                yield laying
+            if (alignment := _Alignment(one, (right * pixels / count, up * pixels / count))).fits(grid):
+                yield alignment
 
 
 def grid_shape(grid: OccupancyGrid, size: float, shift: tuple[float, float] = (0, 0)) -> tuple[int, int]:

@@ -19,37 +19,37 @@ MAX_FEATURES = 20_000
 FRAME = "map"
 
 
-class _Open(Settings):
+class _Lenient(Settings):
     model_config = ConfigDict(extra="ignore")
 
 
-class _Node(_Open):
+class _Node(_Lenient):
     id: int
     frame: str | None = None
 
 
-class _Edge(_Open):
+class _Edge(_Lenient):
     startid: int
     endid: int
     cost: float | None = None
     overridable: bool | None = None
 
 
-class _Geometry(_Open):
+class _Geometry(_Lenient):
     type: str
     coordinates: Any = None
 
 
-class _Feature(_Open):
+class _Feature(_Lenient):
     properties: dict[str, Any] | None = None
     geometry: _Geometry | None = None
 
 
-class _Collection(_Open):
+class _Collection(_Lenient):
     features: list[_Feature] = Field(max_length=MAX_FEATURES)
 
 
-class _Point(_Open):
+class _Point(_Lenient):
     coordinates: Annotated[list[float], Field(min_length=2, max_length=3)]
 
 
@@ -65,14 +65,14 @@ class RouteGraph:
         return self.network.nodes[node]["xy"]
 
     def way(self, source: int, target: int) -> list[int]:
-        """The nodes of a cheapest way, without the last."""
+        """The nodes of a least-cost path from `source` to `target`, without the last."""
         try:
             return nx.shortest_path(self.network, source, target, weight="cost")[:-1]
         except nx.NetworkXNoPath:
             raise InputError(f"no edges lead from node {source} to node {target}", self.path) from None
 
     def tour(self, random: np.random.Generator) -> list[int]:
-        """A random loop over every edge of the largest part in which all nodes reach each other."""
+        """A random closed walk, as node ids, over every edge of the largest strongly connected component."""
         part = self.network.subgraph(max(nx.strongly_connected_components(self.network), key=len)).copy()
         if not part.edges:
             raise InputError("the route graph has no loop for a vehicle to drive", self.path)

@@ -110,6 +110,3 @@ class FloorPlanSettings(GridRules):
         if "goal" in self.places:
             raise ValueError("a place cannot be called goal; set goal or goal_xy")
         return self
-
-    def rules(self) -> GridRules:
-        return GridRules(**{name: getattr(self, name) for name in GridRules.model_fields})

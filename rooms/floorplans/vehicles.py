@@ -22,6 +22,7 @@ POSE_CELLS = 40
 
 
 def build_vehicles(fleets: Mapping[str, Fleet], locator: Locator, seed: int) -> list[Vehicle]:
+    """The vehicles of all `fleets`, as footprints in cells. `seed` draws the tours of those with no route."""
     plan = locator.plan
     scale = plan.frame.cell_size if plan.frame else 1.0
     radius = plan.robot_radius / scale
@@ -29,9 +30,8 @@ def build_vehicles(fleets: Mapping[str, Fleet], locator: Locator, seed: int) -> 
     for group, (name, fleet) in enumerate(sorted(fleets.items())):
         length, width = fleet.length / scale, fleet.width / scale
         if max(length, width) + 2 * radius > MAX_SIDE:
-            raise InputError(
-                f"the vehicles {name!r} are over {MAX_SIDE} cells long or wide, with the robot", plan.source
-            )
+            cause = f"the vehicles {name!r} are over {MAX_SIDE} cells long or wide, with the robot"
+            raise InputError(cause, plan.source)
         for number in range(fleet.count):
             stops = _stops(f"the route of {name!r}", fleet, locator, np.random.default_rng([seed, group, number]))
             reach = math.hypot(length, width) / 2 + radius

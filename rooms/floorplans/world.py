@@ -1,4 +1,4 @@
-"""A floor plan as a grid world, which can answer in the plan's own coordinates."""
+"""The world type `floorplan`: a grid world built from a floor plan, which reports in the plan's coordinates."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -10,7 +10,7 @@ import numpy as np
 from rooms.errors import InputError
 from rooms.floorplans.cut import find_cut
 from rooms.floorplans.formats import cut_text
-from rooms.floorplans.placement import Locator, furnish, given_points
+from rooms.floorplans.placement import Locator, given_points, populate
 from rooms.floorplans.plan import OPEN_YAW, FloorPlan
 from rooms.floorplans.reading import read_plan
 from rooms.floorplans.routes import read_route_graph
@@ -21,12 +21,15 @@ from rooms.grid.layout import CHASER, DOOR, PATROLLER, START, WALL, WANDERER, Ce
 from rooms.grid.rules import GridRules, Traffic, Vehicle
 from rooms.grid.segmentation import STEPS
 from rooms.grid.world import GridWorld
-from rooms.grid.world import conditions as grid_conditions
 from rooms.protocol import World
 from rooms.registry import Source, WorldType
 
 REVISION = f"floorplan 2 on {GridWorld.revision}"
-"""It changes with the grid's, and with the code that furnishes a floor or applies its `Traffic`."""
+"""It changes with the grid's, and with the code that populates a floor or applies its `Traffic`."""
+
+DOOR_CELLS, ROOM_CELLS = 2, 3
+DOOR_METRES, ROOM_METRES = 1.0, 2.0
+"""The widest doorway for the robot's centre, and the side of the smallest room, without and with a scale."""
 
 
 class FloorWorld(GridWorld):
@@ -60,12 +63,12 @@ class FloorWorld(GridWorld):
 
     def waypoints(self, exits: Sequence[int]) -> list[dict[str, Any]]:
         """The corners of a shortest walk from a start through `exits`, and where it passes each of them."""
-        walk = [self.survey.passages[exits[0]][0].landing]
+        walk = [self.segmentation.passages[exits[0]][0].landing]
         passed = {0: exits[0]}
         for exit in exits[1:]:
             self._walk_to(exit, walk)
             passed[len(walk) - 1] = exit
-            landing = next(way.landing for way in self.survey.passages[exit] if way.cell == walk[-1])
+            landing = next(way.landing for way in self.segmentation.passages[exit] if way.cell == walk[-1])
             walk += [landing] * (landing != walk[-1])
         turns = np.flatnonzero(np.diff(walk, 2, axis=0).any(1)) + 1
         names = {step: {"exit": self.graph.exits[exit].name} for step, exit in passed.items()}
@@ -92,11 +95,6 @@ class FloorWorld(GridWorld):
         return arrays, modules
 
 
-DOOR_CELLS, ROOM_CELLS = 2, 3
-DOOR_METRES, ROOM_METRES = 1.0, 2.0
-"""The widest doorway for the robot's centre, and the side of the smallest room, without and with a scale."""
-
-
 def build(source: Source, settings: FloorPlanSettings) -> FloorWorld:
     plan = read_plan(source, settings)
     graph = None if settings.route_graph is None else read_route_graph(source.file(settings.route_graph))
@@ -104,7 +102,7 @@ def build(source: Source, settings: FloorPlanSettings) -> FloorWorld:
     ends, places = given_points(locator, settings)
     if not plan.is_cut:
         plan = _with_doors(plan, settings, [*ends.values(), *places.values()])
-    layout, traffic, notes = furnish(plan, ends, places, settings)
+    layout, traffic, notes = populate(plan, ends, places, settings)
     vehicles = build_vehicles(settings.vehicles, locator, settings.obstacle_seed)
     if not (vehicles or traffic.crowd or np.isin(layout.cells, (PATROLLER, CHASER, WANDERER)).any()):
         notes += ("Nothing moves here but the robot; adversaries and vehicles add obstacles.",)
@@ -132,11 +130,10 @@ def describe(world: FloorWorld) -> dict[str, Any]:
 
 def conditions(world: FloorWorld) -> dict[str, str]:
     if (frame := world.plan.frame) is None:
-        return {"cells": "the map has no scale; the robot fills one cell and moves one cell a step"} | grid_conditions(
-            world
-        )
+        cells = "the map has no scale; the robot fills one cell and moves one cell a step"
+        return {"cells": cells} | grid.conditions(world)
     cells = f"{frame.cell_size:g} m; the robot has a radius of {world.plan.robot_radius:g} m and moves one cell a step"
-    return {"cells": cells} | grid_conditions(world, frame.cell_size)
+    return {"cells": cells} | grid.conditions(world, frame.cell_size)
 
 
 _OF_ONE_MAP = (

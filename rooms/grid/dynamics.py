@@ -20,7 +20,7 @@ _ROWS, _COLUMNS = np.array([*ROW_STEP, 0], np.int8), np.array([*COLUMN_STEP, 0],
 _CLEARANCE = 4
 _DRAWS = 1000
 """After so many draws that are too close to the agent, a wanderer begins there all the same."""
-_HURRY = 5
+_MIN_SLACK = 5
 """With no more steps than these to spare, a move that gains nothing is charged `late_cost`."""
 
 
@@ -61,7 +61,7 @@ def _draw_crowd(world: Tables, state: State, slot: int) -> None:
 
 
 @kernel
-def _stock(world: Tables, state: State, slot: int) -> None:
+def _populate(world: Tables, state: State, slot: int) -> None:
     """Put adversaries and cherries where the map has them, and draw the crowd."""
     agent = state.agents[slot]
     room = world.rooms[agent.room]
@@ -95,7 +95,7 @@ def _scatter(world: Tables, state: State, slot: int) -> None:
 
 @kernel
 def reset(world: Tables, state: State, slots: np.ndarray, seeds: np.ndarray, entrances: np.ndarray) -> None:
-    """Begin episodes at `entrances`. Where one is `NONE`, a start is drawn and written there."""
+    """Begin episodes in `slots` [n] at `entrances` [n]. Where one is `NONE`, a start is drawn and written there."""
     for index in range(len(slots)):
         slot = slots[index]
         agent = state.agents[slot]
@@ -108,7 +108,7 @@ def reset(world: Tables, state: State, slots: np.ndarray, seeds: np.ndarray, ent
         agent.row, agent.column, agent.room = passage.landing_row, passage.landing_column, exit.to
         agent.in_door, agent.action, agent.forced, agent.touched = False, NONE, NONE, NONE
         _begin_crossing(world, agent)
-        _stock(world, state, slot)
+        _populate(world, state, slot)
         if world.rules[0].scatter:
             _scatter(world, state, slot)
         for number in range(len(world.vehicles)):
@@ -281,9 +281,8 @@ def _way_out(world: Tables, passage: int) -> int:
 def _is_door_blocked(world: Tables, state: State, slot: int, passage: int) -> bool:
     if passage < 0 or _way_out(world, passage) == NONE:
         return False
-    return sees_obstacle(
-        world, state, slot, world.passages[passage].landing_row, world.passages[passage].landing_column
-    )
+    through = world.passages[passage]
+    return sees_obstacle(world, state, slot, through.landing_row, through.landing_column)
 
 
 @kernel
@@ -296,7 +295,7 @@ def _is_blocked(world: Tables, state: State, slot: int, way: int, target: int) -
 
 
 @kernel
-def _survey(state: State, slot: int) -> tuple[bool, bool]:
+def _nearby(state: State, slot: int) -> tuple[bool, bool]:
     """Whether any adversary is close, and whether a chaser is near enough to be led around."""
     agent, nearest, chaser = state.agents[slot], FAR, FAR
     for index in range(agent.adversaries):
@@ -320,7 +319,7 @@ def _is_calm(world: Tables, state: State, slot: int) -> bool:
 
 
 @inlined
-def _walk(world: Tables, state: State, slot: int, way: int, target: int) -> float:
+def _move_agent(world: Tables, state: State, slot: int, way: int, target: int) -> float:
     """Move the agent, and return the move's shaping reward."""
     agent = state.agents[slot]
     room, rules = world.rooms[agent.room], world.rules[0]
@@ -329,13 +328,13 @@ def _walk(world: Tables, state: State, slot: int, way: int, target: int) -> floa
     row, column = agent.row + _ROWS[way], agent.column + _COLUMNS[way]
     usable = world.fields[there] != FAR and way != STAY
     gained = usable * (2 * (world.fields[there] < world.fields[here]) - 1)
-    close, chased = _survey(state, slot)
+    close, chased = _nearby(state, slot)
     spare = rules.room_steps - agent.clock - world.fields[here]
     around, detour = way_around(world, state, slot, target) if chased and rules.detours else (NONE, 0)
     if 0 < detour <= spare:
         # Chance often spoils such a way, so it should be begun with time for a second one.
         gained, spare = 1 if way == around else -1, spare - 2 * detour
-    cost = rules.late_cost * (spare <= _HURRY)
+    cost = rules.late_cost * (spare <= _MIN_SLACK)
     cost += rules.overdue_cost * is_overdue(agent.clock, rules.room_steps)
     cost += rules.idle_cost * _is_calm(world, state, slot) * (1 - close)
     reward = gained * rules.progress_reward + room.reward - (gained < 1) * cost
@@ -346,7 +345,7 @@ def _walk(world: Tables, state: State, slot: int, way: int, target: int) -> floa
 
 @kernel
 def step(world: Tables, state: State, actions: np.ndarray, targets: np.ndarray, result: Step) -> None:
-    """A slot must have room for two more cherries. Its target must be an exit of the room that it is in."""
+    """Step every slot into `result`. Each needs space for two more cherries, and a target in its current room."""
     rules = world.rules[0]
     for slot in range(len(targets)):
         agent, target = state.agents[slot], targets[slot]
@@ -359,7 +358,7 @@ def step(world: Tables, state: State, actions: np.ndarray, targets: np.ndarray, 
         else:
             agent.action = actions[slot]
             way = _below(agent, 4) if rules.slip > 0 and _uniform(agent) < rules.slip else actions[slot]
-        result.reward[slot] = _walk(world, state, slot, way, target)
+        result.reward[slot] = _move_agent(world, state, slot, way, target)
         agent.clock += 1
         agent.noise = mix(agent.noise + np.uint64(1))
 
@@ -395,7 +394,7 @@ def step(world: Tables, state: State, actions: np.ndarray, targets: np.ndarray, 
             if exit.door >= 0 or (rules.independent and not hit):
                 _begin_crossing(world, agent)
             if rules.independent and not hit:
-                _stock(world, state, slot)
+                _populate(world, state, slot)
             if exit.door < 0 or rules.independent:
                 break
 

@@ -14,7 +14,7 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from rooms.environments import Seeds, own_metadata, reseed, reset_mask
+from rooms.environments import Seeds, env_metadata, reseed, reset_mask
 from rooms.errors import InputError
 from rooms.graph import RoomGraph
 from rooms.grid.layout import SHIPPED, read_layout
@@ -27,7 +27,7 @@ GRID = "roomwise/Grid-v0"
 
 
 def shortest_route(graph: RoomGraph) -> np.ndarray:
-    """For each entrance, the next exit on the way to the goal by straight-line lengths, or `NONE`."""
+    """int32 [entrance]: the next exit on the way to the goal, by Manhattan distances, or `NONE`."""
     backward = nx.DiGraph()
     for entrance, passed in enumerate(graph.exits):
         for target in graph.targets(entrance):
@@ -52,7 +52,7 @@ class GridVectorEnv(VectorEnv):
         render_mode: str | None = None,
         **rules: Any,
     ) -> None:
-        self.metadata = own_metadata(render_mode, autoreset_mode=AutoresetMode.NEXT_STEP)
+        self.metadata = env_metadata(render_mode, autoreset_mode=AutoresetMode.NEXT_STEP)
         shipped = SHIPPED / f"{map}.txt"
         self.world = GridWorld(read_layout(shipped if shipped.exists() else map), GridRules(**rules))
         self._route = shortest_route(self.world.graph)
@@ -110,12 +110,10 @@ class GridEnv(gymnasium.Env):
     """One episode of `GridVectorEnv`, with the same keywords."""
 
     def __init__(self, render_mode: str | None = None, **keywords: Any) -> None:
-        self.metadata = own_metadata(render_mode)
+        self.metadata = env_metadata(render_mode)
         self._batch = GridVectorEnv(1, **keywords)
-        self.observation_space, self.action_space = (
-            self._batch.single_observation_space,
-            self._batch.single_action_space,
-        )
+        self.observation_space = self._batch.single_observation_space
+        self.action_space = self._batch.single_action_space
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
         super().reset(seed=seed)

@@ -1,4 +1,4 @@
-"""Seeded random maps of rectangular rooms."""
+"""Seeded random maps: rooms of random sizes, tilings of a few kinds of room, and a stack of maps to train on."""
 
 import networkx as nx
 import numpy as np
@@ -22,6 +22,13 @@ from rooms.grid.layout import (
 
 _MIX = {WANDERER: 0.55, PATROLLER: 0.28, CHASER: 0.17}
 _SEGMENT = (2, 5)
+
+_THREATS = ((WANDERER, PATROLLER), (WANDERER, WANDERER), (CHASER,), (WANDERER,))
+"""The adversaries of each kind of room. The last kind is the goal's."""
+_CLEARANCE = 4
+"""The fewest steps from a door to an adversary's home, to which it returns whenever the agent comes in."""
+_SUBMAPS = 48
+_PLACES = b"abcdef"
 
 
 def generate(
@@ -95,12 +102,6 @@ def _add_clutter(room: np.ndarray, share: float, random: np.random.Generator) ->
             piece[:] = before
 
 
-_THREATS = ((WANDERER, PATROLLER), (WANDERER, WANDERER), (CHASER,), (WANDERER,))
-"""The adversaries of each kind of room. The last kind is the goal's."""
-_CLEARANCE = 4
-"""The fewest steps from a door to an adversary's home, to which it returns whenever the agent comes in."""
-
-
 def tiled(rows: int, columns: int, *, seed: int = 0, kinds: int = 4, design: int = 0, room_size: int = 11) -> Layout:
     """A map of `rows` by `columns` square rooms, from the start at the top left to the goal at the bottom right.
 
@@ -127,9 +128,8 @@ def tiled(rows: int, columns: int, *, seed: int = 0, kinds: int = 4, design: int
 def _tile(kind: int, design: int, size: int) -> np.ndarray:
     """One room with its top and left walls."""
     random = np.random.default_rng([design, kind])
-    empty = generate(
-        1, 1, seed=int(random.integers(2**31)), room_size=(size, size), clutter=0.08, crowding=0, cherries=0
-    )
+    seed = int(random.integers(2**31))
+    empty = generate(1, 1, seed=seed, room_size=(size, size), clutter=0.08, crowding=0, cherries=0)
     tile = np.where(empty.cells[:-1, :-1] == WALL, WALL, FLOOR).astype(np.uint8)
     middle = (size + 1) // 2
     spots = np.argwhere(tile == FLOOR)
@@ -140,31 +140,26 @@ def _tile(kind: int, design: int, size: int) -> np.ndarray:
     return tile
 
 
-_SHEETS = 48
-_PLACES = b"abcdef"
-
-
-def practice_stack(seed: int) -> tuple[Layout, list[int]]:
+def stacked_practice_maps(seed: int) -> tuple[Layout, list[int]]:
     """Many small maps, one below the other, and the first row of each. Some have lava, and some named places."""
     random = np.random.default_rng(seed)
-    seeds = random.integers(2**32, size=_SHEETS).tolist()
-    sheets = [
+    seeds = random.integers(2**32, size=_SUBMAPS).tolist()
+    densities = random.uniform((0.01, 0.02), (0.03, 0.07), (_SUBMAPS, 2))
+    submaps = [
         generate(3, 3, seed=one, room_size=(8, 19), crowding=crowding, clutter=clutter).cells
-        for one, (crowding, clutter) in zip(
-            seeds, random.uniform((0.01, 0.02), (0.03, 0.07), (_SHEETS, 2)), strict=True
-        )
+        for one, (crowding, clutter) in zip(seeds, densities, strict=True)
     ]
-    for sheet in sheets[::8]:
-        _add_lava(sheet, random)
-    for sheet in sheets[1::8]:
-        sheet.flat[random.choice(np.flatnonzero(sheet == FLOOR), 2 * len(_PLACES), replace=False)] = [*_PLACES] * 2
-    width = max(sheet.shape[1] for sheet in sheets)
-    padded = [np.pad(sheet, ((0, 0), (0, width - sheet.shape[1])), constant_values=WALL) for sheet in sheets]
-    return Layout(np.concatenate(padded), source="practice maps"), np.cumsum([0, *map(len, sheets[:-1])]).tolist()
+    for submap in submaps[::8]:
+        _add_lava(submap, random)
+    for submap in submaps[1::8]:
+        submap.flat[random.choice(np.flatnonzero(submap == FLOOR), 2 * len(_PLACES), replace=False)] = [*_PLACES] * 2
+    width = max(submap.shape[1] for submap in submaps)
+    padded = [np.pad(submap, ((0, 0), (0, width - submap.shape[1])), constant_values=WALL) for submap in submaps]
+    return Layout(np.concatenate(padded), source="practice maps"), np.cumsum([0, *map(len, submaps[:-1])]).tolist()
 
 
-def _add_lava(sheet: np.ndarray, random: np.random.Generator) -> None:
+def _add_lava(submap: np.ndarray, random: np.random.Generator) -> None:
     """Turn about half of the free-standing walls into lava."""
-    pieces, count = ndimage.label(sheet == WALL)
+    pieces, count = ndimage.label(submap == WALL)
     sizes = np.bincount(pieces.ravel())
-    sheet[(sheet == WALL) & ((sizes < 8) & (random.random(count + 1) < 0.5))[pieces]] = LAVA
+    submap[(submap == WALL) & ((sizes < 8) & (random.random(count + 1) < 0.5))[pieces]] = LAVA

@@ -15,15 +15,23 @@ from rooms.files import read_text, refuse_image
 Cell = tuple[int, int]
 
 WALL, FLOOR, DOOR, START, GOAL, PATROLLER, CHASER, WANDERER, CHERRY, LAVA = b"# XIG3458L"
+ADVERSARIES = {"patroller": PATROLLER, "chaser": CHASER, "wanderer": WANDERER}
 MAX_CELLS = 25_000_000
 MAX_SIDE = 30_000
 SHIPPED = Path(__file__).parent.parent / "maps"
 
 _UNKNOWN = re.compile(r"[^# .XIG3458La-z]")
 
+_WORD = re.compile(r"([a-zA-Z])(?!\1)[a-z]")
+"""Two different letters in a row. A place that covers several cells repeats one letter."""
+_WORD_OR_HEADING = re.compile(rf"{_WORD.pattern}|^ *#+ [^#]+$")
+_OUTER_WALL = re.compile(r" *#[#GX]*")
+
 
 @dataclass(frozen=True, eq=False)
 class Layout:
+    """A grid map: one symbol for each cell, and its named places."""
+
     cells: np.ndarray
     """uint8 [height, width]: the symbols' ASCII codes, with floor always a space."""
     places: Mapping[str, tuple[Cell, ...]] = field(default_factory=dict)
@@ -32,6 +40,7 @@ class Layout:
     """Where it came from, for messages."""
 
     def find(self, symbol: int) -> list[Cell]:
+        """The row and column of each cell whose ASCII code is `symbol`, in reading order."""
         return [(row, column) for row, column in np.argwhere(self.cells == symbol).tolist()]
 
     def all_places(self) -> dict[str, list[Cell]]:
@@ -99,7 +108,7 @@ class Layout:
 def parse_layout(text: str, source: str = "", *, stored: bool = False) -> Layout:
     """Read the text format. White space at the end of a line, and blank lines around the map, are not part of it.
 
-    A map that is `stored` in a run folder is what that run's figures are about, so it is not checked for slips.
+    A map that is `stored` in a run folder is what that run's figures are about, so it is not checked for stray text.
     """
     lines = [(number, line.rstrip()) for number, line in enumerate(text.split("\n"), 1)]
     filled = [number for number, line in lines if line]
@@ -119,25 +128,18 @@ def parse_layout(text: str, source: str = "", *, stored: bool = False) -> Layout
                 cause = "the file is binary or not UTF-8; save it as UTF-8 text"
             raise InputError(cause, source, number, found.start() + 1)
     if not stored:
-        refuse_slips(lines, source)
+        _refuse_stray_text(lines, source)
     flat = "".join(line.replace(".", " ").ljust(width, "#") for _, line in lines)
     return Layout(np.frombuffer(flat.encode(), np.uint8).reshape(len(lines), width).copy(), source=source)
 
 
 def read_layout(path: str | Path, *, stored: bool = False) -> Layout:
+    """The map in the text file at `path`. See `parse_layout` for `stored`."""
     refuse_image(Path(path))
     return parse_layout(read_text(path), str(path), stored=stored)
 
 
-_WORD = re.compile(r"([a-zA-Z])(?!\1)[a-z]")
-"""Two different letters in a row. A place that covers several cells repeats one letter."""
-
-_WORD_OR_HEADING = re.compile(rf"{_WORD.pattern}|^ *#+ [^#]+$")
-
-_OUTER_WALL = re.compile(r" *#[#GX]*")
-
-
-def refuse_slips(lines: Sequence[tuple[int, str]], source: str) -> None:
+def _refuse_stray_text(lines: Sequence[tuple[int, str]], source: str) -> None:
     """Name the first comment or indented line among the numbered `lines`, which have no white space at their ends."""
     rows = [row for _, row in lines]
     width = Counter(map(len, rows)).most_common(1)[0][0]

@@ -1,4 +1,4 @@
-"""The settings of the grid world."""
+"""The grid world's settings, its vehicles and traffic, and the limits on a map's size."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -16,7 +16,17 @@ from rooms.grid.segmentation import Segmentation
 from rooms.grid.tracker import body
 
 CHERRY_CHANCE = 0.01
-"""The paper's."""
+"""The paper's probability that a cherry appears in a step."""
+SHAPING = ("progress_reward", "cherry_reward", "chaser_reward", "overdue_cost", "idle_cost", "late_cost")
+"""The settings that shape the reward. Like `room_rewards`, they affect training alone. Exports store this order."""
+
+MAX_FIELD_CELLS = 400_000_000
+MAX_IN_PLAY = 100_000
+"""Adversaries and cherries, of which every slot has its own copy."""
+MAX_REACH = 100
+"""In cells."""
+MAX_COVERED = 20_000_000
+"""Cells under all adversaries' bodies."""
 
 
 class GridRules(Settings):
@@ -62,6 +72,10 @@ class GridRules(Settings):
     room_rewards: dict[str, Annotated[float, Field(ge=-1, le=1)]] = {}
     """For training: a reward for each step in a room, by the room's name."""
 
+    def rules(self) -> "GridRules":
+        """These rules alone, without the keys that a subclass adds."""
+        return GridRules(**{name: getattr(self, name) for name in GridRules.model_fields})
+
 
 @dataclass(frozen=True, eq=False)
 class Vehicle:
@@ -87,30 +101,21 @@ class Traffic:
     """bool, of the layout's shape: the rooms over which the crowd is drawn."""
 
 
-MAX_FIELD_CELLS = 400_000_000
-MAX_IN_PLAY = 100_000
-"""Adversaries and cherries, of which every slot has its own copy."""
-MAX_REACH = 100
-"""In cells."""
-MAX_COVERED = 20_000_000
-"""Cells under all adversaries' bodies."""
-
-
-def check_size(layout: Layout, found: Segmentation, rules: GridRules, traffic: Traffic) -> None:
-    owners = found.room_of[np.isin(layout.cells, (PATROLLER, CHASER, WANDERER, CHERRY))]
+def check_size(layout: Layout, segments: Segmentation, rules: GridRules, traffic: Traffic) -> None:
+    owners = segments.room_of[np.isin(layout.cells, (PATROLLER, CHASER, WANDERER, CHERRY))]
     most = traffic.crowd + (int(np.bincount(owners).max(initial=0)) if rules.independent else len(owners))
     if most > MAX_IN_PLAY:
         raise InputError(f"{most:,} adversaries and cherries are in play; the limit is {MAX_IN_PLAY:,}", layout.source)
     if (covered := most * len(body(0, 0, traffic.reach))) > MAX_COVERED:
         cause = f"the adversaries' bodies cover {covered:,} cells; the limit is {MAX_COVERED:,}"
         raise InputError(f"{cause}. Use fewer adversaries or larger cells", layout.source)
-    names = {room.name for room in found.graph.rooms}
+    names = {room.name for room in segments.graph.rooms}
     if unknown := sorted(rules.room_rewards.keys() - names):
         raise InputError(f"room_rewards names {unknown[0]!r}, but the rooms are r0 to r{len(names) - 1}", layout.source)
     # Doors add a little to these areas, so the tables check their own sum too.
-    boxes = ndimage.find_objects(found.room_of + 1)
+    boxes = ndimage.find_objects(segments.room_of + 1)
     areas = [(rows.stop - rows.start + 2 * MARGIN) * (cols.stop - cols.start + 2 * MARGIN) for rows, cols in boxes]
-    check_fields(sum(areas[exit.room] for exit in found.graph.exits if exit.room != OUTSIDE), layout.source)
+    check_fields(sum(areas[exit.room] for exit in segments.graph.exits if exit.room != OUTSIDE), layout.source)
 
 
 def check_fields(cells: int, source: str) -> None:

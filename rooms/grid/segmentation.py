@@ -12,9 +12,9 @@ from skimage import measure
 from rooms.errors import InputError
 from rooms.graph import OUTSIDE, Exit, Position, Room, RoomGraph
 from rooms.grid.layout import DOOR, GOAL, LAVA, START, WALL, Cell, Layout
+from rooms.grid.tracker import DIRECTIONS
 
 STEPS = ((0, 1), (1, 0), (0, -1), (-1, 0))
-DIRECTIONS = ("right", "down", "left", "up")
 MAX_ROOMS = 250_000
 MAX_MARKS = 2_000_000
 
@@ -38,7 +38,7 @@ class Segmentation:
 
 
 def segment(layout: Layout) -> Segmentation:
-    """A room is a connected piece of floor once doors are taken out."""
+    """The room graph of `layout`. A room is a connected component of the floor once the doors are removed."""
     cells = layout.cells
     if np.isin(cells, (DOOR, START, GOAL, *string.ascii_lowercase.encode())).sum() > MAX_MARKS:
         raise InputError(f"doors, starts and places cover more than the limit of {MAX_MARKS:,} cells", layout.source)

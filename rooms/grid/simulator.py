@@ -1,14 +1,14 @@
-"""A batch of grid-world episodes."""
+"""A batch of grid-world episodes, and two scripted baselines that act on its observations."""
 
 import numpy as np
 
 from rooms.grid import dynamics, features, pursuit, sensing
 from rooms.grid.state import AGENT, State, kernel
 from rooms.grid.tables import ADVERSARY, PAD, SPOT, Tables
+from rooms.grid.tracker import KINDS
 from rooms.protocol import MOVES, NONE, Observation, Sprite, Step
 
 VIEW = "view"
-_KINDS = ("patroller", "chaser", "wanderer")
 
 
 @kernel
@@ -82,7 +82,7 @@ class GridSimulator:
     def sprites(self, slot: int) -> list[Sprite]:
         state, agent = self.state, self.state.agents[slot]
         found = [("cherry", spot) for spot in state.cherries[slot, : agent["cherries"]]]
-        found += [(_KINDS[one["kind"]], one) for one in state.adversaries[slot, : agent["adversaries"]]]
+        found += [(KINDS[one["kind"]], one) for one in state.adversaries[slot, : agent["adversaries"]]]
         for pose in self.tables.poses[state.poses[slot]]:
             found += [("vehicle", spot) for spot in self.tables.footprints[pose["first_cell"] :][: pose["cells"]]]
         found += [("power", agent)] * bool(agent["power"]) + [("agent", agent)]
@@ -113,11 +113,11 @@ class GridSimulator:
 
 
 def _moves(observation: Observation) -> np.ndarray:
-    """[slot, move, bit]."""
+    """uint8 [slot, move, bit]: the features of each of the policy's four moves."""
     return observation[VIEW][:, features.MOVE_BITS : features.GROUND_BITS].reshape(-1, 4, features.PER_MOVE)
 
 
-def _merit(moves: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def _score(moves: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Closer beats staying, which beats farther; ties fall at random."""
     progress = moves[..., features.CLOSER].astype(np.float32) - moves[..., features.FARTHER]
     return progress - 100.0 * moves[..., features.DEADLY] + 0.5 * random.random(progress.shape, np.float32)
@@ -125,11 +125,11 @@ def _merit(moves: np.ndarray, random: np.random.Generator) -> np.ndarray:
 
 def shortest(observation: Observation, random: np.random.Generator) -> np.ndarray:
     """Follow a shortest path."""
-    return _merit(_moves(observation), random).argmax(1)
+    return _score(_moves(observation), random).argmax(1)
 
 
 def dodger(observation: Observation, random: np.random.Generator) -> np.ndarray:
     """Follow a shortest path, but without power never end on or beside an adversary if another move avoids it."""
     moves = _moves(observation)
     exposed = moves[..., features.THREAT :].reshape(*moves.shape[:2], -1, 3)[..., :2].any((2, 3))
-    return (_merit(moves, random) - 10.0 * exposed).argmax(1)
+    return (_score(moves, random) - 10.0 * exposed).argmax(1)

@@ -17,7 +17,7 @@ from rooms.graph import OUTSIDE
 from rooms.grid import features, layout, pursuit, scene, tracker
 from rooms.grid.features import MARGIN
 from rooms.grid.layout import Layout
-from rooms.grid.rules import GridRules, Traffic, Vehicle, check_fields
+from rooms.grid.rules import SHAPING, GridRules, Traffic, Vehicle, check_fields
 from rooms.grid.scene import COLUMN_STEP, FAR, ROW_STEP
 from rooms.grid.segmentation import Segmentation
 from rooms.grid.tracker import body
@@ -57,22 +57,7 @@ _INLINED = f"code_{zlib.crc32(b''.join(Path(str(file)).read_bytes() for file in 
 RULES = _record(
     "lives room_steps open_doors independent cherry_power sensor_range scatter detours "
     f"stops crowd touch span {_INLINED}",
-    **dict.fromkeys(
-        (
-            "reach",
-            "cherry_chance",
-            "adversary_speed",
-            "slip",
-            "miss_chance",
-            "progress_reward",
-            "cherry_reward",
-            "chaser_reward",
-            "overdue_cost",
-            "idle_cost",
-            "late_cost",
-        ),
-        np.float64,
-    ),
+    **dict.fromkeys(("reach", "cherry_chance", "adversary_speed", "slip", "miss_chance", *SHAPING), np.float64),
 )
 """An adversary's body covers the cells at a squared distance of up to `touch`, which lie within `span` steps."""
 
@@ -101,18 +86,18 @@ class Tables(NamedTuple):
 
 
 def build_tables(
-    plan: Layout,
-    found: Segmentation,
+    source_map: Layout,
+    segments: Segmentation,
     rules: GridRules,
     vehicles: Sequence[Vehicle],
     traffic: Traffic,
     scatter: bool,
-    sheets: Sequence[int],
+    submaps: Sequence[int],
 ) -> Tables:
-    symbols = np.pad(plan.cells, PAD, constant_values=layout.WALL)
-    cells = _cells(symbols, found, rules.independent)
-    exits, passages = _exits(found, cells)
-    rooms = np.zeros(len(found.graph.rooms), ROOM)
+    symbols = np.pad(source_map.cells, PAD, constant_values=layout.WALL)
+    cells = _cells(symbols, segments, rules.independent)
+    exits, passages = _exits(segments, cells)
+    rooms = np.zeros(len(segments.graph.rooms), ROOM)
     floors = _by_room(cells["room"] >= 0, cells, rooms, "first_floor", "floors")
     cherries = _by_room(symbols == layout.CHERRY, cells, rooms, "first_cherry", "cherries")
     spots = _by_room((symbols >= layout.PATROLLER) & (symbols <= layout.WANDERER), cells, rooms, "first_home", "homes")
@@ -121,13 +106,13 @@ def build_tables(
     homes["kind"] = symbols[spots["row"], spots["column"]] - layout.PATROLLER
     if not rules.independent:
         tops = floors["row"][rooms["first_floor"]] - PAD
-        _pool(rooms, np.searchsorted(sheets, tops, "right"))
-    names = {room.name: index for index, room in enumerate(found.graph.rooms)}
+        _share_stock(rooms, np.searchsorted(submaps, tops, "right"))
+    names = {room.name: index for index, room in enumerate(segments.graph.rooms)}
     for name, reward in rules.room_rewards.items():
         rooms["reward"][names[name]] = reward
 
     patch_cells, field_cells = _place_patches(cells, rooms, exits, passages)
-    check_fields(field_cells, plan.source)
+    check_fields(field_cells, source_map.source)
     patches, fields = np.empty(patch_cells, np.uint8), np.full(field_cells, FAR, np.int32)
     _fill_patches(cells, rooms, exits, passages, rules.independent, patches)
     _fill_fields(cells, rooms, exits, passages, rules.open_doors, fields)
@@ -136,35 +121,19 @@ def build_tables(
     offsets = body(0, 0, traffic.reach)
     numbers |= {"reach": traffic.reach, "touch": (offsets**2).sum(1).max(), "span": np.abs(offsets).sum(1).max()}
     numbers |= {"stops": traffic.stops, "crowd": traffic.crowd}
-    crowd = (
-        floors[:0] if traffic.region is None else floors[traffic.region[floors["row"] - PAD, floors["column"] - PAD]]
-    )
+    region = traffic.region
+    crowd = floors[:0] if region is None else floors[region[floors["row"] - PAD, floors["column"] - PAD]]
     packed = np.array([tuple(numbers[name] for name in RULES.names or ())], RULES)
     chase = np.exp(-rules.chase_decay * np.arange(sum(symbols.shape)))
-    starts = np.array(found.graph.starts, np.int32)
-    return Tables(
-        packed,
-        cells,
-        passages,
-        exits,
-        rooms,
-        starts,
-        floors,
-        homes,
-        cherries,
-        chase,
-        patches,
-        fields,
-        *_fleet(vehicles),
-        np.array([tuple(offset) for offset in offsets.tolist()], SPOT),
-        crowd,
-    )
+    starts = np.array(segments.graph.starts, np.int32)
+    static = cells, passages, exits, rooms, starts, floors, homes, cherries, chase, patches, fields
+    return Tables(packed, *static, *_fleet(vehicles), np.array(list(map(tuple, offsets.tolist())), SPOT), crowd)
 
 
-def _cells(symbols: np.ndarray, found: Segmentation, independent: bool) -> np.ndarray:
+def _cells(symbols: np.ndarray, segments: Segmentation, independent: bool) -> np.ndarray:
     cells = np.zeros(symbols.shape, CELL)
-    cells["room"] = np.pad(found.room_of, PAD, constant_values=-1)
-    cells["door"] = np.pad(found.door_of, PAD, constant_values=-1)
+    cells["room"] = np.pad(segments.room_of, PAD, constant_values=-1)
+    cells["door"] = np.pad(segments.door_of, PAD, constant_values=-1)
     cells["first_passage"] = -1
     for symbol, kind in ((layout.WALL, scene.WALL), (layout.DOOR, scene.DOOR), (layout.LAVA, scene.LAVA)):
         cells["ground"][symbols == symbol] = kind
@@ -174,12 +143,12 @@ def _cells(symbols: np.ndarray, found: Segmentation, independent: bool) -> np.nd
     return cells
 
 
-def _exits(found: Segmentation, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _exits(segments: Segmentation, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The exits and their passages, which are also linked into `cells`."""
     exits: list[tuple] = []
     passages: list[tuple] = []
     first_passage, doors, ground = cells["first_passage"], cells["door"], cells["ground"]
-    for index, (exit, ways) in enumerate(zip(found.graph.exits, found.passages, strict=True)):
+    for index, (exit, ways) in enumerate(zip(segments.graph.exits, segments.passages, strict=True)):
         middle = tuple(PAD + axis for axis in ways[len(ways) // 2].cell)
         exits.append((exit.room, exit.to, doors[middle], *middle, len(passages), len(ways), 0))
         for way in ways:
@@ -203,11 +172,11 @@ def _by_room(mask: np.ndarray, cells: np.ndarray, rooms: np.ndarray, first: str,
     return spots
 
 
-def _pool(rooms: np.ndarray, sheet_of: np.ndarray) -> None:
-    """Give each room the adversaries and cherries of its whole sheet. Rooms are numbered from the top down."""
-    first_room = np.searchsorted(sheet_of, sheet_of)
+def _share_stock(rooms: np.ndarray, submap_of: np.ndarray) -> None:
+    """Give each room the adversaries and cherries of its whole submap. Rooms are numbered from the top down."""
+    first_room = np.searchsorted(submap_of, submap_of)
     for first, count in (("first_home", "homes"), ("first_cherry", "cherries")):
-        rooms[first], rooms[count] = rooms[first][first_room], np.bincount(sheet_of, rooms[count])[sheet_of]
+        rooms[first], rooms[count] = rooms[first][first_room], np.bincount(submap_of, rooms[count])[submap_of]
 
 
 def _place_patches(cells: np.ndarray, rooms: np.ndarray, exits: np.ndarray, passages: np.ndarray) -> tuple[int, int]:
@@ -279,10 +248,8 @@ def _fill_fields(
             head += 1
             for way in range(4):
                 r, c = row + ROW_STEP[way], column + COLUMN_STEP[way]
-                if (
-                    min(r - room.top, c - room.left, room.top + room.height - 1 - r, room.left + room.width - 1 - c)
-                    < MARGIN
-                ):
+                edge = min(r - room.top, c - room.left, room.top + room.height - 1 - r, room.left + room.width - 1 - c)
+                if edge < MARGIN:
                     continue
                 cell = cells[r, c]
                 passes = passes_exit(cells, exits, passages, exit.room, r, c)
@@ -315,8 +282,8 @@ def distance_field(tables: Tables, exit: int) -> tuple[np.ndarray, int, int]:
     return field.reshape(room["height"], room["width"]), int(room["top"]) - PAD, int(room["left"]) - PAD
 
 
-def pack_kit(tables: Tables, targets: Collection[int]) -> tuple[dict[str, np.ndarray], list[Path]]:
-    """Of the distance fields it keeps those of `targets`."""
+def export_arrays(tables: Tables, targets: Collection[int]) -> tuple[dict[str, np.ndarray], list[Path]]:
+    """The arrays and source files that an exported `Tracker` needs, with the distance fields of `targets` only."""
     exits = tables.exits.copy()
     fields = [distance_field(tables, target)[0].ravel() for target in targets]
     exits["field"][list(targets)] = np.cumsum([0, *map(len, fields)])[:-1]

@@ -1,4 +1,4 @@
-"""Walking distances over free cells."""
+"""Walking distances over free cells, and the crossings that they show to be too long for the step limit."""
 
 import numpy as np
 from numba import njit
@@ -12,16 +12,16 @@ from rooms.grid.tables import DETOUR, Tables, distance_field
 
 
 def walking_distances(free: np.ndarray, start: Cell) -> np.ndarray:
-    """The steps from `start` to each cell, or -1 where it cannot be reached."""
+    """int32 [rows, columns]: the steps from `start` over the bool mask `free`, or -1 where none lead."""
     unseen = np.ascontiguousarray(np.pad(free, 1))
     distances = np.full(unseen.shape, -1, np.int32)
     width = unseen.shape[1]
-    _spread(unseen.ravel(), distances.ravel(), width, (start[0] + 1) * width + start[1] + 1)
+    _breadth_first(unseen.ravel(), distances.ravel(), width, (start[0] + 1) * width + start[1] + 1)
     return distances[1:-1, 1:-1]
 
 
 @njit(cache=True)
-def _spread(unseen: np.ndarray, distances: np.ndarray, width: int, start: int) -> None:
+def _breadth_first(unseen: np.ndarray, distances: np.ndarray, width: int, start: int) -> None:
     queue = np.empty(len(unseen), np.int32)
     queue[0], distances[start], unseen[start] = start, 0, False
     head, tail = 0, 1
@@ -47,9 +47,9 @@ def farthest_pair(free: np.ndarray, among: np.ndarray) -> tuple[Cell, Cell, int]
     return other, one, steps
 
 
-def overlong(rules: GridRules, found: Segmentation, tables: Tables) -> dict[tuple[int, int], str]:
+def overlong(rules: GridRules, segments: Segmentation, tables: Tables) -> dict[tuple[int, int], str]:
     """The cause for each entrance and target whose shortest walk outlasts all lives, with nothing in the way."""
-    graph, passages, fields = found.graph, found.passages, tables.fields
+    graph, passages, fields = segments.graph, segments.passages, tables.fields
     allowed = f"room_steps is {rules.room_steps}" + (f", with {rules.lives} lives" if rules.lives > 1 else "")
     budget, causes = rules.room_steps * rules.lives, {}
     if fields.max(initial=0, where=fields < FAR) <= budget:
@@ -67,9 +67,8 @@ def overlong(rules: GridRules, found: Segmentation, tables: Tables) -> dict[tupl
                 steps = _shortest(field, starts)
             if budget < steps < FAR:
                 room, goal = graph.rooms[way_in.to].name, graph.exits[target].name
-                causes[entrance, target] = (
-                    f"crossing {room} from {way_in.name} to {goal} takes {steps} steps, but {allowed}"
-                )
+                cause = f"crossing {room} from {way_in.name} to {goal} takes {steps} steps, but {allowed}"
+                causes[entrance, target] = cause
     return causes
 
 

@@ -1,4 +1,4 @@
-"""The grid world: a layout, its rules and its vehicles."""
+"""The world type `grid`: a layout with its rules and vehicles, and those rules in words for a certificate."""
 
 import copy
 import hashlib
@@ -11,10 +11,10 @@ import numpy as np
 from gymnasium import spaces
 
 from rooms.graph import RoomGraph
-from rooms.grid import layout as symbols
-from rooms.grid.layout import CHASER, CHERRY, LAVA, PATROLLER, SHIPPED, WALL, WANDERER, Cell, Layout, read_layout
-from rooms.grid.rules import CHERRY_CHANCE, GridRules, Traffic, Vehicle, check_size
-from rooms.grid.segmentation import DIRECTIONS, segment
+from rooms.grid.layout import ADVERSARIES, CHERRY, DOOR, LAVA, SHIPPED, START, WALL, Cell, Layout, read_layout
+from rooms.grid.rules import CHERRY_CHANCE, SHAPING, GridRules, Traffic, Vehicle, check_size
+from rooms.grid.segmentation import segment
+from rooms.grid.tracker import DIRECTIONS
 from rooms.protocol import Kind, Script, Sharing, World
 from rooms.registry import Source, WorldType
 
@@ -25,31 +25,24 @@ if TYPE_CHECKING:
 REVISION = "grid 1"
 """Part of every hash. It changes with the rules' or the features' code, which a stored certificate is also about."""
 
-_TRAINING_ONLY = {
-    "progress_reward",
-    "cherry_reward",
-    "chaser_reward",
-    "overdue_cost",
-    "idle_cost",
-    "late_cost",
-    "room_rewards",
-}
 _PATIENT_SHARES = {"progress_reward": 1 / 6, "cherry_reward": 1 / 2, "chaser_reward": 1 / 3, "idle_cost": 0.0}
 _PATIENT_OVERDUE = 0.01
-_COLOURS = {
-    symbols.WALL: (58, 63, 74),
-    symbols.DOOR: (226, 186, 120),
-    symbols.LAVA: (232, 106, 60),
-    symbols.START: (170, 200, 240),
-}
+_COLOURS = {WALL: (58, 63, 74), DOOR: (226, 186, 120), LAVA: (232, 106, 60), START: (170, 200, 240)}
 _FLOOR_COLOUR, _GOAL_COLOUR, _PLACE_COLOUR = (246, 246, 242), (92, 184, 120), (196, 176, 228)
 
 
-class GridWorld:
-    """`scatter` and `sheets` are for practice.
+class GridSettings(GridRules):
+    start: Cell | None = None
+    """Row and column from 0, in place of the map's `I`."""
+    goal: Cell | None = None
+    """Row and column from 0, in place of the map's `G`."""
 
-    With `scatter`, episodes begin with adversaries anywhere in their rooms, and some with few steps left. `sheets`
-    are the first rows of separate maps stacked in `layout`, of which only the agent's own is simulated.
+
+class GridWorld:
+    """The grid world on `layout`. `scatter` and `submaps` are for training.
+
+    With `scatter`, episodes begin with adversaries anywhere in their rooms, and some with few steps left. `submaps` are
+    the first rows of separate maps stacked in `layout`, of which only the agent's own is simulated.
     """
 
     actions = DIRECTIONS
@@ -64,15 +57,15 @@ class GridWorld:
         *,
         traffic: Traffic | None = None,
         scatter: bool = False,
-        sheets: Sequence[int] = (),
+        submaps: Sequence[int] = (),
     ) -> None:
         self.layout, self.rules, self.vehicles = layout, rules or GridRules(), tuple(vehicles)
         if self.rules.cherry_chance is None:
-            chance = CHERRY_CHANCE if (layout.cells == symbols.CHERRY).any() else 0.0
+            chance = CHERRY_CHANCE if (layout.cells == CHERRY).any() else 0.0
             self.rules = self.rules.model_copy(update={"cherry_chance": chance})
-        self.traffic, self.scatter, self.sheets = traffic or Traffic(), scatter, tuple(sheets)
-        self.survey = segment(layout)
-        check_size(layout, self.survey, self.rules, self.traffic)
+        self.traffic, self.scatter, self.submaps = traffic or Traffic(), scatter, tuple(submaps)
+        self.segmentation = segment(layout)
+        check_size(layout, self.segmentation, self.rules, self.traffic)
 
     def __getstate__(self) -> dict[str, Any]:
         # The tables are quicker to rebuild than to send.
@@ -80,7 +73,7 @@ class GridWorld:
 
     @property
     def graph(self) -> RoomGraph:
-        return self.survey.graph
+        return self.segmentation.graph
 
     @cached_property
     def observation_space(self) -> spaces.Dict:
@@ -94,7 +87,7 @@ class GridWorld:
         from rooms.grid.tables import build_tables
 
         return build_tables(
-            self.layout, self.survey, self.rules, self.vehicles, self.traffic, self.scatter, self.sheets
+            self.layout, self.segmentation, self.rules, self.vehicles, self.traffic, self.scatter, self.submaps
         )
 
     def simulator(self, size: int) -> "GridSimulator":
@@ -112,22 +105,17 @@ class GridWorld:
         if traffic.reach or traffic.stops or traffic.crowd:
             area = 0 if traffic.region is None else np.count_nonzero(traffic.region)
             more += (traffic.reach, traffic.stops, traffic.crowd, int(area))
-        about = (
-            self.revision,
-            cells.shape,
-            self.rules.model_dump_json(exclude=_TRAINING_ONLY),
-            self.scatter,
-            self.sheets,
-        )
+        rules = self.rules.model_dump_json(exclude={*SHAPING, "room_rewards"})
+        about = (self.revision, cells.shape, rules, self.scatter, self.submaps)
         return hashlib.sha256(cells.tobytes() + repr((about, more)).encode()).hexdigest()
 
     def practice(self, seed: int) -> Sequence[World]:
-        from rooms.grid.generator import practice_stack
+        from rooms.grid.generator import stacked_practice_maps
 
         rules = self.rules.model_copy(update={"room_rewards": {}})
-        stack, sheets = practice_stack(seed)
+        stack, submaps = stacked_practice_maps(seed)
         traffic = Traffic(self.traffic.reach, self.traffic.stops)
-        return [self, *[GridWorld(stack, rules, traffic=traffic, scatter=True, sheets=sheets)] * 3]
+        return [self, *[GridWorld(stack, rules, traffic=traffic, scatter=True, submaps=submaps)] * 3]
 
     def patient(self) -> World | None:
         """Waiting pays where cherries appear and their power lasts into the next room."""
@@ -154,35 +142,35 @@ class GridWorld:
         return picture
 
     def deployment(self, targets: Collection[int]) -> tuple[dict[str, np.ndarray], list[Path]]:
-        from rooms.grid.tables import pack_kit
+        from rooms.grid.tables import export_arrays
 
-        return pack_kit(self.tables, targets)
+        return export_arrays(self.tables, targets)
 
     def zones(self) -> np.ndarray:
-        return self.survey.room_of
+        return self.segmentation.room_of
 
     def overlong(self) -> Mapping[tuple[int, int], str]:
         from rooms.grid.walking import overlong
 
-        return overlong(self.rules, self.survey, self.tables)
+        return overlong(self.rules, self.segmentation, self.tables)
 
     def dependence(self) -> str | None:
         if not self.rules.independent:
             return "adversaries, cherries and power carry over between rooms (independent = true stops that)"
         if self.vehicles:
             return "vehicles drive from room to room"
-        doors = np.bincount(self.survey.door_of[self.survey.door_of >= 0])
-        for exit, passages in zip(self.graph.exits, self.survey.passages, strict=True):
-            if len(passages) > 1 or (exit.door and doors[self.survey.door_of[passages[0].cell]] > 1):
+        doors = np.bincount(self.segmentation.door_of[self.segmentation.door_of >= 0])
+        for exit, passages in zip(self.graph.exits, self.segmentation.passages, strict=True):
+            if len(passages) > 1 or (exit.door and doors[self.segmentation.door_of[passages[0].cell]] > 1):
                 return f"{exit.name} is larger than one cell, so it does not fix where the next crossing begins"
         if self.rules.lives > 1 and any(exit.labels - {"goal"} for exit in self.graph.exits):
             return "with several lives, being returned to a place carries the lost life into the next crossing"
         return None
 
     def kind(self, room: int) -> Kind:
-        tables, ways = self.tables, self.survey.passages
         from rooms.grid.tables import PAD
 
+        tables, ways = self.tables, self.segmentation.passages
         box = tables.rooms[room]
         top, left = int(box["top"]), int(box["left"])
 
@@ -205,7 +193,7 @@ class GridWorld:
 
 
 def conditions(world: GridWorld, cell_size: float | None = None) -> dict[str, str]:
-    """`cell_size` is in metres, for a map that has a scale."""
+    """The rules in words, by topic. `cell_size` is in metres, for a map that has a scale."""
     rules = world.rules
 
     def length(cells: float) -> str:
@@ -247,8 +235,7 @@ def _count(number: int, noun: str) -> str:
 
 
 def _adversaries(world: GridWorld) -> str:
-    kinds = {"patroller": PATROLLER, "chaser": CHASER, "wanderer": WANDERER}
-    counts = {name: int(np.count_nonzero(world.layout.cells == symbol)) for name, symbol in kinds.items()}
+    counts = {name: int(np.count_nonzero(world.layout.cells == symbol)) for name, symbol in ADVERSARIES.items()}
     groups = []
     if fixed := [_count(count, name) for name, count in counts.items() if count]:
         groups.append(f"{', '.join(fixed)}, starting on the same cells in every episode")
@@ -273,26 +260,16 @@ def _cherries(world: GridWorld) -> str:
     return f"{count:,} on the map{more}; {power if rules.cherry_power else 'they give no power'}"
 
 
-class GridSettings(GridRules):
-    start: Cell | None = None
-    """Row and column from 0, in place of the map's `I`."""
-    goal: Cell | None = None
-    """Row and column from 0, in place of the map's `G`."""
-
-
 def build(source: Source, settings: GridSettings) -> GridWorld:
     assert source.map is not None
     layout = read_layout(source.map, stored=source.stored).with_ends(settings.start, settings.goal)
-    return GridWorld(layout, GridRules(**settings.model_dump(include=set(GridRules.model_fields))))
+    return GridWorld(layout, settings.rules())
 
 
 def describe(world: GridWorld) -> dict[str, Any]:
     cells = world.layout.cells
-    return {
-        "width": cells.shape[1],
-        "height": cells.shape[0],
-        "free_cells": int(np.isin(cells, (WALL, LAVA), invert=True).sum()),
-    }
+    free = int(np.isin(cells, (WALL, LAVA), invert=True).sum())
+    return {"width": cells.shape[1], "height": cells.shape[0], "free_cells": free}
 
 
 WORLD = WorldType(

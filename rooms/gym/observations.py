@@ -15,9 +15,9 @@ MAX_VALUES = 2**20
 """In one observation, with each discrete value counted as one bit for every value that it can take."""
 
 _CHANNELS = 16
-"""An array of bytes whose first side is this short, and its shortest, is an image with the channels first."""
+"""An array of bytes whose first axis is this short, and its shortest, is an image with the channels first."""
 
-_MODEST = 2**16
+_MAX_BOUND = 2**16
 """Bounds beyond this stand for "unbounded", and say nothing of the scale."""
 
 Path = tuple[str | int, ...]
@@ -74,10 +74,10 @@ class _Part:
 
     @cached_property
     def scale(self) -> np.ndarray:
-        """Powers of two, so that nothing is rounded, which bring numbers with modest bounds to within 1."""
+        """Powers of two, so that nothing is rounded, which bring numbers bounded by `_MAX_BOUND` to within 1."""
         bound = np.maximum(np.abs(self.space.low.astype(float)), np.abs(self.space.high.astype(float))).ravel()
-        modest = (bound >= 1 / _MODEST) & (bound <= _MODEST)
-        return np.exp2(-np.ceil(np.log2(np.where(modest, bound, 1)))).astype(np.float32)
+        bounded = (bound >= 1 / _MAX_BOUND) & (bound <= _MAX_BOUND)
+        return np.exp2(-np.ceil(np.log2(np.where(bounded, bound, 1)))).astype(np.float32)
 
     def seen(self) -> spaces.Space:
         if self.form in ("choice", "bits"):
@@ -141,7 +141,7 @@ class _Part:
 
 
 class Codec:
-    """Discrete values become one-hot bits, arrays of bytes with two or three sides images, and the rest numbers."""
+    """Discrete values become one-hot bits, arrays of bytes with two or three axes images, and the rest numbers."""
 
     def __init__(self, native: spaces.Space) -> None:
         self.native = native
@@ -163,11 +163,9 @@ class Codec:
         self.space = spaces.Dict({part.key: part.seen() for part in self.parts})
 
     def blank(self, size: int) -> Observation:
-        shapes = {part.key: self.space[part.key].shape or () for part in self.parts}
-        return {
-            part.key: np.zeros((size, *shapes[part.key]), np.float32 if part.form == "numbers" else np.uint8)
-            for part in self.parts
-        }
+        """An observation of zeros with `size` rows."""
+        dtypes = {part.key: np.float32 if part.form == "numbers" else np.uint8 for part in self.parts}
+        return {key: np.zeros((size, *(self.space[key].shape or ())), dtype) for key, dtype in dtypes.items()}
 
     def encode(self, observations: Sequence[Any]) -> Observation:
         """One row for each of the environment's observations."""

@@ -1,6 +1,6 @@
-"""The instances of one environment, lent out a lane at a time."""
+"""Instances of a room's environment, plain or vector, behind one interface. A *lane* is one sub-environment."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -15,6 +15,9 @@ from rooms.protocol import row_of
 
 Options = dict[str, Any]
 
+_INFO_KEYS = ("exit", "bad", "carry", "_exit", "_bad", "_carry")
+MAX_ACTIONS = 1024
+
 
 class EnvStep(NamedTuple):
     """One real transition. `observation` is its own, even where the environment has since reset itself."""
@@ -24,6 +27,13 @@ class EnvStep(NamedTuple):
     terminated: bool
     truncated: bool
     info: Mapping[str, Any]
+
+
+def indices_by(keys: Iterable[Any]) -> dict[Any, list[int]]:
+    groups: dict[Any, list[int]] = {}
+    for index, key in enumerate(keys):
+        groups.setdefault(key, []).append(index)
+    return groups
 
 
 def _reset(env: gymnasium.Env | VectorEnv, seed: Any, options: Options) -> Any:
@@ -40,6 +50,7 @@ def _reset(env: gymnasium.Env | VectorEnv, seed: Any, options: Options) -> Any:
 
 
 def take_step(env: gymnasium.Env | VectorEnv, action: Any) -> EnvStep:
+    """`env.step(action)`, with an exception or a malformed result turned into a `Breach`."""
     try:
         result = env.step(action)
     except Exception as error:
@@ -48,23 +59,20 @@ def take_step(env: gymnasium.Env | VectorEnv, action: Any) -> EnvStep:
             raise breach_from(error, "step", mend) from error
         raise breach_from(error, f"step({action})") from error
     if not (isinstance(result, tuple) and len(result) == 5 and isinstance(result[4], dict)):
-        raise Breach(
-            "step did not return five values",
-            "Return (observation, reward, terminated, truncated, info), where info is a dict",
-        )
+        mend = "Return (observation, reward, terminated, truncated, info), where info is a dict"
+        raise Breach("step did not return five values", mend)
     return EnvStep._make(result)
 
 
-class PlainBank:
-    """One environment, as one lane."""
+class SingleAdapter:
+    """A plain environment, as one lane."""
 
     lanes = 1
 
     def __init__(self, env: gymnasium.Env) -> None:
         self.env = env
-        self.observation_space, self.action_space = (
-            getattr(env, name, None) for name in ("observation_space", "action_space")
-        )
+        self.observation_space = getattr(env, "observation_space", None)
+        self.action_space = getattr(env, "action_space", None)
 
     def reset(self, lanes: Sequence[int], seeds: Sequence[int], options: Sequence[Options]) -> list[Any]:
         return [_reset(self.env, seeds[0], options[0])]
@@ -82,7 +90,7 @@ def _lane_info(info: Mapping[str, Any], lane: int) -> dict[str, Any]:
     }
 
 
-class VectorBank:
+class VectorAdapter:
     """A vector environment in any autoreset mode. Lanes that are not asked for move too, and are ignored."""
 
     def __init__(self, env: VectorEnv) -> None:
@@ -112,11 +120,8 @@ class VectorBank:
         if not self.options:
             self._ready(options[0])
         # One call has one set of options, so lanes are reset together where theirs are the same object.
-        groups: dict[int, list[int]] = {}
-        for index, each in enumerate(options):
-            groups.setdefault(id(each), []).append(index)
         observations: list[Any] = [None] * len(lanes)
-        for group in groups.values():
+        for group in indices_by(map(id, options)).values():
             batch = self._reset({lanes[index]: seeds[index] for index in group}, options[group[0]])
             for index in group:
                 observations[index] = row_of(batch, lanes[index])
@@ -142,18 +147,11 @@ class VectorBank:
     def _outcome(step: Any, lane: int, replaced: bool) -> EnvStep:
         observation = step.info["final_obs"][lane] if replaced else row_of(step.observation, lane)
         info = step.info["final_info"] if replaced else step.info
-        ours = {key: info[key] for key in _KEYS if key in info}
-        return EnvStep(
-            observation, step.reward[lane], step.terminated[lane], step.truncated[lane], _lane_info(ours, lane)
-        )
+        ours = _lane_info({key: info[key] for key in _INFO_KEYS if key in info}, lane)
+        return EnvStep(observation, step.reward[lane], step.terminated[lane], step.truncated[lane], ours)
 
 
-_KEYS = ("exit", "bad", "carry", "_exit", "_bad", "_carry")
-
-Bank = PlainBank | VectorBank
-
-
-MAX_ACTIONS = 1024
+Adapter = SingleAdapter | VectorAdapter
 
 
 class Spaces(NamedTuple):
@@ -162,39 +160,33 @@ class Spaces(NamedTuple):
 
 
 class Lane(NamedTuple):
-    bank: Bank
+    adapter: Adapter
     number: int
 
 
-def open_bank(maker: Maker, recipe: EnvConfig) -> Bank:
-    env = maker(recipe.arguments)
-    return VectorBank(env) if isinstance(env, VectorEnv) else PlainBank(env)
+def open_adapter(maker: Maker, config: EnvConfig) -> Adapter:
+    env = maker(config.arguments)
+    return VectorAdapter(env) if isinstance(env, VectorEnv) else SingleAdapter(env)
 
 
-def spaces_of(bank: Bank) -> Spaces:
-    if not isinstance(bank.observation_space, spaces.Space):
+def spaces_of(adapter: Adapter) -> Spaces:
+    """One lane's spaces, or a `Breach` if they are missing or the actions are not discrete."""
+    if not isinstance(adapter.observation_space, spaces.Space):
         raise Breach("it declares no observation_space", "Set it in __init__ to one of gymnasium.spaces")
-    if not isinstance(bank.action_space, spaces.Discrete) or bank.action_space.n > MAX_ACTIONS:
+    if not isinstance(adapter.action_space, spaces.Discrete) or adapter.action_space.n > MAX_ACTIONS:
         raise Breach(
-            f"its action_space is {bank.action_space}, not Discrete with up to {MAX_ACTIONS:,} actions",
+            f"its action_space is {adapter.action_space}, not Discrete with up to {MAX_ACTIONS:,} actions",
             "Offer a fixed set of moves, for instance with gymnasium.wrappers.DiscretizeAction",
         )
-    return Spaces(bank.observation_space, bank.action_space)
-
-
-def _by_bank(lanes: Sequence[Lane]) -> dict[Bank, list[int]]:
-    groups: dict[Bank, list[int]] = {}
-    for index, lane in enumerate(lanes):
-        groups.setdefault(lane.bank, []).append(index)
-    return groups
+    return Spaces(adapter.observation_space, adapter.action_space)
 
 
 class EnvPool:
-    """It opens another instance whenever every lane is taken."""
+    """Lends out lanes of one environment, and makes another instance whenever every lane is taken."""
 
-    def __init__(self, maker: Maker, recipe: EnvConfig, expected: Spaces) -> None:
-        self.maker, self.recipe, self.expected = maker, recipe, expected
-        self.banks: list[Bank] = []
+    def __init__(self, maker: Maker, config: EnvConfig, expected: Spaces) -> None:
+        self.maker, self.config, self.expected = maker, config, expected
+        self.adapters: list[Adapter] = []
         self.free: list[Lane] = []
         self.instances: set[int] = set()
 
@@ -204,35 +196,35 @@ class EnvPool:
         return self.free.pop()
 
     def _open(self) -> None:
-        bank = open_bank(self.maker, self.recipe)
-        self.banks.append(bank)
-        if id(bank.env.unwrapped) in self.instances:
+        adapter = open_adapter(self.maker, self.config)
+        self.adapters.append(adapter)
+        if id(adapter.env.unwrapped) in self.instances:
             raise Breach("the factory returned the same environment twice", "Make a new one in every call")
-        self.instances.add(id(bank.env.unwrapped))
-        if len(self.banks) == 1 and (found := spaces_of(bank)) != self.expected:
+        self.instances.add(id(adapter.env.unwrapped))
+        if len(self.adapters) == 1 and (found := spaces_of(adapter)) != self.expected:
             raise Breach(
                 f"its spaces {tuple(found)} differ from the first room's {tuple(self.expected)}",
                 "Give every room the same observation_space and action_space, padding where one has less to say",
             )
-        self.free += [Lane(bank, number) for number in reversed(range(bank.lanes))]
+        self.free += [Lane(adapter, number) for number in reversed(range(adapter.lanes))]
 
     def reset(self, lanes: Sequence[Lane], seeds: Sequence[int], options: Sequence[Options]) -> list[Any]:
         observations: dict[int, Any] = {}
-        for bank, group in _by_bank(lanes).items():
+        for adapter, group in indices_by(lane.adapter for lane in lanes).items():
             numbers = [lanes[index].number for index in group]
-            found = bank.reset(numbers, [seeds[index] for index in group], [options[index] for index in group])
+            found = adapter.reset(numbers, [seeds[index] for index in group], [options[index] for index in group])
             observations.update(zip(group, found, strict=True))
         return [observations[index] for index in range(len(lanes))]
 
     def step(self, lanes: Sequence[Lane], actions: Sequence[int]) -> list[EnvStep]:
-        if isinstance(self.banks[0], PlainBank):
-            return [take_step(lane.bank.env, action) for lane, action in zip(lanes, actions, strict=True)]
+        if isinstance(self.adapters[0], SingleAdapter):
+            return [take_step(lane.adapter.env, action) for lane, action in zip(lanes, actions, strict=True)]
         outcomes: dict[int, EnvStep] = {}
-        for bank, group in _by_bank(lanes).items():
-            found = bank.step([lanes[index].number for index in group], [actions[index] for index in group])
+        for adapter, group in indices_by(lane.adapter for lane in lanes).items():
+            found = adapter.step([lanes[index].number for index in group], [actions[index] for index in group])
             outcomes.update(zip(group, found, strict=True))
         return [outcomes[index] for index in range(len(lanes))]
 
     def close(self) -> None:
-        while self.banks:
-            self.banks.pop().env.close()
+        while self.adapters:
+            self.adapters.pop().env.close()

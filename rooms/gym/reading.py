@@ -18,6 +18,8 @@ _EDGE = {"name", "exit", "entrance", "one_way", "labels"}
 _GRAPH = set(GraphMap.model_fields) - {"rooms", "doors"}
 _LISTS = {"labels", "start", "goal"}
 
+MAX_BYTES = 32 * 2**20
+
 
 def _flag(name: str, words: list[str]) -> bool:
     word = ",".join(words).lower()
@@ -85,9 +87,6 @@ def parse_graphml(text: str) -> dict[str, Any]:
         ends = {"from": source, "to": to, "one_way": edge.get("directed", directed)}
         tables["doors"].append(ends | attributes.of(edge, "edge", _EDGE))
     return tables
-
-
-MAX_BYTES = 32 * 2**20
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

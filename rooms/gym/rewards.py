@@ -1,16 +1,16 @@
-"""Trying `outcome = "reward"` on an environment: does a positive last reward tell its successes from its failures?"""
+"""Testing `outcome = "reward"` on an environment: does a positive terminal reward separate success from failure?"""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from rooms.errors import Breach
-from rooms.gym.pool import Bank, EnvStep, Options, spaces_of
+from rooms.gym.pool import Adapter, EnvStep, Options, spaces_of
 
 STEPS = 4000
 _EPISODE_STEPS = 500
 _HOLDS = (1, 8, 30)
-"""The mean number of steps for which an action is held, by turns. Fresh ones never swing a pendulum up."""
+"""Mean action repeats, used in turn. Independent random actions would never swing a pendulum up."""
 
 _MEND = (
     "Wrap it so that its last step sets info['exit'] to the exit's name or info['bad'] to True, "
@@ -18,27 +18,27 @@ _MEND = (
 )
 
 
-def _play(bank: Bank, options: Options) -> Iterator[EnvStep]:
-    random, space = np.random.default_rng(0), spaces_of(bank).actions
+def _play(adapter: Adapter, options: Options) -> Iterator[EnvStep]:
+    random, space = np.random.default_rng(0), spaces_of(adapter).actions
     episodes = age = 0
     for _ in range(STEPS):
         if not age:
-            bank.reset([0], [episodes], [options])
+            adapter.reset([0], [episodes], [options])
             episodes += 1
         if not age or random.random() < 1 / _HOLDS[episodes % len(_HOLDS)]:
             action = int(space.start + random.integers(space.n))
-        (outcome,) = bank.step([0], [action])
+        (outcome,) = adapter.step([0], [action])
         yield outcome
         age = 0 if outcome.terminated or outcome.truncated else (age + 1) % _EPISODE_STEPS
 
 
-def check_rewards(bank: Bank, options: Options) -> None:
-    """Raise a `Breach` for the two common schemes that the rule misreads: a cost for each step, and pay for each."""
+def check_rewards(adapter: Adapter, options: Options) -> None:
+    """Raise a `Breach` for two common rewards that the rule misreads: a step cost, and a survival bonus."""
     ordinary: set[float] = set()
     last: set[float] = set()
-    solved = getattr(getattr(bank.env, "spec", None), "reward_threshold", None)
+    solved = getattr(getattr(adapter.env, "spec", None), "reward_threshold", None)
     costs = pays = False
-    for outcome in _play(bank, options):
+    for outcome in _play(adapter, options):
         if outcome.info.get("exit") is not None or outcome.info.get("bad"):
             return
         (last if outcome.terminated else ordinary).add(float(np.ravel(outcome.reward)[0]))

@@ -1,4 +1,4 @@
-"""What a graph map says, whatever its file format."""
+"""The schema of a graph map, whatever its file format."""
 
 from functools import cached_property
 from typing import Annotated, Any, Literal
@@ -34,7 +34,7 @@ class EnvConfig(_Table):
     reward_scale: float = Field(0.0, ge=0)
 
 
-_RECIPE_KEYS = tuple(EnvConfig.model_fields)
+_ENV_KEYS = tuple(EnvConfig.model_fields)
 
 
 class _NestedTable(_Table):
@@ -95,16 +95,13 @@ class GraphMap(EnvConfig):
 
     @cached_property
     def _common(self) -> EnvConfig:
-        return EnvConfig.model_construct(**{key: getattr(self, key) for key in _RECIPE_KEYS})
+        return EnvConfig.model_construct(**{key: getattr(self, key) for key in _ENV_KEYS})
 
-    def recipe(self, room: str) -> EnvConfig:
-        """The room's recipe. One that names its own environment does not inherit the map's arguments."""
+    def config(self, room: str) -> EnvConfig:
+        """How to make a room's environment. A room that names its own does not inherit the map's arguments."""
         entry = self.rooms[room]
-        if entry.model_fields_set.isdisjoint(_RECIPE_KEYS):
+        if entry.model_fields_set.isdisjoint(_ENV_KEYS):
             return self._common
-        fields = {key: getattr(entry if key in entry.model_fields_set else self, key) for key in _RECIPE_KEYS}
-        if entry.env in (None, self.env):
-            fields["arguments"] = self.arguments | entry.arguments
-        else:
-            fields["arguments"] = entry.arguments
+        fields = {key: getattr(entry if key in entry.model_fields_set else self, key) for key in _ENV_KEYS}
+        fields["arguments"] = (self.arguments if entry.env in (None, self.env) else {}) | entry.arguments
         return EnvConfig.model_construct(**fields)

@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from rooms.config import Settings
-from rooms.errors import Breach, breach_from, refusing_exit
+from rooms.errors import Breach, attributed_to, breach_from, refusing_exit
 from rooms.graph import OUTSIDE
 from rooms.gym.makers import Maker
 from rooms.gym.observations import Codec
@@ -32,7 +32,7 @@ class GymRules(Settings):
 
 class Environment(NamedTuple):
     title: str
-    recipe: EnvConfig
+    config: EnvConfig
     maker: Maker
 
 
@@ -62,6 +62,8 @@ class _Episode:
 
 
 class GymSimulator:
+    """Runs `size` episodes. Each borrows a lane of its room's environment for one attempt at a time."""
+
     def __init__(
         self, wiring: Wiring, environments: Sequence[Environment], spaces: Spaces, rules: GymRules, size: int
     ) -> None:
@@ -89,10 +91,10 @@ class GymSimulator:
         return {key: rows.copy() for key, rows in self.seen.items()}
 
     def step(self, actions: np.ndarray, targets: np.ndarray) -> Step:
-        aims, moves = targets.tolist(), (actions + int(self.spaces.actions.start)).tolist()
-        self._begin(aims)
-        step = Step.quiet(len(aims))
-        active = [slot for slot, target in enumerate(aims) if target != NONE]
+        target_list, moves = targets.tolist(), (actions + int(self.spaces.actions.start)).tolist()
+        self._begin(target_list)
+        step = Step.quiet(len(target_list))
+        active = [slot for slot, target in enumerate(target_list) if target != NONE]
         for slot in active:
             episode = self.episodes[slot]
             if episode.overrun:
@@ -100,13 +102,10 @@ class GymSimulator:
             if episode.target == NONE:
                 raise RuntimeError(f"slot {slot} has failed, or is not in the room of its target")
         for number, slots in self._by_environment(active).items():
-            try:
-                with refusing_exit("step"):
-                    self._step_in(number, slots, [moves[slot] for slot in slots], step)
-            except Breach as breach:
-                raise breach.of(self.environments[number].title) from breach.__cause__
+            with attributed_to(self.environments[number].title), refusing_exit("step"):
+                self._step_in(number, slots, [moves[slot] for slot in slots], step)
         if len(active) < len(self.lanes):
-            self._mark_overrun(aims, active)
+            self._mark_overrun(target_list, active)
         return step
 
     @refusing_exit("closing an environment")
@@ -117,13 +116,13 @@ class GymSimulator:
     def _by_environment(self, slots: Iterable[int]) -> dict[int, list[int]]:
         groups: dict[int, list[int]] = {}
         for slot in slots:
-            groups.setdefault(self.wiring.recipe_of[self.episodes[slot].room], []).append(slot)
+            groups.setdefault(self.wiring.config_of[self.episodes[slot].room], []).append(slot)
         return groups
 
-    def _mark_overrun(self, aims: list[int], active: list[int]) -> None:
-        moved = {self.lanes[slot][1].bank for slot in active}
+    def _mark_overrun(self, target_list: list[int], active: list[int]) -> None:
+        moved = {self.lanes[slot][1].adapter for slot in active}
         for slot, (_, lane) in self.lanes.items():
-            if aims[slot] == NONE and lane.bank in moved:
+            if target_list[slot] == NONE and lane.adapter in moved:
                 episode = self.episodes[slot]
                 if episode.steps:
                     episode.overrun = True
@@ -148,16 +147,14 @@ class GymSimulator:
         for number, slots in self._by_environment(due).items():
             environment = self.environments[number]
             if number not in self.pools:
-                self.pools[number] = EnvPool(environment.maker, environment.recipe, self.spaces)
+                self.pools[number] = EnvPool(environment.maker, environment.config, self.spaces)
             pool, episodes = self.pools[number], [self.episodes[slot] for slot in slots]
-            try:
+            with attributed_to(environment.title):
                 lanes = [pool.take() for _ in slots]
                 self.lanes.update((slot, (pool, lane)) for slot, lane in zip(slots, lanes, strict=True))
                 seeds = [attempt_seed(episode.seed, episode.attempt) for episode in episodes]
                 with refusing_exit("reset"):
                     self._see(slots, pool.reset(lanes, seeds, [self._options(episode) for episode in episodes]))
-            except Breach as breach:
-                raise breach.of(environment.title) from breach.__cause__
 
     def _options(self, episode: _Episode) -> Options:
         key = episode.entrance, episode.target
@@ -178,23 +175,23 @@ class GymSimulator:
 
     def _step_in(self, number: int, slots: list[int], moves: list[int], step: Step) -> None:
         """Step the slots that are in one environment."""
-        recipe, limit = self.environments[number].recipe, self.rules.room_steps
+        config, limit = self.environments[number].config, self.rules.room_steps
         outcomes = self.pools[number].step([self.lanes[slot][1] for slot in slots], moves)
         observations, rewards, terminated, truncated, infos = zip(*outcomes, strict=True)
         self._see(slots, observations)
-        step.reward[slots] = recipe.reward_scale * _numbers(rewards, "the reward")
+        step.reward[slots] = config.reward_scale * _numbers(rewards, "the reward")
         bad = _numbers([False if info.get("bad") is None else info["bad"] for info in infos], "info['bad']")
         ended = (_numbers(terminated, "terminated") + _numbers(truncated, "truncated") + bad).tolist()
         for slot, outcome, over in zip(slots, outcomes, ended, strict=True):
             episode = self.episodes[slot]
             episode.steps += 1
             if over or episode.steps >= limit or outcome.info.get("exit") is not None:
-                self._end_attempt(slot, outcome, recipe, step)
+                self._end_attempt(slot, outcome, config, step)
 
-    def _end_attempt(self, slot: int, outcome: EnvStep, recipe: EnvConfig, step: Step) -> None:
+    def _end_attempt(self, slot: int, outcome: EnvStep, config: EnvConfig, step: Step) -> None:
         episode, bad, name = self.episodes[slot], bool(outcome.info.get("bad")), outcome.info.get("exit")
         if outcome.terminated and not bad and name is None:
-            if recipe.outcome != "reward":
+            if config.outcome != "reward":
                 raise Breach(
                     "an episode terminated without saying how",
                     "Set info['exit'] to the exit's name or info['bad'] to True. For a room with one exit that "
@@ -251,7 +248,7 @@ class FilmingSimulator(GymSimulator):
             targets = [NONE] * (max(self.episodes) + 1)
             targets[slot] = self.graph.targets(episode.entrance)[0]
             self._begin(targets)
-        env = self.lanes[slot][1].bank.env
+        env = self.lanes[slot][1].adapter.env
         if not isinstance(env, gymnasium.Env) or env.render_mode != "rgb_array":
             return np.zeros((1, 1, 3), np.uint8)
         try:

@@ -26,10 +26,10 @@ class _Way(NamedTuple):
 @dataclass(frozen=True)
 class Wiring:
     graph: RoomGraph
-    recipes: tuple[EnvConfig, ...]
-    """The distinct ones."""
-    recipe_of: tuple[int, ...]
-    """For each room, an index into `recipes`, or `NONE` for one with no exit."""
+    configs: tuple[EnvConfig, ...]
+    """The distinct environment configs."""
+    config_of: tuple[int, ...]
+    """For each room, an index into `configs`, or `NONE` for one with no exit."""
     exits: tuple[dict[str, int], ...]
     """For each room, its exits by the names that its environment gives them."""
     entrances: tuple[str, ...]
@@ -37,12 +37,11 @@ class Wiring:
     independent: bool
 
 
-def title(recipe: EnvConfig) -> str:
+def title(config: EnvConfig) -> str:
     """The environment's name with its arguments. Rooms of one title share policies."""
-    arguments = ", ".join(
-        f"{key}={json.dumps(value, sort_keys=True)}" for key, value in sorted(recipe.arguments.items())
-    )
-    return f"{recipe.env}({arguments})" if arguments else str(recipe.env)
+    given = sorted(config.arguments.items())
+    arguments = ", ".join(f"{key}={json.dumps(value, sort_keys=True)}" for key, value in given)
+    return f"{config.env}({arguments})" if arguments else str(config.env)
 
 
 def _require_room(map: GraphMap, name: str | None, where: str) -> None:
@@ -86,27 +85,27 @@ def _all_ways(map: GraphMap) -> list[_Way]:
     return list(ways.values())
 
 
-def _recipes(map: GraphMap, exits: list[dict[str, int]]) -> tuple[list[EnvConfig], list[int]]:
-    recipes: list[EnvConfig] = []
-    recipe_of, numbers = [NONE] * len(exits), {}
+def _configs(map: GraphMap, exits: list[dict[str, int]]) -> tuple[list[EnvConfig], list[int]]:
+    configs: list[EnvConfig] = []
+    config_of, numbers = [NONE] * len(exits), {}
     for index, (room, own) in enumerate(zip(map.rooms, exits, strict=True)):
         if not own:
             continue
-        recipe = map.recipe(room)
-        if recipe.env is None:
+        config = map.config(room)
+        if config.env is None:
             raise ValueError(
                 f"the room {room!r} has an exit but no environment; set `env` for it or for the whole map, "
                 "or make the doors into it `one_way`"
             )
-        if recipe.outcome == "reward" and len(own) > 1:
+        if config.outcome == "reward" and len(own) > 1:
             raise ValueError(
                 f'outcome = "reward" needs a single exit, but {room!r} has {len(own)}; use `one_way` doors'
             )
-        if (key := (title(recipe), recipe.outcome, recipe.reward_scale)) not in numbers:
-            numbers[key] = len(recipes)
-            recipes.append(recipe)
-        recipe_of[index] = numbers[key]
-    return recipes, recipe_of
+        if (key := (title(config), config.outcome, config.reward_scale)) not in numbers:
+            numbers[key] = len(configs)
+            configs.append(config)
+        config_of[index] = numbers[key]
+    return configs, config_of
 
 
 def _midway(map: GraphMap, way: _Way) -> Position | None:
@@ -134,8 +133,8 @@ def _wire(map: GraphMap) -> Wiring:
     local: list[dict[str, int]] = [{} for _ in index]
     for number, way in enumerate(ways):
         local[index[way.room]][way.exit] = number
-    recipes, recipe_of = _recipes(map, local)
-    titles = [title(recipe) for recipe in recipes]
+    configs, config_of = _configs(map, local)
+    titles = [title(config) for config in configs]
 
     def entering(room: str | None) -> set[str]:
         return set() if room is None else {*map.rooms[room].labels, *(["goal"] if room in goals else [])}
@@ -148,7 +147,7 @@ def _wire(map: GraphMap) -> Wiring:
             frozenset(way.labels).union(
                 ["goal"] if way.door in goals else [], entering(way.to if way.to != way.room else None)
             ),
-            direction=f"{titles[recipe_of[index[way.room]]]}:{way.exit}",
+            direction=f"{titles[config_of[index[way.room]]]}:{way.exit}",
             door="" if way.to == way.room else way.door,
             position=_midway(map, way),
         )
@@ -167,7 +166,7 @@ def _wire(map: GraphMap) -> Wiring:
         raise ValueError("no door leads to the goal")
     _require_route(graph)
     entrances = (*(way.entrance for way in ways), *(start.entrance for start in map.start))
-    return Wiring(graph, tuple(recipes), tuple(recipe_of), tuple(local), entrances, map.independent)
+    return Wiring(graph, tuple(configs), tuple(config_of), tuple(local), entrances, map.independent)
 
 
 def wire(map: GraphMap, source: str = "") -> Wiring:

@@ -9,10 +9,10 @@ from typing import Any
 from gymnasium import spaces
 
 from rooms.checker import require_sound
-from rooms.errors import Breach, InputError, refusing_exit
+from rooms.errors import InputError, attributed_to, refusing_exit
 from rooms.gym.makers import Maker, find_maker
 from rooms.gym.observations import Codec
-from rooms.gym.pool import PlainBank, open_bank, spaces_of
+from rooms.gym.pool import SingleAdapter, open_adapter, spaces_of
 from rooms.gym.reading import read_map
 from rooms.gym.rewards import check_rewards
 from rooms.gym.schema import GraphMap
@@ -22,13 +22,15 @@ from rooms.plugins import watch_for_hangs
 from rooms.protocol import Kind, Observation, World
 from rooms.registry import Source, WorldType
 
+_NAMED = 4
+
 
 def _digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
 class GymWorld:
-    """`factories` stands in for the names in the map's `env` keys. Other names are looked up through `source`."""
+    """The world of a graph `map`. Its `env` names are looked up in `factories`, and then through `source`."""
 
     def __init__(
         self,
@@ -43,23 +45,19 @@ class GymWorld:
         self.wiring = wire(map, str(source.map or ""))
         self.graph = self.wiring.graph
         makers = {name: Maker(factory) for name, factory in (factories or {}).items()}
-        for name in dict.fromkeys(str(recipe.env) for recipe in self.wiring.recipes):
+        for name in dict.fromkeys(str(config.env) for config in self.wiring.configs):
             makers[name] = makers.get(name) or find_maker(name, source)
-        self.environments = [Environment(title(each), each, makers[str(each.env)]) for each in self.wiring.recipes]
+        self.environments = [Environment(title(each), each, makers[str(each.env)]) for each in self.wiring.configs]
         self._read_spaces(self.environments[0])
 
     @refusing_exit("an environment")
     def _read_spaces(self, first: Environment) -> None:
-        try:
-            bank = open_bank(first.maker, first.recipe)
-            try:
-                self.spaces = spaces_of(bank)
+        with attributed_to(first.title):
+            adapter = open_adapter(first.maker, first.config)
+            with closing(adapter.env):
+                self.spaces = spaces_of(adapter)
                 self.codec = Codec(self.spaces.observations)
-                self._films = isinstance(bank, PlainBank) and bank.env.render_mode == "rgb_array"
-            finally:
-                bank.env.close()
-        except Breach as breach:
-            raise breach.of(first.title) from breach.__cause__
+                self._renders = isinstance(adapter, SingleAdapter) and adapter.env.render_mode == "rgb_array"
 
     @property
     def observation_space(self) -> spaces.Dict:
@@ -78,9 +76,8 @@ class GymWorld:
         return self.rules.slots
 
     def simulator(self, size: int) -> GymSimulator:
-        return (FilmingSimulator if self._films else GymSimulator)(
-            self.wiring, self.environments, self.spaces, self.rules, size
-        )
+        simulator = FilmingSimulator if self._renders else GymSimulator
+        return simulator(self.wiring, self.environments, self.spaces, self.rules, size)
 
     def observation(self, observations: Sequence[Any]) -> Observation:
         """What a controller takes, for a list of the environments' own observations."""
@@ -94,19 +91,19 @@ class GymWorld:
         for room, entrances in enumerate(self.graph.entrances_of):
             exits = set(self.wiring.exits[room].values())
             if playable := [entrance for entrance in entrances if exits and exits != {entrance}]:
-                parts.setdefault(self.environments[self.wiring.recipe_of[room]].title, []).extend(playable)
+                parts.setdefault(self.environments[self.wiring.config_of[room]].title, []).extend(playable)
         return parts
 
     def check_part(self, name: str) -> None:
-        for number, (called, recipe, maker) in enumerate(self.environments):
-            if called != name or recipe.outcome != "reward":
+        for number, (called, config, maker) in enumerate(self.environments):
+            if called != name or config.outcome != "reward":
                 continue
             for room, entrances in enumerate(self.graph.entrances_of):
-                if entrances and (exits := tuple(self.wiring.exits[room])) and self.wiring.recipe_of[room] == number:
+                if entrances and (exits := tuple(self.wiring.exits[room])) and self.wiring.config_of[room] == number:
                     options = {"entrance": self.wiring.entrances[entrances[0]], "target": exits[0], "exits": exits}
-                    bank = open_bank(maker, recipe)
-                    with closing(bank.env):
-                        check_rewards(bank, options)
+                    adapter = open_adapter(maker, config)
+                    with closing(adapter.env):
+                        check_rewards(adapter, options)
                     break
 
     def dependence(self) -> str | None:
@@ -118,8 +115,8 @@ class GymWorld:
         """All that a crossing depends on besides its entrance."""
         if not (exits := self.wiring.exits[room]):
             return ()
-        name, recipe, maker = self.environments[self.wiring.recipe_of[room]]
-        return name, maker.digest, recipe.outcome, sorted(exits), self.rules.lives, self.rules.room_steps
+        name, config, maker = self.environments[self.wiring.config_of[room]]
+        return name, maker.digest, config.outcome, sorted(exits), self.rules.lives, self.rules.room_steps
 
     def kind(self, room: int) -> Kind:
         entrances = {exit: self.wiring.entrances[exit] for exit in self.graph.entrances_of[room]}
@@ -129,9 +126,6 @@ class GymWorld:
     def fingerprint(self) -> str:
         exits = [(exit.name, exit.room, exit.to, sorted(exit.labels), exit.chance) for exit in self.graph.exits]
         return _digest(exits, self.wiring.entrances, [self._rules(room) for room in range(len(self.graph.rooms))])
-
-
-_NAMED = 4
 
 
 def build(source: Source, rules: GymRules) -> World:
@@ -147,7 +141,7 @@ def conditions(world: GymWorld) -> dict[str, str]:
         "lives": f"{world.rules.lives} in each room; a bad state or a time-out costs one",
         "time limit": f"{world.rules.room_steps:,} steps for each life, unless the environment truncates sooner",
     }
-    if any(environment.recipe.outcome == "reward" for environment in world.environments):
+    if any(environment.config.outcome == "reward" for environment in world.environments):
         stated["outcome"] = 'where it is "reward", a termination with a positive reward is a success, any other is bad'
     if world.independent:
         stated["rooms"] = "independent, as the map declares: a crossing depends only on its environment and entrance"

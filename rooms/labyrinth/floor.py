@@ -4,6 +4,7 @@ A *pose* numbers a cell and a heading. A door's cell belongs to both of its room
 off it into the other room. So turning round in a doorway passes nothing, and every exit leaves the agent in one pose.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -13,7 +14,7 @@ from scipy import ndimage, sparse
 from scipy.sparse.csgraph import shortest_path
 
 from rooms.graph import OUTSIDE, Exit, Room, RoomGraph
-from rooms.protocol import NONE
+from rooms.protocol import NONE, Observation
 
 TEXT = """\
 ####################
@@ -50,6 +51,8 @@ POSES = (*CELLS.shape, len(HEADINGS))
 
 @dataclass(frozen=True)
 class Floor:
+    """The labyrinth's room graph and its deterministic transitions, as lookup tables."""
+
     graph: RoomGraph
     zones: np.ndarray
     """[row, column]: the cell's room, or -1 for a wall or a door."""
@@ -130,3 +133,16 @@ def floor() -> Floor:
         _distances(following, ends, np.zeros_like(lava)),
         _distances(following, ends, lava),
     )
+
+
+def observation_size() -> int:
+    return math.prod(POSES) + sum(POSES) + len(floor().graph.exits)
+
+
+def observe(poses: np.ndarray, targets: np.ndarray) -> Observation:
+    """One-hot codes of `poses` [n], of their rows, columns and headings, and of `targets` [n]."""
+    seen = np.zeros((len(poses), observation_size()), np.uint8)
+    offsets = np.cumsum([0, math.prod(POSES), *POSES])
+    for offset, values in zip(offsets, (poses, *np.unravel_index(poses, POSES), targets), strict=True):
+        seen[np.arange(len(poses)), offset + values] = 1
+    return {"pose": seen}

@@ -7,11 +7,8 @@ from numba import njit
 
 from rooms.chance import begin, uniform
 from rooms.graph import OUTSIDE
-from rooms.labyrinth.floor import POSES, floor
+from rooms.labyrinth.floor import POSES, floor, observe
 from rooms.protocol import NONE, Observation, Sprite, Step
-
-_ROWS, _COLUMNS, _HEADINGS = POSES
-_POSE_COUNT = _ROWS * _COLUMNS * _HEADINGS
 
 
 class LabyrinthTables(NamedTuple):
@@ -38,56 +35,43 @@ class LabyrinthState(NamedTuple):
 
 @njit(cache=True)
 def _reset_slots(
-    rules: LabyrinthTables, state: LabyrinthState, slots: np.ndarray, seeds: np.ndarray, entrances: np.ndarray
+    tables: LabyrinthTables, state: LabyrinthState, slots: np.ndarray, seeds: np.ndarray, entrances: np.ndarray
 ) -> None:
     for index, slot in enumerate(slots):
         begin(state.streams, slot, seeds[index])
-        state.pose[slot] = rules.entry[entrances[index]]
-        state.room[slot] = rules.leads_to[entrances[index]]
+        state.pose[slot] = tables.entry[entrances[index]]
+        state.room[slot] = tables.leads_to[entrances[index]]
         state.steps[slot] = 0
 
 
 @njit(cache=True)
 def _step_slots(
-    rules: LabyrinthTables, state: LabyrinthState, actions: np.ndarray, targets: np.ndarray, step: Step
+    tables: LabyrinthTables, state: LabyrinthState, actions: np.ndarray, targets: np.ndarray, step: Step
 ) -> None:
     for slot, target in enumerate(targets):
         if target == NONE or state.room[slot] == OUTSIDE:
             continue
         action, before = actions[slot], state.pose[slot]
-        if uniform(state.streams, slot) < rules.slip:
-            action = int(uniform(state.streams, slot) * rules.following.shape[1])
-        pose = state.pose[slot] = rules.following[before, action]
+        if uniform(state.streams, slot) < tables.slip:
+            action = int(uniform(state.streams, slot) * tables.following.shape[1])
+        pose = state.pose[slot] = tables.following[before, action]
         state.steps[slot] += 1
-        step.reward[slot] = rules.shaping * (rules.distance[target, before] - rules.distance[target, pose])
-        exit = rules.passing[state.room[slot], pose]
-        if rules.lava[pose]:
+        step.reward[slot] = tables.shaping * (tables.distance[target, before] - tables.distance[target, pose])
+        exit = tables.passing[state.room[slot], pose]
+        if tables.lava[pose]:
             step.hit[slot] = step.failed[slot] = True
         elif exit != NONE:
-            step.exit[slot], state.room[slot], state.steps[slot] = exit, rules.leads_to[exit], 0
-        elif state.steps[slot] >= rules.room_steps:
+            step.exit[slot], state.room[slot], state.steps[slot] = exit, tables.leads_to[exit], 0
+        elif state.steps[slot] >= tables.room_steps:
             step.timeout[slot] = step.failed[slot] = True
-
-
-def observation_size() -> int:
-    return _POSE_COUNT + _ROWS + _COLUMNS + _HEADINGS + len(floor().graph.exits)
-
-
-def observe(poses: np.ndarray, targets: np.ndarray) -> Observation:
-    """One bit for the whole pose, and one each for its row, its column, its heading and the target."""
-    seen = np.zeros((len(poses), observation_size()), np.uint8)
-    offsets = np.cumsum([0, _POSE_COUNT, *POSES])
-    for offset, values in zip(offsets, (poses, *np.unravel_index(poses, POSES), targets), strict=True):
-        seen[np.arange(len(poses)), offset + values] = 1
-    return {"pose": seen}
 
 
 class LabyrinthSimulator:
     def __init__(self, size: int, slip: float, room_steps: int, shaping: float) -> None:
-        tables = floor()
-        leads_to = np.array([exit.to for exit in tables.graph.exits], np.int32)
-        arrays = (tables.following, tables.lava, tables.entry, tables.passing, tables.distance, leads_to)
-        self._rules = LabyrinthTables(*arrays, slip, room_steps, shaping)
+        known = floor()
+        leads_to = np.array([exit.to for exit in known.graph.exits], np.int32)
+        arrays = (known.following, known.lava, known.entry, known.passing, known.distance, leads_to)
+        self._tables = LabyrinthTables(*arrays, slip, room_steps, shaping)
         pose, room, steps = np.zeros((3, size), np.int32)
         self._state = LabyrinthState(pose, room, steps, np.zeros(size, np.uint64))
 
@@ -97,14 +81,14 @@ class LabyrinthSimulator:
         return starts
 
     def reset_at(self, slots: np.ndarray, seeds: np.ndarray, entrances: np.ndarray) -> None:
-        _reset_slots(self._rules, self._state, *(np.asarray(array, np.int64) for array in (slots, seeds, entrances)))
+        _reset_slots(self._tables, self._state, *(np.asarray(array, np.int64) for array in (slots, seeds, entrances)))
 
     def observe(self, targets: np.ndarray) -> Observation:
         return observe(self._state.pose, targets)
 
     def step(self, actions: np.ndarray, targets: np.ndarray) -> Step:
         step = Step.quiet(len(targets))
-        _step_slots(self._rules, self._state, np.asarray(actions, np.int64), np.asarray(targets, np.int64), step)
+        _step_slots(self._tables, self._state, np.asarray(actions, np.int64), np.asarray(targets, np.int64), step)
         return step
 
     def sprites(self, slot: int) -> list[Sprite]:

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from rooms.config import Settings
 from rooms.graph import RoomGraph
-from rooms.labyrinth.floor import ACTIONS, CELLS, POSES, TEXT, floor
+from rooms.labyrinth.floor import ACTIONS, CELLS, POSES, TEXT, floor, observation_size, observe
 from rooms.protocol import Kind, Observation, Script, Sharing
 from rooms.registry import WorldType
 
@@ -44,14 +44,11 @@ class Labyrinth:
 
     @property
     def observation_space(self) -> spaces.Dict:
-        from rooms.labyrinth.simulator import observation_size
-
         return spaces.Dict({"pose": spaces.MultiBinary(observation_size())})
 
     def fingerprint(self) -> str:
-        return hashlib.sha256(
-            repr(("labyrinth", TEXT, self.settings.slip, self.settings.room_steps)).encode()
-        ).hexdigest()
+        facts = repr(("labyrinth", TEXT, self.settings.slip, self.settings.room_steps))
+        return hashlib.sha256(facts.encode()).hexdigest()
 
     def simulator(self, size: int) -> "LabyrinthSimulator":
         from rooms.labyrinth.simulator import LabyrinthSimulator
@@ -62,8 +59,6 @@ class Labyrinth:
         self, rows: np.ndarray, columns: np.ndarray, headings: np.ndarray, targets: np.ndarray
     ) -> Observation:
         """What the agent would see in each pose. Headings count clockwise from east."""
-        from rooms.labyrinth.simulator import observe
-
         return observe(np.ravel_multi_index((rows, columns, headings), POSES), targets)
 
     def dependence(self) -> None:

@@ -11,15 +11,18 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from rooms.environments import Seeds, own_metadata, reseed, reset_mask
+from rooms.environments import Seeds, env_metadata, reseed, reset_mask
 from rooms.errors import InputError
 from rooms.tasks import aurora_kernel as kernel
-from rooms.tasks.aurora_kernel import FEATURES, HISTORY
 
 EPISODE_STEPS = 400
+OBSERVATION_SIZE = kernel.HISTORY * kernel.FEATURES
 MIN_RATE, MAX_RATE = 40.0, 1000.0
 RATE_STEP = 0.025
 MAX_RING = 2**22
+
+MAX_ACTION = 1000.0
+"""Enough to go from the lowest rate to the highest in one step, so the bound takes nothing away."""
 
 
 @dataclass(frozen=True)
@@ -61,12 +64,12 @@ class Link:
 
 
 class Network:
-    """`senders` is a record array [slot, sender] of rates and of the last interval's measurements."""
+    """A batch of links. `senders` is a record array [slot, sender] of rates and the last interval's measurements."""
 
     def __init__(self, size: int, senders: int = 1) -> None:
         self.links = np.zeros(size, kernel.LINK)
         self.senders = np.zeros((size, senders), kernel.SENDER)
-        self._history = np.zeros((size, senders, kernel.HISTORY * kernel.FEATURES), np.float32)
+        self._history = np.zeros((size, senders, OBSERVATION_SIZE), np.float32)
         self._pool = np.empty(0, kernel.PACKET)
         self._used = 0
         self._totals = np.zeros((senders, 1))
@@ -114,13 +117,9 @@ class Network:
             self._totals = np.zeros((len(self._totals), capacities.max()))
 
 
-MAX_ACTION = 1000.0
-"""Enough to go from the lowest rate to the highest in one step, so the bound takes nothing away."""
-
-
 def _spaces() -> tuple[spaces.Box, spaces.Box]:
     largest = float(np.finfo(np.float32).max)
-    return spaces.Box(-largest, largest, (HISTORY * FEATURES,)), spaces.Box(-MAX_ACTION, MAX_ACTION, (1,))
+    return spaces.Box(-largest, largest, (OBSERVATION_SIZE,)), spaces.Box(-MAX_ACTION, MAX_ACTION, (1,))
 
 
 def _measurements(network: Network) -> dict[str, np.ndarray]:
@@ -131,7 +130,7 @@ class AuroraEnv(gymnasium.Env):
     """`reset(options={"link": Link(...)})` fixes the link, which is otherwise drawn from the seed."""
 
     def __init__(self, render_mode: str | None = None) -> None:
-        self.metadata = own_metadata(render_mode)
+        self.metadata = env_metadata(render_mode)
         self.observation_space, self.action_space = _spaces()
         self._network = Network(1)
         self._steps = 0
@@ -155,7 +154,7 @@ class AuroraVectorEnv(VectorEnv):
     def __init__(
         self, num_envs: int, senders: int = 1, max_episode_steps: int = EPISODE_STEPS, render_mode: str | None = None
     ) -> None:
-        self.metadata = own_metadata(render_mode, autoreset_mode=AutoresetMode.SAME_STEP)
+        self.metadata = env_metadata(render_mode, autoreset_mode=AutoresetMode.SAME_STEP)
         if senders < 1 or num_envs % senders:
             raise ValueError(f"{num_envs} sub-environments do not divide into links of {senders} senders")
         self.num_envs, self._senders, self._limit = num_envs, senders, max_episode_steps

@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from rooms.environments import own_metadata
+from rooms.environments import env_metadata
 
 WAIT, ADD_HOT, ADD_COLD = range(3)
 MEASURE = 0.08
@@ -20,7 +20,7 @@ class WaterTankEnv(gymnasium.Env):
     """The observation is the level and the temperature, each from 0 to 1. A step at a good level earns 1."""
 
     def __init__(self, render_mode: str | None = None) -> None:
-        self.metadata = own_metadata(render_mode)
+        self.metadata = env_metadata(render_mode)
         self.observation_space, self.action_space = spaces.Box(0, 1, (2,)), spaces.Discrete(3)
         self._level = self._temperature = 0.5
 

@@ -92,5 +92,5 @@ def test_a_practice_level_is_playable_and_keeps_monsters_within_reach(seed):
     assert len(level.graph.rooms) == 81
     for start in level.graph.starts[::12]:
         spots = level.spots(level.landings(start)[0])
-        rooms = set(level.survey.room_of[tuple(spots.T)].tolist())
+        rooms = set(level.segmentation.room_of[tuple(spots.T)].tolist())
         assert rooms == nx.descendants(level.graph.network(), room := level.graph.exits[start].to) | {room}

@@ -27,7 +27,7 @@ def test_room_maps_give_their_rooms_and_doors(samples, floor, name, rooms, doors
 
 
 def test_fifteen_pairs_of_large_rooms_share_two_door_cells(samples, floor):
-    found = floor(samples / "movingai" / "room-64-64-16.map").survey
+    found = floor(samples / "movingai" / "room-64-64-16.map").segmentation
     shared = Counter()
     for exit, passages in zip(found.graph.exits, found.passages, strict=True):
         if exit.door and exit.room < exit.to:

@@ -79,12 +79,12 @@ def test_an_environment_that_hangs_is_named_and_one_that_returns_is_not(envs, le
                 thread.submit(begin, ledges(Stuck))
                 assert entered.acquire(timeout=120)
                 for _ in range(looks):
-                    lasted = plugins._look(lasted)
+                    lasted = plugins._time_calls(lasted)
                 go.release()
         return capsys.readouterr().err
 
-    assert look(plugins.SECONDS, calls=3) == ""
-    first, second = look(3 * plugins.SECONDS + 1, calls=1).splitlines()
+    assert look(plugins.HANG_SECONDS, calls=3) == ""
+    first, second = look(3 * plugins.HANG_SECONDS + 1, calls=1).splitlines()
     assert "Stuck.reset (" + __file__ in first and "for 15 s" in first and "for 30 s" in second
 
 

@@ -76,8 +76,8 @@ def test_what_a_map_means(read):
         ("start in hall at start", OUTSIDE, 0, set()),
     ]
     assert wiring.entrances == ("east", "west", "lab", "start")
-    assert [recipe.arguments for recipe in wiring.recipes] == [{"size": 5}, {"size": 5, "lava": True}]
-    assert wiring.recipe_of == (0, 1, -1)
+    assert [config.arguments for config in wiring.configs] == [{"size": 5}, {"size": 5, "lava": True}]
+    assert wiring.config_of == (0, 1, -1)
     assert wiring.graph.doors == 2 and wiring.graph.exits[0].position == (0, 2)
 
 

@@ -8,7 +8,7 @@ from latent.dqn.rainbow import Rainbow
 from latent.settings import LearningSettings
 from latent.training.loop import TrainingJob, TrainingLoop
 from latent.wae.model import WaeMdp
-from rooms.checker import RandomPlay, check_world
+from rooms.checker import RandomRollouts, check_world
 from rooms.errors import Breach
 from rooms.gym.schema import GraphMap
 from rooms.gym.simulator import GymRules, attempt_seed
@@ -94,7 +94,7 @@ def test_a_vector_environment_gives_the_plain_ones_episodes(envs, ledges, keys):
         world = ledges(factory, {"lives": 2, "room_steps": 6})
         count = 4 if keys.get("apart") else 11
         with closing(world.simulator(count)) as simulator:
-            return RandomPlay(world, np.arange(count), None, 40).play(simulator, np.arange(count))
+            return RandomRollouts(world, np.arange(count), None, 40).play(simulator, np.arange(count))
 
     assert hashes(partial(envs.vector, **keys)) == hashes(envs.Ledge)
 
