@@ -1,7 +1,13 @@
 """The verbs, for Python and for the command line.
 
 Besides its own keywords, a verb takes the command line's options, such as `lives=3`, and tables of a config as
-dicts, such as `training={"steps": 100_000}`.
+dicts, such as `training={"steps": 100_000}`. These keywords mean the same in every verb:
+
+    out: the run folder to write. `force` replaces a run that is there, and `resume` continues it.
+    config: a TOML file of settings, which options override.
+    code: the user's Python files that a stored run may load.
+    workers, scheduler: local processes or an executor, or else the address of a Dask scheduler.
+    progress: whether to show progress on stderr.
 """
 
 from collections.abc import Iterable
@@ -18,9 +24,11 @@ from roomwise.config import check_options, option_layers
 from roomwise.job import Job, prepare
 from roomwise.result import Result, stored_result
 from roomwise.starting import PolicySource, command_line, open_for_training
-from roomwise.storage.folder import POLICIES, PREDICTION, check_vacant
-from roomwise.storage.run import Journal, Run, Unsaved, file_list, open_run
-from roomwise.trips import Sweep, Trips, certify_trips, read_itinerary
+from roomwise.storage.folder import check_vacant
+from roomwise.storage.layout import POLICIES, PREDICTION
+from roomwise.storage.reading import file_list
+from roomwise.storage.run import Run, Storage, Unsaved, open_run
+from roomwise.trips import Sweep, Trips, certify_trips, read_trip_settings
 from roomwise.workers import Resources, acquire
 from synthesis.controller import Controller
 from synthesis.results import Verification
@@ -83,7 +91,7 @@ def train(
     with opening as (job, resources, folder, checkpoint):
         trained = pipeline.train(job, resources, folder, job.config.training.steps, checkpoint)
         if trained is not checkpoint or not folder.has(POLICIES):
-            folder.keep_policies(trained)
+            folder.save_policies(trained)
     return folder
 
 
@@ -103,7 +111,7 @@ def verify(
         resources.note(job.notes())
         verification, _ = pipeline.verify(job, resources, folder.trained())
         if not option_layers(options):
-            folder.keep_verification(verification)
+            folder.save_verification(verification)
     return verification
 
 
@@ -121,27 +129,25 @@ def synthesize(
     **options: Any,
 ) -> Result:
     """Plan and certify with no training. The settings of the run that made `policies` are the defaults."""
-    donor = PolicySource.of(policies, code)
+    source = PolicySource.of(policies, code)
     if out is not None:
-        if donor.origin is None:
+        if source.origin is None:
             raise InputError("bare Policies cannot be stored in a run folder; leave `out` out")
-        if donor.path and Path(out).resolve() == donor.path.resolve():
+        if source.path and Path(out).resolve() == source.path.resolve():
             raise InputError("--out must be another folder than --policies", out)
         check_vacant(Path(out), force, resumable=False)
-    job = prepare(map, config, options, donor.origin, file_list(code)).check()
+    job = prepare(map, config, options, source.origin, file_list(code)).check()
     with acquire(workers, scheduler, progress) as resources:
         resources.note(job.notes())
-        trained = donor.trained()
+        trained = source.trained()
         job.check_policies(trained.policies)
         if out is None:
-            return pipeline.synthesize(job, resources, Unsaved(), trained, donor.kinds)
+            return pipeline.synthesize(job, resources, Unsaved(), trained, source.kinds)
         folder = Run(out, code)
-        command = command_line(
-            "synthesize", map, {"policies": donor.path, "config": config, **options}, folder.code, out
-        )
-        with folder.begin(job, command, force):
-            folder.keep_policies(trained)
-            return _reported(folder, job, pipeline.synthesize(job, resources, folder, trained, donor.kinds))
+        given = {"policies": source.path, "config": config, **options}
+        with folder.begin(job, command_line("synthesize", map, given, folder.code, out), force):
+            folder.save_policies(trained)
+            return _reported(folder, job, pipeline.synthesize(job, resources, folder, trained, source.kinds))
 
 
 def certify(
@@ -165,19 +171,16 @@ def certify(
     check_options("certify", options)
     target = options.get("target")
     if trips is not None or sweep:
-        itinerary = read_itinerary(trips, sweep)
+        requested = read_trip_settings(trips, sweep)
         with folder.lock(), acquire(workers, scheduler, progress) as (executor, bars):
-            results = certify_trips(folder, itinerary, options, executor, bars)
+            results = certify_trips(folder, requested, options, executor, bars)
             report(folder)
             return results
     job = folder.job(**options).check()
     with folder.lock(), acquire(workers, scheduler, progress) as resources:
         resources.note(job.notes())
-        if (
-            target is not None
-            and (kept := stored_result(folder))
-            and (cause := claims.out_of_reach(job, kept, folder.attempts + 1))
-        ):
+        kept = None if target is None else stored_result(folder)
+        if kept and (cause := claims.out_of_reach(job, kept, folder.attempts + 1)):
             resources.bars.say(cause)
             return replace(kept, goal=replace(kept.goal, target=target))
         earlier, candidate = folder.outcome, folder.candidate()
@@ -186,7 +189,7 @@ def certify(
             job.check_policies(trained.policies)
             for reason in folder.stale(PREDICTION):
                 resources.bars.say(f"The plan is stale ({reason}), so a new one is made.")
-            folder.keep(candidate := pipeline.replan(job, resources, trained, folder.kinds))
+            folder.save_candidate(candidate := pipeline.replan(job, resources, trained, folder.kinds))
         result = pipeline.certify(job, resources, folder, candidate, earlier.training if earlier else None)
         return _reported(folder, job, result)
 
@@ -213,9 +216,9 @@ def load_policies(folder: File | Run, *, code: Files = None) -> Policies:
     return open_run(folder, code).trained().policies
 
 
-def _solve(job: Job, resources: Resources, journal: Journal) -> Result:
+def _solve(job: Job, resources: Resources, storage: Storage) -> Result:
     solve = pipeline.run if job.config.certificate.target is None else refinement.refine
-    return solve(job, resources, journal)
+    return solve(job, resources, storage)
 
 
 def _reported(folder: Run, job: Job, result: Result) -> Result:

@@ -1,4 +1,4 @@
-"""The verb `check`."""
+"""The verb `check`: testing a user's environments against the contract."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path

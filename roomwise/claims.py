@@ -20,11 +20,11 @@ _MODES = {
     "shield": "a shield blocks the actions that would break one",
     "watch": "breaking one is possible, and is only counted",
 }
-_DOUBT = 0.001
-"""The most chance that a controller is better than it is given credit for, when a target is ruled out."""
+_SIGNIFICANCE = 0.001
+"""The error probability of the upper confidence bound by which a target is ruled out."""
 
 
-def aim(job: Job, plan: "Plan") -> GoalSummary:
+def goal_summary(job: Job, plan: "Plan") -> GoalSummary:
     from synthesis.logic.formulas import reading
 
     goal = plan.goal
@@ -70,7 +70,7 @@ def horizon(job: Job, plan: "Plan") -> str:
     return f"one episode, with {', '.join(limits[:-1])}{' and ' * (len(limits) > 1)}{limits[-1]}."
 
 
-def cost(job: Job, method: "CertificateMethod", budget: ErrorBudget) -> str | None:
+def episodes_note(job: Job, method: "CertificateMethod", budget: ErrorBudget) -> str | None:
     """How far the target raises the number of episodes, if it does. One that needs too many is refused."""
     settings, cases = job.config.certificate, budget.cases
     episodes = method.episodes(job.world, settings, budget)
@@ -80,8 +80,8 @@ def cost(job: Job, method: "CertificateMethod", budget: ErrorBudget) -> str | No
     return f"The target {settings.target} takes {episodes:,} episodes{each}, in place of {settings.episodes:,}."
 
 
-def promising(job: Job, probability: float, attempt: int) -> bool:
-    """Whether that attempt would certify the target, if the controller succeeded just so often."""
+def expected_to_certify(job: Job, probability: float, attempt: int) -> bool:
+    """Whether attempt number `attempt` would certify the target, if the success rate were `probability`."""
     settings = job.config.certificate
     if settings.target is None:
         return True
@@ -96,8 +96,8 @@ def out_of_reach(job: Job, earlier: ResultData, attempt: int) -> str | None:
     if measured is None or settings.target is None:
         return None
     wins = measured.successes if measured.compliant is None else measured.compliant
-    at_best = float(upper_bound(wins, measured.episodes, _DOUBT))
-    if wins / measured.episodes >= settings.target or promising(job, at_best, attempt):
+    at_best = float(upper_bound(wins, measured.episodes, _SIGNIFICANCE))
+    if wins / measured.episodes >= settings.target or expected_to_certify(job, at_best, attempt):
         return None
     price = f"attempt {attempt}"
     if job.method.episodic:

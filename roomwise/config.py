@@ -60,7 +60,7 @@ class Config(LearningSettings, SynthesisSettings):
 
 @dataclass(frozen=True)
 class Layer:
-    """Some settings, and how to blame their source for a bad one."""
+    """Settings from one source, and a function that makes the error for a bad key, naming that source."""
 
     data: Mapping[str, Any]
     blame: Callable[[Keys, str], InputError] = lambda keys, cause: InputError(cause)

@@ -14,9 +14,9 @@ from rooms.errors import InputError, suggestion
 from rooms.plugins import Code, is_reference
 from rooms.protocol import Timed, World
 from rooms.registry import DEFAULT, ENDINGS, Source, WorldType, checked_world, world_name, world_type
-from roomwise import config as configs
-from roomwise.config import Config, Layer
-from roomwise.storage.folder import CONFIG, MANIFEST, Folder, Manifest
+from roomwise.config import Config, Layer, blame, file_layer, leaves, merge, option_layers, resolve, world_settings
+from roomwise.storage.folder import Folder
+from roomwise.storage.layout import CONFIG, MANIFEST, Manifest
 from synthesis.certificates.budget import ErrorBudget
 from synthesis.certificates.registry import choose_method
 
@@ -36,7 +36,7 @@ _OF_TRAINING = {"training", "refine", "policies", *_BUILT_IN}
 
 @dataclass(frozen=True)
 class Job:
-    """All that the steps of the pipeline work from."""
+    """The input of every stage of the pipeline: the checked settings and the world that they describe."""
 
     config: Config
     source: Source
@@ -72,7 +72,7 @@ class Job:
             raise InputError(str(error), self.source.map) from None
 
     @cached_property
-    def own(self) -> "list[ExternalPolicy]":
+    def external_policies(self) -> "list[ExternalPolicy]":
         """The user's own policies, each tried for a few steps."""
         from latent.external.fitting import open_policies
 
@@ -94,7 +94,7 @@ class Job:
         """Whether training has used that many steps, or all its time."""
         from latent.external.fitting import finished
 
-        return finished(self.own, self.world, self.learning_settings(steps), trained)
+        return finished(self.external_policies, self.world, self.learning_settings(steps), trained)
 
     def notes(self) -> list[str]:
         """What the user should know of how the map was read, and of its step limits."""
@@ -116,7 +116,7 @@ class Job:
         from latent.training.schedule import check
 
         check(self.world, self.config)
-        _ = self.own
+        _ = self.external_policies
 
     def check_policies(self, policies: "Policies") -> None:
         """Refuse learned policies that were made for other observations or actions."""
@@ -145,8 +145,8 @@ def factories(config: Config, source: Source) -> dict[str, Any]:
 def build(layers: Sequence[Layer], source: Source, kind: WorldType) -> Job:
     """Check the settings and build the world. The job's config has every default filled in."""
     layers = [Layer(kind.defaults), *layers]
-    config = configs.resolve(layers, kind.settings)
-    settings = configs.world_settings(config, kind.settings, layers)
+    config = resolve(layers, kind.settings)
+    settings = world_settings(config, kind.settings, layers)
     table = {"name": config.world["name"], **settings.model_dump(mode="json", exclude_none=True)}
     return Job(config.model_copy(update={"world": table}), source, kind, kind.build(source, settings))
 
@@ -166,31 +166,31 @@ def object_type(world: World) -> WorldType:
     return WorldType(same, Identity, local=frozenset({"fingerprint"}))
 
 
-def _setting(layers: Sequence[Layer], *keys: str) -> str | None:
+def _text_setting(layers: Sequence[Layer], *keys: str) -> str | None:
     """A text that is needed before the config can be checked."""
-    value = dict(configs.leaves(configs.merge(*(layer.data for layer in layers)))).get(keys)
+    value = dict(leaves(merge(*(layer.data for layer in layers)))).get(keys)
     if value is not None and not isinstance(value, str):
-        raise configs.blame(layers, keys, f"{'.'.join(keys)} should be text in quotes, not {value!r}")
+        raise blame(layers, keys, f"{'.'.join(keys)} should be text in quotes, not {value!r}")
     return value
 
 
-def _names(data: Any) -> set[str]:
+def _strings(data: Any) -> set[str]:
     """Every text in `data`, and the file of each that might be `file.py:factory`."""
     if isinstance(data, str):
         return {data, data.partition(":")[0], data.rpartition(":")[0]}
     parts = data.values() if isinstance(data, Mapping) else data if isinstance(data, list | tuple) else ()
-    return set().union(*map(_names, parts))
+    return set().union(*map(_strings, parts))
 
 
 @dataclass(frozen=True)
-class Origin:
+class PolicyOrigin:
     """The run whose policies a job takes."""
 
     config: Config
     map: str | Path | None
     hashes: Mapping[str, str]
     code: Sequence[str | Path]
-    """The files that the user vouches for."""
+    """The code files that the user trusts."""
 
     def world_name(self, map: str | Path | None) -> str:
         """Its own type of world, unless the map's ending says otherwise."""
@@ -221,7 +221,7 @@ class Origin:
         return Layer(data)
 
 
-def copies(folder: Path, manifest: Manifest, map: Path | None) -> dict[str, Path]:
+def input_copies(folder: Path, manifest: Manifest, map: Path | None) -> dict[str, Path]:
     """A run folder's side files. Those that its own map names serve no other map."""
     files = {key: folder / name for key, name in manifest.inputs.items()}
     own = files.pop("map", None)
@@ -237,23 +237,23 @@ def migration(manifest: Manifest, world: str) -> Layer:
 
 def user_layers(config: str | Path | None, options: Mapping[str, Any]) -> list[Layer]:
     if config is None:
-        return configs.option_layers(options)
+        return option_layers(options)
     options = dict(options)
     for name in ("world", "scenarios"):
         # A file that an option names is relative to the working folder, and not to the config.
         if isinstance(options.get(name), str | Path) and ".py" in str(options[name]):
             options[name] = Path(options[name]).absolute()
-    return [configs.file_layer(config), *configs.option_layers(options)]
+    return [file_layer(config), *option_layers(options)]
 
 
 def prepare(
     map: "str | Path | World | None",
     config: str | Path | None,
     options: Mapping[str, Any],
-    origin: Origin | None = None,
+    origin: PolicyOrigin | None = None,
     code: Iterable[str | Path] = (),
 ) -> Job:
-    """A new job, from a map, a config file and options. `code` vouches for files that a run's own config names."""
+    """A new job, from a map, a config file and options. `code` trusts files that a run's own config names."""
     base = Path(config).parent if config else Path()
     layers = user_layers(config, options)
     stored = _run_of(config)
@@ -261,7 +261,7 @@ def prepare(
     foreign = {file for file in hashes if not (base / file).is_file()}
     if origin:
         _refuse_new_policies(layers, origin)
-        foreign |= _names(origin.config.data()) - _names([layer.data for layer in layers])
+        foreign |= _strings(origin.config.data()) - _strings([layer.data for layer in layers])
         hashes, given = {**origin.hashes, **hashes}, [*origin.code, *given]
     source = Source(base=base, code=Code(hashes, given, foreign))
     source.code.hashes |= origin.hashes if origin else {}
@@ -269,16 +269,16 @@ def prepare(
     if map is not None and not isinstance(map, str | Path):
         name, kind = OBJECT, object_type(map)
     else:
-        if map is None and (named := _setting(layers, "map")):
+        if map is None and (named := _text_setting(layers, "map")):
             map = named_map(base, named)
-        name = _setting(layers, "world", "name") or (origin.world_name(map) if origin else world_name(map))
+        name = _text_setting(layers, "world", "name") or (origin.world_name(map) if origin else world_name(map))
         kind = _find_type(name, layers, source)
         source = replace(source, map=kind.find_map(map))
-        source.copies = copies(base, stored, source.map)
+        source.copies = input_copies(base, stored, source.map)
         if origin and map is None and name == origin.config.world["name"]:
             origin.require_map(source.map)
     layers = [Layer({"world": {"name": name}}), migration(stored, name), *layers]
-    job = _inheriting(origin, name, layers, source, kind) if origin else build(layers, source, kind)
+    job = _build_inheriting(origin, name, layers, source, kind) if origin else build(layers, source, kind)
     return replace(job, config_file=Path(config) if config else None)
 
 
@@ -295,25 +295,25 @@ def _run_of(config: str | Path | None) -> Manifest:
     return Manifest()
 
 
-def _refuse_new_policies(layers: Sequence[Layer], origin: Origin) -> None:
-    asked = configs.merge(*(layer.data for layer in layers)).get("policies", {})
+def _refuse_new_policies(layers: Sequence[Layer], origin: PolicyOrigin) -> None:
+    asked = merge(*(layer.data for layer in layers)).get("policies", {})
     if asked and asked != origin.config.data()["policies"]:
-        raise configs.blame(layers, ("policies",), "[policies] must first be fitted, with `run` or `train`")
+        raise blame(layers, ("policies",), "[policies] must first be fitted, with `run` or `train`")
 
 
-def _inheriting(origin: Origin, name: str, layers: Sequence[Layer], source: Source, kind: WorldType) -> Job:
+def _build_inheriting(origin: PolicyOrigin, name: str, layers: Sequence[Layer], source: Source, kind: WorldType) -> Job:
     """The job whose defaults are the settings of `origin`."""
     # The stored networks can only be read by the code that made them, whatever a full config says.
-    makers = Layer({table: {"name": getattr(origin.config, table).name} for table in _BUILT_IN})
+    readers = Layer({table: {"name": getattr(origin.config, table).name} for table in _BUILT_IN})
     taken = origin.layer(name, kind)
-    job = build([taken, *layers, makers], source, kind)
+    job = build([taken, *layers, readers], source, kind)
     if (suited := origin.layer(name, kind, kind.unsuited(job.built))).data != taken.data:
-        job = build([taken := suited, *layers, makers], source, kind)
-    given = configs.merge(*(layer.data for layer in layers))
-    usual = dict(configs.leaves(kind.defaults))
+        job = build([taken := suited, *layers, readers], source, kind)
+    given = merge(*(layer.data for layer in layers))
+    usual = dict(leaves(kind.defaults))
     inherited = {
         ".".join(keys): value
-        for keys, value in configs.leaves(taken.data)
+        for keys, value in leaves(taken.data)
         if keys[0] not in _OF_TRAINING and not holds(given, keys) and usual.get(keys) != value
     }
     return replace(job, inherited=inherited)
@@ -323,4 +323,4 @@ def _find_type(name: str, layers: Sequence[Layer], source: Source) -> WorldType:
     try:
         return world_type(name, source.code, source.base)
     except InputError as error:
-        raise configs.blame(layers, ("world", "name"), str(error)) from None
+        raise blame(layers, ("world", "name"), str(error)) from None

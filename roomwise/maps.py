@@ -1,4 +1,4 @@
-"""What was read from a map."""
+"""The verb `map`: the rooms and doors that were read from a map, as text, a picture or a file to edit."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -65,7 +65,7 @@ class MapSummary:
         facts = {name: value for name, value in self.facts.items() if value is not None and name != "notes"}
         lines = [f"{name.replace('_', ' ')}: {_text(value)}" for name, value in facts.items()]
         lines += [f"note: {note}" for note in self.facts.get("notes", ())]
-        picture = _sketch(self.world) or _listing(self.world)
+        picture = _text_map(self.world) or _room_table(self.world)
         return "\n".join(printable(line) for line in lines) + (f"\n\n{picture}" if picture else "")
 
     def _repr_html_(self) -> str:
@@ -81,8 +81,7 @@ def map(map: str | Path | None = None, *, config: str | Path | None = None, **op
     counts = {"world": job.config.world["name"], "rooms": len(graph.rooms), "doors": graph.doors}
     sizes = dict.fromkeys(("width", "height", "free_cells"))
     facts = counts | sizes | {"places": sorted(graph.labels)} | dict(job.type.describe(job.built))
-    read = (config, job.source.map, *job.source.files.values(), *job.source.code.paths)
-    return MapSummary(job.built, facts, tuple(Path(file).absolute() for file in read if file))
+    return MapSummary(job.built, facts, tuple(file.absolute() for file in job.inputs))
 
 
 def _text(value: object) -> str:
@@ -93,7 +92,7 @@ def _text(value: object) -> str:
     return (", ".join(str(part) for part in value) or "none") if isinstance(value, list) else str(value)
 
 
-def _sketch(world: World) -> str | None:
+def _text_map(world: World) -> str | None:
     """The map in characters, with each room's name in it, if it fits a terminal."""
     if not (isinstance(world, Zoned) and isinstance(world, Mapped)):
         return None
@@ -114,7 +113,7 @@ def _sketch(world: World) -> str | None:
     return "\n".join("".join(row).rstrip() for row in cells)
 
 
-def _listing(world: World) -> str | None:
+def _room_table(world: World) -> str | None:
     graph = world.graph
     if len(graph.rooms) > _MOST_ROOMS:
         return None

@@ -13,7 +13,7 @@ from roomwise import claims
 from roomwise.job import Job, factories
 from roomwise.result import Result
 from roomwise.storage.records import Candidate, Training
-from roomwise.storage.run import Journal
+from roomwise.storage.run import Storage
 from roomwise.workers import Resources
 from synthesis.certificates.compositional.store import KindStore
 from synthesis.certificates.protocol import Attempt
@@ -26,33 +26,33 @@ Focus = Mapping[tuple[int, int], float]
 """Weights of the (entrance, target) pairs on which to train most."""
 
 
-def run(job: Job, resources: Resources, journal: Journal) -> Result:
-    """From a world and a goal to a certified controller. `journal` stores the work as it is done."""
-    trained = train(job, resources, journal, job.config.training.steps)
+def run(job: Job, resources: Resources, storage: Storage) -> Result:
+    """From a world and a goal to a certified controller. `storage` saves each stage's work."""
+    trained = train(job, resources, storage, job.config.training.steps)
     verification, leg_models = verify(job, resources, trained)
     candidate = plan(job, resources, trained, verification, leg_models)
-    journal.keep(candidate)
-    return certify(job, resources, journal, candidate)
+    storage.save_candidate(candidate)
+    return certify(job, resources, storage, candidate)
 
 
-def synthesize(job: Job, resources: Resources, journal: Journal, trained: Trained, kinds: KindStore | None) -> Result:
+def synthesize(job: Job, resources: Resources, storage: Storage, trained: Trained, kinds: KindStore | None) -> Result:
     """The same with another run's policies, and its store of room kinds if it has one."""
     candidate = replan(job, resources, trained, kinds)
-    journal.keep(candidate)
-    return certify(job, resources, journal, candidate, Training(inherited_steps=trained.steps))
+    storage.save_candidate(candidate)
+    return certify(job, resources, storage, candidate, Training(inherited_steps=trained.steps))
 
 
 def train(
     job: Job,
     resources: Resources,
-    journal: Journal,
+    storage: Storage,
     steps: int,
     start: Trained | None = None,
     focus: Focus | None = None,
 ) -> Trained:
     """Train the room policies and their latent models, from the checkpoint `start` up to `steps` steps in all."""
     from latent.external import fitting
-    from latent.training import schedule as training
+    from latent.training import schedule
 
     if start is not None and job.training_done(start, steps):
         return start
@@ -62,7 +62,7 @@ def train(
         resources.bars.update("train", progress.steps, progress.total, note)
 
     resources.bars.update("train", start.steps if start else 0, steps)
-    learn = partial(fitting.train_with, job.own) if job.own else training.train
+    learn = partial(fitting.train_with, job.external_policies) if job.external_policies else schedule.train
     trained = learn(
         job.world,
         job.learning_settings(steps),
@@ -71,19 +71,19 @@ def train(
         watch=watch,
         start=start,
         focus=focus,
-        checkpoint=journal.checkpoint,
+        checkpoint=storage.checkpoint,
         **factories(job.config, job.source),
     )
-    journal.checkpoint(trained)
+    storage.checkpoint(trained)
     return trained
 
 
 def verify(job: Job, resources: Resources, trained: Trained) -> tuple[Verification, "LegModels"]:
     """Sample crossings of each room, build its latent Markov chains, and model-check them."""
-    from synthesis.verification import verify as verification
+    from synthesis.verification import verify
 
     config = job.config
-    return verification.verify(job.world, trained.policies, config, seed=config.seed, **resources.stage("verify"))
+    return verify.verify(job.world, trained.policies, config, seed=config.seed, **resources.stage("verify"))
 
 
 def plan(
@@ -113,7 +113,7 @@ def replan(job: Job, resources: Resources, trained: Trained, kinds: KindStore | 
 def certify(
     job: Job,
     resources: Resources,
-    journal: Journal,
+    storage: Storage,
     candidate: Candidate,
     training: Training | None = None,
     best: Result | None = None,
@@ -122,10 +122,10 @@ def certify(
 
     Choosing the best is sound because the bounds of all attempts hold together.
     """
-    if cost := claims.cost(job, job.method, job.budget(journal.attempts + 1)):
+    if cost := claims.episodes_note(job, job.method, job.budget(storage.attempts + 1)):
         resources.bars.say(cost)
     # The attempt is recorded before it samples, so that killing the process cannot hide it.
-    budget = job.budget(journal.next_attempt())
+    budget = job.budget(storage.next_attempt())
     attempt = Attempt(
         job.world,
         candidate.trained.policies,
@@ -138,10 +138,10 @@ def certify(
         executor=resources.executor,
         watcher=resources.bars.watcher,
     )
-    result = Result.of(job, candidate, job.method.certify(attempt), training, journal.path)
+    result = Result.of(job, candidate, job.method.certify(attempt), training, storage.path)
     if best is not None:
         if result.bound <= best.bound:
             return best
-        journal.keep(candidate)
-    journal.conclude(result, result.candidate.kinds, job.config)
+        storage.save_candidate(candidate)
+    storage.save_result(result, result.candidate.kinds, job.config)
     return result

@@ -32,7 +32,7 @@ class Bars:
         self._tasks: dict[str, TaskID] = {}
         self._due: dict[str, float] = {}
         self._last = ""
-        self._standing = ""
+        self._status = ""
         """The state of the step under way, printed or not."""
         self._said = self._began = time.monotonic()
         self._over = threading.Event()
@@ -41,14 +41,14 @@ class Bars:
         if self._live:
             self._bars.start()
         else:
-            threading.Thread(target=self._beat, daemon=True).start()
+            threading.Thread(target=self._heartbeat, daemon=True).start()
         return self
 
-    def _beat(self) -> None:
+    def _heartbeat(self) -> None:
         """One long task gives no update, and a log has no clock that shows the command to be alive."""
         while not self._over.wait(LOG_SECONDS / 4):
             if time.monotonic() - self._said >= 1.25 * LOG_SECONDS:
-                self.say(f"{self._standing}still running after {time.monotonic() - self._began:.0f} s")
+                self.say(f"{self._status}still running after {time.monotonic() - self._began:.0f} s")
 
     def __exit__(self, *error: object) -> None:
         self._over.set()
@@ -57,7 +57,7 @@ class Bars:
 
     def update(self, name: str, done: float, total: float, note: str = "") -> None:
         if not self._live:
-            self._standing = f"{name}: {done / max(total, 1):.0%}, " if done < total else ""
+            self._status = f"{name}: {done / max(total, 1):.0%}, " if done < total else ""
             if done >= total or time.monotonic() >= self._due.get(name, 0.0):
                 self._due[name] = time.monotonic() + LOG_SECONDS
                 line = f"{name}: {done / max(total, 1):.0%} {note}".rstrip()

@@ -1,4 +1,4 @@
-"""The loop of `--target`: train on, where the plan is weakest, until the target is certified or the budget ends.
+"""The loop of `--target`: train further, where the plan is weakest, until the target is certified or the budget ends.
 
 A resumed run comes here too, since it may already have a checkpoint and a result to improve on.
 """
@@ -11,14 +11,14 @@ from roomwise.config import Config
 from roomwise.job import Job
 from roomwise.result import Result, stored_result
 from roomwise.storage.records import Candidate, Training
-from roomwise.storage.run import Journal, Run
+from roomwise.storage.run import Run, Storage
 from roomwise.workers import Resources
 
 
 def refine(
     job: Job,
     resources: Resources,
-    journal: Journal,
+    storage: Storage,
     trained: Trained | None = None,
     best: Result | None = None,
     untried: Candidate | None = None,
@@ -31,20 +31,20 @@ def refine(
 
     def try_candidate(candidate: Candidate) -> Result:
         if best is None:
-            journal.keep(candidate)
-        return pipeline.certify(job, resources, journal, candidate, best=best)
+            storage.save_candidate(candidate)
+        return pipeline.certify(job, resources, storage, candidate, best=best)
 
     focus, schedule = None, _schedule(job.config, trained)
     for steps in schedule:
-        trained = pipeline.train(job, resources, journal, steps, trained, focus)
+        trained = pipeline.train(job, resources, storage, steps, trained, focus)
         verification, leg_models = pipeline.verify(job, resources, trained)
         candidate = pipeline.plan(job, resources, trained, verification, leg_models)
-        if claims.promising(job, candidate.predicted.probability, journal.attempts + 1):
+        if claims.expected_to_certify(job, candidate.predicted.probability, storage.attempts + 1):
             best = try_candidate(candidate)
         elif untried is None or candidate.predicted.probability > untried.predicted.probability:
             untried = candidate
             if best is None:
-                journal.keep(candidate)
+                storage.save_candidate(candidate)
         if (best and best.goal.target and best.met) or job.training_done(trained, schedule[-1]):
             break
         focus = _focus(resources, candidate)
@@ -52,12 +52,12 @@ def refine(
         best = try_candidate(untried)
     assert best is not None and trained is not None
     best = replace(best, training=Training(trained.steps, trained.seconds))
-    journal.conclude(best, best.candidate.kinds, best.job.config if best.job else None)
+    storage.save_result(best, best.candidate.kinds, best.job.config if best.job else None)
     return best
 
 
 def resume(job: Job, resources: Resources, run: Run, checkpoint: Trained) -> Result:
-    """Go on from a run's last checkpoint. Its result counts if it has today's confidence and method."""
+    """Continue from a run's last checkpoint. Its result counts if it has the job's confidence and method."""
     best, settings = stored_result(run), job.config.certificate
     if (
         best is None
@@ -69,7 +69,7 @@ def resume(job: Job, resources: Resources, run: Run, checkpoint: Trained) -> Res
     up_to_date = best.training.steps + best.training.inherited_steps == checkpoint.steps
     exhausted = up_to_date and job.training_done(checkpoint, _schedule(job.config)[-1])
     if exhausted or (settings.target is not None and best.met):
-        run.conclude(best, best.candidate.kinds, None)
+        run.save_result(best, best.candidate.kinds, None)
         return best
     return refine(job, resources, run, checkpoint, best)
 

@@ -6,8 +6,9 @@ from pathlib import Path
 from latent.policies import Policies
 from roomwise import claims
 from roomwise.job import Job
+from roomwise.storage.reading import StoredResult
 from roomwise.storage.records import Candidate, Training
-from roomwise.storage.run import Run, StoredResult
+from roomwise.storage.run import Run
 from synthesis.certificates.protocol import Certification
 from synthesis.controller import Controller
 from synthesis.plan import Plan
@@ -35,7 +36,7 @@ class Result(StoredResult):
             certified=found.certificate,
             pac=candidate.pac,
             training=training or Training(trained.steps, trained.seconds),
-            goal=claims.aim(job, plan),
+            goal=claims.goal_summary(job, plan),
             waypoints=claims.waypoints(job, plan),
             conditions=claims.conditions(job),
             horizon=claims.horizon(job, plan),

@@ -11,9 +11,10 @@ from rooms.errors import InputError
 from rooms.files import read_text
 from rooms.protocol import World
 from roomwise.config import Layer, leaves, option_words
-from roomwise.job import Job, Origin, prepare, user_layers
+from roomwise.job import Job, PolicyOrigin, prepare, user_layers
 from roomwise.result import Result
-from roomwise.storage.folder import MANIFEST, check_vacant, read_bytes
+from roomwise.storage.folder import check_vacant, read_bytes
+from roomwise.storage.layout import MANIFEST
 from roomwise.storage.run import Run, open_run
 from roomwise.workers import Resources
 from synthesis.certificates.compositional.store import KindStore
@@ -28,8 +29,8 @@ def command_line(
 ) -> list[str]:
     """The command that does what a verb was asked to, for the manifest."""
     named = [str(map)] if map and isinstance(map, str | Path) else []
-    vouched = [word for file in code for word in ("--code", str(file))]
-    return ["roomwise", verb, *named, *option_words(options), *vouched, "--out", str(out)]
+    trusted = [word for file in code for word in ("--code", str(file))]
+    return ["roomwise", verb, *named, *option_words(options), *trusted, "--out", str(out)]
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class PolicySource:
     """Where the policies of a job with no training come from."""
 
     trained: Callable[[], Trained]
-    origin: Origin | None = None
+    origin: PolicyOrigin | None = None
     kinds: KindStore | None = None
     path: Path | None = None
 
@@ -47,15 +48,11 @@ class PolicySource:
             return cls(lambda: Trained(given, 0, 0.0))
         if isinstance(given, Result) and given.job:
             loaded = given.job.source.code
-            origin = Origin(given.job.config, given.job.source.map, loaded.hashes, loaded.paths)
+            origin = PolicyOrigin(given.job.config, given.job.source.map, loaded.hashes, loaded.paths)
             return cls(lambda: given.candidate.trained, origin, given.candidate.kinds, given.path)
         run = open_run(str(given.path) if isinstance(given, Result) else given, code)
-        return cls(
-            run.trained,
-            Origin(run.config, run.manifest.inputs.get("map"), run.manifest.code, run.code),
-            run.kinds,
-            run.path,
-        )
+        origin = PolicyOrigin(run.config, run.manifest.inputs.get("map"), run.manifest.code, run.code)
+        return cls(run.trained, origin, run.kinds, run.path)
 
 
 @contextmanager

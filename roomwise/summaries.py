@@ -2,8 +2,6 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from decimal import Decimal
-from typing import Any
 
 from roomwise.formatting import exact, lower, nearest, percent, printable, table, upper
 from roomwise.storage.records import ResultData
@@ -20,15 +18,12 @@ def _gap(bound: float | None) -> str:
     return f"{bound:.3g}, vacuous" if bound >= 1 else f"{upper(bound):f}"
 
 
-def _estimate(share: float | None) -> Decimal | None:
-    return None if share is None else nearest(share)
-
-
 def _figures(result: ResultData) -> str:
     predicted, measured, certified = result.predicted, result.measured, result.certified
 
     def row(name: str, estimate: float | None, seen: float | None, bound: str | None) -> dict[str, object]:
-        return {"": name, "predicted": _estimate(estimate), "measured": _estimate(seen), "certified": bound}
+        first, second = (None if value is None else nearest(value) for value in (estimate, seen))
+        return {"": name, "predicted": first, "measured": second, "certified": bound}
 
     def share(count: int | None) -> float | None:
         return count / measured.episodes if measured and count is not None else None
@@ -90,13 +85,9 @@ def _subject(result: ResultData) -> str:
         lines.append(f"Horizon: {result.horizon}")
     lines += conditions_text(result.conditions)
     if result.inherited:
-        lines.append(printable(f"Inherited from the policies' run: {settings_text(result.inherited)}."))
+        settings = (f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in result.inherited.items())
+        lines.append(printable(f"Inherited from the policies' run: {', '.join(settings)}."))
     return "\n".join(lines)
-
-
-def settings_text(settings: Mapping[str, Any]) -> str:
-    """Keys and values as a config gives them."""
-    return ", ".join(f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in settings.items())
 
 
 def _weakest(result: ResultData) -> str:
@@ -109,6 +100,7 @@ def _weakest(result: ResultData) -> str:
 
 
 def result_text(result: ResultData) -> str:
+    """The goal and conditions, the route, the three figures and the certificate's assumptions."""
     certified, goal, training = result.certified, result.goal, result.training
     episodic = find_method(certified.method).episodic
     basis = f"{result.measured.episodes:,} fresh episodes" if episodic and result.measured else ""
@@ -157,6 +149,7 @@ def _room_row(check: RoomCheck, several: bool) -> dict[str, object]:
 
 
 def verification_text(verification: Verification, rows: int | None = ROWS) -> str:
+    """Tables of the `rows` weakest legs (all, for None) and of the latent models."""
     checks = sorted(verification.rooms, key=lambda check: check.refitted.probability)[:rows]
     title = f"Crossings, weakest first ({len(checks):,} of {verification.legs:,} legs), as probability / value:"
     legend = (
@@ -177,7 +170,7 @@ def verification_text(verification: Verification, rows: int | None = ROWS) -> st
         }
         for check in verification.policies
     ]
-    foresight = [
+    prediction_errors = [
         {"policy": check.policy, "of the": name, "bits": errors.bits, "action alone": errors.action}
         | {"random code": errors.random_code, "constant": errors.constant}
         for check in verification.policies
@@ -187,6 +180,6 @@ def verification_text(verification: Verification, rows: int | None = ROWS) -> st
         table([_room_row(check, len(models) > 1) for check in checks], title),
         legend,
         table(models, "Latent models and their PAC bounds:"),
-        table(foresight, "Squared error in predicting how held-out crossings end (lower is better):"),
+        table(prediction_errors, "Squared error in predicting how held-out crossings end (lower is better):"),
     ]
     return "\n\n".join(parts)

@@ -20,7 +20,7 @@ from roomwise.config import MAX_BYTES, leaves, merge, nest
 from roomwise.formatting import exact, lower, nearest, percent, printable, table, upper
 from roomwise.job import Job
 from roomwise.progress import Bars
-from roomwise.storage.folder import PREDICTION, TRIPS
+from roomwise.storage.layout import PREDICTION, TRIPS
 from roomwise.storage.run import Run
 from roomwise.summaries import conditions_text
 from synthesis.certificates.protocol import Attempt
@@ -38,7 +38,10 @@ Sweep = Mapping[str, Sequence[Any]] | None
 
 
 class Trip(Settings):
-    """What it leaves out is as in the run."""
+    """One task on the run's map. What it leaves out is as in the run.
+
+    `start` and `goal` are a row and column or a place, `start_xy` and `goal_xy` metres, and `deadline` steps.
+    """
 
     name: str | None = None
     start: Any = None
@@ -62,7 +65,9 @@ class Trip(Settings):
         return {"world": world, "spec": self.spec, "deadline": self.deadline}
 
 
-class Itinerary(Settings):
+class TripSettings(Settings):
+    """A file of `--trips`: the trips, and the values to try for each key of [world]."""
+
     trips: list[Trip] = Field([Trip()], min_length=1)
     sweep: dict[str, Annotated[list[bool | int | float | str], Field(min_length=1)]] = {}
 
@@ -71,14 +76,14 @@ class Itinerary(Settings):
         return [dict(zip(self.sweep, values, strict=True)) for values in itertools.product(*self.sweep.values())]
 
 
-def read_itinerary(trips: Trips, sweep: Sweep) -> Itinerary:
+def read_trip_settings(trips: Trips, sweep: Sweep) -> TripSettings:
     """A key of `sweep` replaces the same key in the file."""
     document = read_toml(trips, MAX_BYTES) if isinstance(trips, str | Path) else None
     data: dict[str, Any] = dict(document.data) if document else {} if trips is None else {"trips": trips}
     if isinstance(table := data.get("sweep", {}), Mapping):
         given = [*leaves(table), *leaves(sweep or {})]
         data["sweep"] = {".".join(keys).removeprefix("world."): values for keys, values in given}
-    found = validate(Itinerary, data, document)
+    found = validate(TripSettings, data, document)
     cases = len(found.trips) * math.prod(map(len, found.sweep.values()))
     if cases > MAX_CASES:
         cause = f"the trips times the settings come to {cases:,} certificates; the limit is {MAX_CASES:,}"
@@ -215,7 +220,7 @@ class TripResults:
 
 
 def certify_trips(
-    run: Run, itinerary: Itinerary, options: Mapping[str, Any], executor: Executor | None, bars: Bars
+    run: Run, requested: TripSettings, options: Mapping[str, Any], executor: Executor | None, bars: Bars
 ) -> TripResults:
     """Each trip is planned once, under the run's own settings, and that controller then faces every setting.
 
@@ -224,7 +229,7 @@ def certify_trips(
     name = options["method"] if options.get("method") in METHODS else GENERAL
     if not (method := find_method(name)).episodic:
         raise InputError(f"trips and sweeps are certified by {GENERAL}; leave out --method {name}")
-    policies, settings, own = run.trained().policies, itinerary.settings(), run.config.world
+    policies, settings, own = run.trained().policies, requested.settings(), run.config.world
 
     def job_for(trip: Trip, setting: Mapping[str, Any]) -> Job:
         try:
@@ -238,21 +243,21 @@ def certify_trips(
 
     # Bad input is found before any sampling, and before the attempt is spent.
     stated = []
-    for trip in itinerary.trips:
+    for trip in requested.trips:
         job = base = job_for(trip, {})
         stated.append([claims.conditions(base)])
         for setting in settings:
             job = job_for(trip, setting) if setting else base
             _refuse_moved_points(trip, setting, base, job)
             stated[-1].append(claims.conditions(job))
-    wanted, seed, total = job.config.certificate, job.config.seed, len(itinerary.trips) * len(settings)
+    wanted, seed, total = job.config.certificate, job.config.seed, len(requested.trips) * len(settings)
     run.check_writable(TRIPS)
-    if cost := claims.cost(job, method, job.budget(run.attempts + 1, total)):
+    if cost := claims.episodes_note(job, method, job.budget(run.attempts + 1, total)):
         bars.say(cost)
 
     attempt, conditions = run.next_attempt(), _swept_conditions(stated)
     cases: list[Case] = []
-    for trip in itinerary.trips:
+    for trip in requested.trips:
         kept = run.plan if trip == Trip(name=trip.name) and not run.stale(PREDICTION) else None
         plan = kept or _plan(job_for(trip, {}), policies, executor)
         for setting in settings:

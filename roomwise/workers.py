@@ -30,7 +30,7 @@ from roomwise.siblings import ROOT
 TRIES = 4
 CONNECT_SECONDS = 10
 
-_WHY = "they ran out of memory, or the simulator crashed or ended their process"
+_DEATH_CAUSES = "they ran out of memory, or the simulator crashed or ended their process"
 
 
 def cores() -> int:
@@ -38,7 +38,7 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _perform(version: str, task: bytes) -> bytes:
+def _run_task(version: str, task: bytes) -> bytes:
     if version != roomwise.__version__:
         raise InputError(f"a worker has roomwise {roomwise.__version__}, and this machine has {version}")
     watch_for_hangs()
@@ -85,8 +85,8 @@ def _start_server() -> dict[str, str | None]:
     return usual
 
 
-def _hold(lifeline: Connection, variables: Mapping[str, str | None]) -> None:
-    """Make this worker end when the other end of `lifeline` closes, as it does however the command ends."""
+def _init_worker(lifeline: Connection, variables: Mapping[str, str | None]) -> None:
+    """Make this worker exit when the parent's end of the pipe `lifeline` closes, however the parent ends."""
 
     def wait() -> None:
         lifeline.poll(None)
@@ -101,7 +101,7 @@ class _Local(ProcessPoolExecutor):
     def __init__(self, workers: int) -> None:
         variables = _start_server()
         lifeline, self._lifeline = multiprocessing.Pipe(duplex=False)
-        super().__init__(workers, _Context(), _hold, (lifeline, variables))
+        super().__init__(workers, _Context(), _init_worker, (lifeline, variables))
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         self._lifeline.close()
@@ -134,26 +134,28 @@ class Pool(Executor):
     def _send(self, task: bytes, future: Future[Any], tries: int) -> None:
         with self._lock:
             try:
-                sent = self._executor.submit(_perform, roomwise.__version__, task)
+                sent = self._executor.submit(_run_task, roomwise.__version__, task)
             except BrokenExecutor:
                 self._executor = self._start()
-                sent = self._executor.submit(_perform, roomwise.__version__, task)
-        sent.add_done_callback(lambda _: self._settle(sent, task, future, tries))
+                sent = self._executor.submit(_run_task, roomwise.__version__, task)
+        sent.add_done_callback(lambda _: self._on_done(sent, task, future, tries))
 
-    def _settle(self, sent: Future[bytes], task: bytes, future: Future[Any], tries: int) -> None:
+    def _on_done(self, sent: Future[bytes], task: bytes, future: Future[Any], tries: int) -> None:
         with suppress(InvalidStateError):  # the caller has cancelled it
             try:
                 future.set_result(cloudpickle.loads(sent.result()))
             except BrokenExecutor:
                 if tries == 1 or self._closed:
                     future.set_exception(
-                        InputError(f"workers died {TRIES} times over: {_WHY}; try fewer with --workers")
+                        InputError(f"workers died {TRIES} times over: {_DEATH_CAUSES}; try fewer with --workers")
                     )
                 else:
                     # This callback may hold the broken executor's lock, which sending takes too.
                     threading.Thread(target=self._resend, args=(task, future, tries - 1), daemon=True).start()
             except self._fatal:
-                future.set_exception(InputError(f"the cluster's workers died on one task: {_WHY}; see their logs"))
+                future.set_exception(
+                    InputError(f"the cluster's workers died on one task: {_DEATH_CAUSES}; see their logs")
+                )
             except BaseException as error:
                 future.set_exception(error)
 

@@ -20,7 +20,7 @@ from roomwise.cli.commands import COMMANDS, Output
 from roomwise.cli.scenarios import SCENARIO_COMMANDS
 from roomwise.options import Option, options_of
 
-_STOPS = (signal.SIGINT, signal.SIGTERM)
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 def program() -> None:
@@ -32,7 +32,7 @@ def program() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command, and exit with its status."""
-    previous = {number: signal.signal(number, lambda number, frame: sys.exit(128 + number)) for number in _STOPS}
+    previous = {number: signal.signal(number, lambda number, frame: sys.exit(128 + number)) for number in _STOP_SIGNALS}
     try:
         with warnings.catch_warnings(), refusing_exit():
             warnings.showwarning = lambda message, *place, **more: typer.echo(f"warning: {message}", err=True)
@@ -41,7 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         typer.echo(_with_notes(f"error: {error}", error), err=True)
         sys.exit(2)
     except SystemExit as ended:
-        if ended.code in [128 + number for number in _STOPS]:
+        if ended.code in [128 + number for number in _STOP_SIGNALS]:
             typer.echo(_with_notes("Interrupted.", ended), err=True)
         raise
     finally:
@@ -85,8 +85,8 @@ def _callback(command: Callable[..., Output], options: Sequence[Option]) -> Call
         with _quiet_stdout():
             output = command(**given, **settings)
         print(json.dumps(output.data, indent=2, allow_nan=False) if as_json else output.text)
-        if output.complaint:
-            typer.echo(output.complaint, err=True)
+        if output.stderr:
+            typer.echo(output.stderr, err=True)
         raise typer.Exit(output.status)
 
     signature = inspect.Signature([*arguments.values(), *map(_parameter, options)])

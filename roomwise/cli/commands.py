@@ -21,12 +21,12 @@ FolderArgument = Annotated[Path, Argument(metavar="DIR", help="A run folder.")]
 
 @dataclass(frozen=True)
 class Output:
-    """How a command ends: stdout gets `data` under `--json` and `text` otherwise, and stderr gets `complaint`."""
+    """How a command ends: stdout gets `data` under `--json` and `text` otherwise, and `status` is the exit status."""
 
     data: Mapping[str, Any]
     text: object
     status: int = 0
-    complaint: str = ""
+    stderr: str = ""
 
 
 def run(map: MapArgument = None, **options: Any) -> Output:

@@ -20,7 +20,8 @@ from roomwise.report.drawing import encode
 from roomwise.report.recording import EpisodeEnd, RecordedEpisode, Recorder
 from roomwise.report.risk import RiskMap
 from roomwise.report.scene import MapScene, build_scene, paint_ground
-from roomwise.storage.folder import FOOTAGE, digest
+from roomwise.storage.folder import digest
+from roomwise.storage.layout import FOOTAGE
 from roomwise.storage.records import ResultData
 from roomwise.storage.run import Run
 from synthesis.plan import Plan

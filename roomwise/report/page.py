@@ -29,7 +29,7 @@ from roomwise.report.recording import RecordedEpisode
 from roomwise.report.risk import assess
 from roomwise.report.scene import MapScene
 from roomwise.report.wording import verdict
-from roomwise.storage.folder import PLAN, REPORT, TRIPS
+from roomwise.storage.layout import PLAN, REPORT, TRIPS
 from roomwise.storage.records import Candidate, ResultData
 from roomwise.storage.run import Run
 from roomwise.trips import Case, TripResults

@@ -8,90 +8,17 @@ import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import TypeVar
 
 from filelock import FileLock, Timeout
-from pydantic import BaseModel, StringConstraints
 
-import roomwise
 from rooms.errors import InputError
 from rooms.files import read_text
-
-FORMAT = 1
-MANIFEST = "run.json"
-LOCK = ".lock"
-CONFIG = "config.toml"
-CHECKPOINT = "checkpoint.safetensors"
-POLICIES = "policies.safetensors"
-CURVES = "curves.json"
-VERIFICATION = "verification.json"
-SURVEY = "survey.safetensors"
-PLAN = "plan.json"
-PREDICTION = "prediction.json"
-ATTEMPTS = "attempts.json"
-RESULT = "result.json"
-KINDS = "kinds.json"
-TRIPS = "trips.json"
-FOOTAGE = "footage.json"
-REPORT = "report.html"
-
-ABOUT_POLICIES = (RESULT, TRIPS, REPORT, FOOTAGE, PREDICTION, PLAN, SURVEY, VERIFICATION)
-RESERVED = (*ABOUT_POLICIES, POLICIES, CHECKPOINT, CURVES, ATTEMPTS, KINDS)
-"""The files that a run may write after it has begun."""
-
-UNFINISHED = ".roomwise-unfinished"
-"""The subfolder in which a run is made while the one that it will replace stays whole."""
-FINISHED = ".roomwise-finished"
-"""The same, renamed once it is complete. From then on, whoever opens the folder finishes moving it in."""
+from roomwise.storage.layout import FINISHED, FORMAT, LOCK, MANIFEST, PREDICTION, UNFINISHED, Manifest
 
 _NOT_OURS = "a run needs this name, and no run is known to have written the file; move it, or use another folder"
 
 T = TypeVar("T")
-
-Name = Annotated[str, StringConstraints(pattern=r"^(inputs/(\d+/)?)?[^/\\]*[^/\\.][^/\\]*$")]
-"""A file of the folder. A manifest cannot point outside it."""
-
-
-class Recipe(BaseModel):
-    """How the stored certificate was made."""
-
-    settings: dict[str, Any] = {}
-    """Its settings other than the rules. Options of `certify` make them differ from the config file's."""
-    plan_seed: int | None = None
-    trained_from: int | None = None
-    """The first attempt of the one unbroken `run` that made it, if there was one."""
-
-
-class Manifest(BaseModel):
-    format: int = FORMAT
-    version: str = roomwise.__version__
-    command: list[str] = []
-    """The command that began the run, as it was given."""
-    inputs: dict[str, Name] = {}
-    """The copy of the map, and of each side file by the name that it was asked for."""
-    code: dict[str, str] = {}
-    """The hash of each file of the user's code."""
-    checksums: dict[Name, list[str]] = {}
-    """Each written file's hash. The one before it stays, since a kill may fall between the manifest and the file."""
-    about: dict[Name, dict[str, dict[str, str | None]]] = {}
-    """For each file of figures, and each of those hashes, what the figures are about."""
-    editable: list[Name] = []
-    """The files that were written for the user to edit, and so have no hash."""
-    originals: dict[Name, str] = {}
-    """The hash of each input as it was copied, to detect edits. It is "" for one that was edited before this run."""
-    spared: list[Name] = []
-    """Files of the replaced run that the command read, and so must leave."""
-    code_paths: list[str] = []
-    """Where the user's code was. It serves hints alone, and is never loaded from there."""
-    built_on: str | None = None
-    """The shipped type of world that the user's own is built on."""
-    recipe: Recipe | None = None
-
-    @property
-    def names(self) -> set[str]:
-        """The files that the run wrote."""
-        config = [CONFIG] if self.command else []  # release 0.1.0 did not list it
-        return {MANIFEST, *config, *self.checksums, *self.editable, *self.inputs.values()}
 
 
 def digest(data: bytes) -> str:
@@ -99,7 +26,7 @@ def digest(data: bytes) -> str:
 
 
 @contextmanager
-def _naming(path: Path, verb: str) -> Iterator[None]:
+def _reporting_os_errors(path: Path, verb: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -107,14 +34,14 @@ def _naming(path: Path, verb: str) -> Iterator[None]:
 
 
 def read_bytes(path: Path) -> bytes:
-    with _naming(path, "read the file"):
+    with _reporting_os_errors(path, "read the file"):
         return path.read_bytes()
 
 
 def write_atomically(path: Path, data: bytes) -> None:
     """Write a file so that, whatever happens, it has either its old content or all of the new."""
     partial = path.with_name(f".{path.name}.partial")
-    with _naming(path, "write the file"):
+    with _reporting_os_errors(path, "write the file"):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             partial.unlink(missing_ok=True)
@@ -142,7 +69,7 @@ def check_vacant(path: Path, force: bool, resumable: bool = True) -> None:
 
 @contextmanager
 def _locked(lock: FileLock, folder: Path) -> Iterator[None]:
-    with _naming(folder, "write to the folder"):
+    with _reporting_os_errors(folder, "write to the folder"):
         if (folder / LOCK).is_file() and (folder / LOCK).stat().st_size:  # taking the lock would empty it
             raise InputError(_NOT_OURS, folder / LOCK)
         try:
@@ -155,20 +82,22 @@ def _locked(lock: FileLock, folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def _written(folder: Path) -> set[str]:
-    """The names that a run has written in this folder. There are none if its manifest cannot be read."""
+def _readable_manifest(folder: Path) -> Manifest | None:
     with suppress(OSError, ValueError):
         manifest = Manifest.model_validate_json((folder / MANIFEST).read_bytes())
         if {"format", "checksums"} <= manifest.model_fields_set and manifest.format <= FORMAT:
-            return manifest.names
-    return set()
+            return manifest
+    return None
+
+
+def _written(folder: Path) -> set[str]:
+    """The names that a run has written in this folder. There are none if its manifest cannot be read."""
+    return manifest.names if (manifest := _readable_manifest(folder)) else set()
 
 
 def _edited_inputs(folder: Path) -> set[str]:
     """The run's copies of inputs that are not known to be as it made them, and so may hold the user's work."""
-    if not _written(folder):
-        return set()
-    manifest = Manifest.model_validate_json((folder / MANIFEST).read_bytes())
+    manifest = _readable_manifest(folder) or Manifest()
     hashes = manifest.originals
     with suppress(OSError, ValueError, LookupError):  # release 0.1.0 recorded them last in its prediction
         hashes = hashes or json.loads((folder / PREDICTION).read_bytes())[-1]
@@ -207,7 +136,7 @@ class Folder:
         if self._staged:
             return self.path / UNFINISHED
         if (self.path / FINISHED).exists():
-            self._move_in()
+            self._commit()
         return self.path
 
     @property
@@ -263,7 +192,7 @@ class Folder:
 
     def remove(self, *names: str) -> None:
         """Remove those of these files that the run wrote, and give up their names."""
-        with self.lock(), _naming(self.path, "remove a file"):
+        with self.lock(), _reporting_os_errors(self.path, "remove a file"):
             manifest = self.manifest
             written = [name for name in names if name in manifest.checksums]
             for name in written:
@@ -293,7 +222,7 @@ class Folder:
         """
         originals = {name: digest(files[name]) for name in manifest.inputs.values()}
         manifest = manifest.model_copy(update={"editable": list(files), "originals": originals})
-        if not self.path.exists() and self._appear(manifest, files):
+        if not self.path.exists() and self._create_absent(manifest, files):
             with self.lock():
                 yield
             return
@@ -321,9 +250,9 @@ class Folder:
                 self._staged = False
             self.check_writable(*manifest.names)
             _refuse_losing_edits(self.path, manifest.originals)
-            with _naming(self.path, "replace the run"):
+            with _reporting_os_errors(self.path, "replace the run"):
                 (self.path / UNFINISHED).rename(self.path / FINISHED)
-            self._move_in()
+            self._commit()
 
     def check_new(
         self, force: bool, files: Mapping[str, bytes], later: Collection[str], inputs: Collection[Path]
@@ -343,16 +272,16 @@ class Folder:
 
     def _stage(self, manifest: Manifest, files: Mapping[str, bytes]) -> None:
         stage = self.path / UNFINISHED
-        with _naming(stage, "remove an unfinished run"):
+        with _reporting_os_errors(stage, "remove an unfinished run"):
             if stage.exists():
                 (stage / MANIFEST).unlink(missing_ok=True)
                 shutil.rmtree(stage)
         Folder(stage)._fill(manifest, files)
 
-    def _move_in(self) -> None:
-        """Each step can be taken twice, and the manifest goes last, so this goes on from wherever a kill left it."""
+    def _commit(self) -> None:
+        """Move the finished run into place. Each step is idempotent and the manifest goes last, to survive a kill."""
         new = self.path / FINISHED
-        with _locked(self._lock, self.path), _naming(self.path, "replace the run"):
+        with _locked(self._lock, self.path), _reporting_os_errors(self.path, "replace the run"):
             if (new / MANIFEST).exists():
                 manifest = Folder(new).manifest
                 for name in _written(self.path) - manifest.names - {*manifest.spared, *_edited_inputs(self.path)}:
@@ -363,8 +292,8 @@ class Folder:
                         (new / name).replace(self.path / name)
             shutil.rmtree(new, ignore_errors=True)
 
-    def _appear(self, manifest: Manifest, files: Mapping[str, bytes]) -> bool:
-        with _naming(self.path, "make the folder"):
+    def _create_absent(self, manifest: Manifest, files: Mapping[str, bytes]) -> bool:
+        with _reporting_os_errors(self.path, "make the folder"):
             self.path.parent.mkdir(parents=True, exist_ok=True)
             stage = Path(tempfile.mkdtemp(prefix=".roomwise-", dir=self.path.parent))
         try:

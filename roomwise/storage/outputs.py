@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from rooms.errors import InputError
-from roomwise.storage.folder import LOCK, RESERVED, Folder, read_bytes, write_atomically
+from roomwise.storage.folder import Folder, read_bytes, write_atomically
+from roomwise.storage.layout import LOCK, RESERVED
 
 PACKAGE = "roomwise_pilot"
 """The Python package that is written beside an ONNX export."""

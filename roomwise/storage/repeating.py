@@ -5,20 +5,20 @@ from typing import Any
 
 from roomwise.config import leaves, option_words
 from roomwise.options import config_keys
-from roomwise.storage.folder import Recipe
+from roomwise.storage.layout import Provenance
 
 
 def commands(
-    recipe: Recipe, attempt: int, stored: Mapping[str, Any], folder: str, out: str, code: Sequence[str]
+    recipe: Provenance, attempt: int, stored: Mapping[str, Any], folder: str, out: str, code: Sequence[str]
 ) -> list[list[str]]:
     """`stored` is the data of the folder's config file, and `attempt` the certificate's, on which its seeds depend."""
-    vouch = [word for file in code for word in ("--code", file)]
+    trusted = [word for file in code for word in ("--code", file)]
 
     def begin(verb: Sequence[str], settings: Mapping[str, Any], first: int) -> list[str]:
         options = _differences(settings, stored) | {"certificate.first_attempt": None}
         if first != stored["certificate"]["first_attempt"]:
             options["certificate.first_attempt"] = first
-        return ["roomwise", *verb, "--config", f"{folder}/config.toml", *option_words(options), *vouch, "--out", out]
+        return ["roomwise", *verb, "--config", f"{folder}/config.toml", *option_words(options), *trusted, "--out", out]
 
     if recipe.trained_from is not None:
         return [begin(["run"], recipe.settings, recipe.trained_from)]
@@ -30,7 +30,7 @@ def commands(
     options["seed"] = recipe.settings["seed"]
     return [
         begin(synthesize, {**recipe.settings, "seed": recipe.plan_seed}, max(attempt - 1, 1)),
-        ["roomwise", "certify", out, *option_words(options), *vouch],
+        ["roomwise", "certify", out, *option_words(options), *trusted],
     ]
 
 

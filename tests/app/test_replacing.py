@@ -97,7 +97,7 @@ def test_new_budgets_keep_the_comments_in_a_config(old):
 def test_an_interrupted_run_leaves_the_old_one_and_resumes_as_the_hint_says(cli, old, forced, monkeypatch):
     before = contents(old)
     with monkeypatch.context() as patch:
-        patch.setattr(Run, "conclude", lambda run, result: signal.raise_signal(signal.SIGINT))
+        patch.setattr(Run, "save_result", lambda run, result: signal.raise_signal(signal.SIGINT))
         ended = cli(*forced, old)
     assert ended.status == 130 and "is unchanged" in ended.err and contents(old) == before
     assert roomwise.certify(old, **QUIET).certified.attempt == 3
@@ -109,7 +109,7 @@ def test_an_interrupted_run_leaves_the_old_one_and_resumes_as_the_hint_says(cli,
 def test_the_hint_names_the_users_code(cli, tmp_path, monkeypatch):
     given = ["--config", FIXTURES / "gym/config.toml", "--code", FIXTURES / "corridor.py", "--steps", 500]
     with monkeypatch.context() as patch:
-        patch.setattr(Run, "keep", lambda run, candidate: signal.raise_signal(signal.SIGTERM))
+        patch.setattr(Run, "save_candidate", lambda run, candidate: signal.raise_signal(signal.SIGTERM))
         assert cli("run", *given, "--out", tmp_path / "it's mine", "--workers", 1).status == 143
     _, *words = shlex.split(cli("show", tmp_path / "it's mine").err.partition("finish it with: ")[2])
     assert cli(*words, "--workers", 1).status == 0

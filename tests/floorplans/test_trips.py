@@ -8,7 +8,7 @@ from scipy import stats
 
 import roomwise
 from rooms.errors import InputError
-from roomwise.trips import parse_sweep, read_itinerary
+from roomwise.trips import parse_sweep, read_trip_settings
 
 QUIET = {"workers": 1, "progress": False}
 
@@ -86,7 +86,7 @@ def test_bad_trips_spend_no_attempt(run, given, message):
 
 def test_sweeps_from_a_file_and_from_options_combine(tmp_path):
     (path := tmp_path / "trips.toml").write_text("[sweep]\nslip = [0.5]\nvehicles.carts.speed = [0.1, 0.2]\n")
-    settings = read_itinerary(path, parse_sweep(["world.slip = 0, 0.1"])).settings()
+    settings = read_trip_settings(path, parse_sweep(["world.slip = 0, 0.1"])).settings()
     assert [tuple(setting.values()) for setting in settings] == [(0, 0.1), (0, 0.2), (0.1, 0.1), (0.1, 0.2)]
     assert list(settings[0]) == ["slip", "vehicles.carts.speed"]
     with pytest.raises(InputError, match="KEY=V1,V2"):

@@ -26,7 +26,8 @@ from roomwise.scenarios.runtime.wrappers import VectorScenarioWrapper
 from roomwise.scenarios.settings import TaskConfig
 from roomwise.scenarios.training.agent import Agent
 from roomwise.scenarios.training.environments import find_id
-from roomwise.storage.folder import Folder, Manifest, check_vacant, read_bytes
+from roomwise.storage.folder import Folder, check_vacant, read_bytes
+from roomwise.storage.layout import Manifest
 
 HELD_OUT = int(episode_seeds(0, Purpose.VERIFY, 1)[0])
 """Episode i of every evaluation has this seed plus i, so that all runs compare on the same episodes."""
