@@ -29,6 +29,7 @@ def pack(observation: Observation, space: spaces.Dict) -> dict[str, np.ndarray]:
 
 
 def to_inputs(packed: Mapping[str, np.ndarray], device: torch.device | str = "cpu") -> Inputs:
+    """The arrays from `pack` as tensors on `device`."""
     return {key: torch.from_numpy(value).to(device) for key, value in packed.items()}
 
 
@@ -37,7 +38,7 @@ def is_image(part: spaces.Space) -> bool:
 
 
 def unpack(packed: Tensor, size: int) -> Tensor:
-    """The first `size` bits of each row, as floats."""
+    """The first `size` bits of each row of uint8 `packed` [n, bytes], as floats [n, size]."""
     if packed.device.type == "cpu" and not torch.jit.is_tracing():
         return torch.from_numpy(np.unpackbits(packed.numpy(), axis=1, count=size, bitorder="little")).float()
     masks = 2 ** torch.arange(8, device=packed.device)
@@ -45,7 +46,7 @@ def unpack(packed: Tensor, size: int) -> Tensor:
 
 
 def flatten(inputs: Inputs, space: spaces.Dict) -> Tensor:
-    """One row of floats for each observation, with images shrunk to thumbnails."""
+    """The batch as floats [n, `flat_size(space)`], with images shrunk to thumbnails."""
     columns = []
     for key, part in space.items():
         if isinstance(part, spaces.MultiBinary):

@@ -20,7 +20,7 @@ class LatentPolicy:
     actor: nn.Module
     model: LatentModel
     width: int
-    """Of the actor's features."""
+    """The number of the actor's features."""
     on_bits: bool = True
     """False where a shield may overrule the table."""
 
@@ -34,7 +34,7 @@ class LatentPolicy:
         return Decision(codes.numpy(), actions.numpy())
 
     def choose(self, inputs: Inputs) -> tuple[torch.Tensor, torch.Tensor]:
-        """Codes and actions. Exports trace this."""
+        """Codes [n] and actions [n]. A masked action gives way to the best allowed one. Exports trace this."""
         features, scores = self.actor(inputs)
         codes = self.model.encode(features, scores)
         actions = self.model.table()[codes]

@@ -1,4 +1,4 @@
-"""What learners and latent models share: the feature extractor, and a few tensor functions."""
+"""What learners and latent models share: feature extractors for vectors, bits and images, and tensor functions."""
 
 import torch
 from gymnasium import spaces
@@ -11,10 +11,14 @@ from rooms.protocol import ALLOWED
 
 FORBIDDEN = -1e9
 """The score of an action that a shield does not allow."""
+_PATCHES = 400
+"""The first layer cuts a frame into at most about this many patches, which bounds the cost of the rest."""
+_COLUMNS = 24
+"""The last layer leaves no more columns than this."""
 
 
 def binarise(logits: Tensor) -> Tensor:
-    """Exactly 0 or 1, with the gradient of a sigmoid."""
+    """Exactly 0 or 1, with the gradient of a sigmoid (a straight-through estimator)."""
     hard = (logits > 0).float()
     if not logits.requires_grad:
         return hard
@@ -23,6 +27,7 @@ def binarise(logits: Tensor) -> Tensor:
 
 
 def mask(scores: Tensor, inputs: Inputs) -> Tensor:
+    """`scores` [n, actions], with `FORBIDDEN` wherever the inputs' action mask forbids the action."""
     return scores.masked_fill(~inputs[ALLOWED], FORBIDDEN) if ALLOWED in inputs else scores
 
 
@@ -56,13 +61,6 @@ class Trunk(nn.Module):
         for layer in self.hidden:
             features = layer(features).relu_()
         return features
-
-
-_PATCHES = 400
-"""The first layer cuts a frame into at most about this many patches, which bounds the cost of the rest."""
-
-_COLUMNS = 24
-"""The last layer leaves no more columns than this."""
 
 
 class FrameEncoder(nn.Module):

@@ -1,4 +1,4 @@
-"""A set of room policies, and which exits each serves."""
+"""Sets of room policies and the exits that each serves, scripted policies, and what training reports."""
 
 import hashlib
 import json
@@ -64,46 +64,9 @@ class Policies:
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """Run torch on one thread, so that a seed repeats on any number of cores: rounding in sums depends on that number.
-
-    It does nothing unless torch is already imported, as scripted policies run without it.
-    """
-    torch = sys.modules.get("torch")
-    if torch is None or (threads := torch.get_num_threads()) == 1:
-        yield
-        return
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
-
-
-Point = dict[str, float | str]
-"""One point of a learning curve: "policy", "steps", "seconds", "success", "error", and the latent model's losses."""
-
-
-class Progress(NamedTuple):
-    steps: int
-    total: int
-    seconds: float
-    success: float
-    """The share of recent training crossings that reached their target with no life lost."""
-
-
-@dataclass(frozen=True)
-class Trained:
-    policies: Policies
-    steps: int
-    seconds: float
-    curves: tuple[Point, ...] = ()
-
-
 @dataclass(frozen=True)
 class ScriptedPolicy:
-    """Its only latent state is the action that it takes. Copies share the state of `random`, so reseed each."""
+    """A policy given as a function, whose latent state is its action. Copies share `random`, so reseed each."""
 
     name: str
     script: Script
@@ -123,3 +86,42 @@ class ScriptedPolicy:
 
     def fingerprint(self) -> str:
         return hashlib.sha256(f"scripted:{self.name}".encode()).hexdigest()
+
+
+Point = dict[str, float | str]
+"""One point of a learning curve: "policy", "steps", "seconds", "success", "error", and the latent model's losses."""
+
+
+class Progress(NamedTuple):
+    steps: int
+    total: int
+    seconds: float
+    success: float
+    """The share of recent training crossings that reached their target with no life lost."""
+
+
+@dataclass(frozen=True)
+class Trained:
+    """Policies, with the simulator steps and wall-clock seconds that they took, and their learning curves."""
+
+    policies: Policies
+    steps: int
+    seconds: float
+    curves: tuple[Point, ...] = ()
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Run torch on one thread, so that a seed repeats on any number of cores: rounding in sums depends on that number.
+
+    It does nothing unless torch is already imported, as scripted policies run without it.
+    """
+    torch = sys.modules.get("torch")
+    if torch is None or (threads := torch.get_num_threads()) == 1:
+        yield
+        return
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Label(IntEnum):
-    """The three bits of a latent state that are true labels. Each ends an attempt at a crossing."""
+    """The atomic propositions of a latent state, one bit each. A step that has one ends a segment of a crossing."""
 
     GOAL = 0
     """The target was reached."""
@@ -28,6 +28,8 @@ class Label(IntEnum):
 
 
 class Decision(NamedTuple):
+    """What a policy makes of a batch of n observations. Both arrays are [n]."""
+
     codes: np.ndarray
     """int64: the latent state's bits besides the labels, as a number below 2 ** bits."""
     actions: np.ndarray
@@ -69,7 +71,7 @@ Inputs = dict[str, "Tensor"]
 
 
 class Batch(NamedTuple):
-    """Replayed experience for a learner."""
+    """A minibatch of n replayed n-step transitions. `later` is the observation to bootstrap from; tensors are [n]."""
 
     inputs: Inputs
     actions: "Tensor"
@@ -79,27 +81,27 @@ class Batch(NamedTuple):
     """What the value of `later` is multiplied by; 0 after a terminal step."""
     later: Inputs
     weights: "Tensor"
-    """Corrections for prioritised sampling."""
+    """Importance-sampling weights of prioritised replay, with mean 1."""
     advice: "Tensor"
     """The action of the world's teacher, or -1."""
 
 
 class Learner(Protocol):
-    """Learns which action is best, at full precision."""
+    """A reinforcement learner on the full observations, such as DQN."""
 
     @property
     def actor(self) -> "nn.Module":
         """The network to deploy. It maps `Inputs` to features [n, width] and action scores [n, actions]."""
 
     def explore(self, inputs: Inputs, progress: float) -> "Tensor":
-        """Action scores whose largest is taken while training. `progress` runs from 0 to 1."""
+        """Action scores [n, actions] whose argmax is taken while training. `progress` runs from 0 to 1."""
 
     def learn(self, batch: Batch, progress: float) -> "Tensor":
-        """Take one update, and return each sample's error, for its priority."""
+        """Take one gradient step, and return each sample's absolute TD error [n], which sets its priority."""
 
 
 class LatentBatch(NamedTuple):
-    """Single steps for a latent model, with observations as the actor's features."""
+    """n single transitions, with observations as the actor's features [n, width] and scores [n, actions]."""
 
     features: "Tensor"
     scores: "Tensor"
@@ -119,16 +121,16 @@ class LatentModel(Protocol):
     bits: int
 
     def encode(self, features: "Tensor", scores: "Tensor") -> "Tensor":
-        """The int64 codes."""
+        """The int64 codes [n], from the actor's features [n, width] and scores [n, actions]."""
 
     def table(self) -> "Tensor":
-        """The action for every code. This is the deployed policy."""
+        """The action for every code, as [2 ** bits]. This is the deployed policy."""
 
     def predict(self, codes: "Tensor") -> "Tensor | None":
         """As `RoomPolicy.predict`."""
 
     def learn(self, batch: LatentBatch, progress: float) -> dict[str, float]:
-        """Take one update, and return its losses by name."""
+        """Take one gradient step, and return its losses by name. `progress` runs from 0 to 1."""
 
     def state_dict(self) -> dict[str, Any]: ...
 

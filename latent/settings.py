@@ -10,21 +10,23 @@ from rooms.protocol import Sharing
 
 class TrainingSettings(Settings):
     steps: int = Field(4_000_000, ge=1, le=10**10)
-    """Simulator steps over all policies."""
+    """The training budget, in simulator steps over all policies."""
     seconds: float | None = Field(None, gt=0)
     """A cap on training time. A run that it cuts short does not repeat from its seed."""
     sharing: Sharing | None = None
     """Which exits share a policy; by default as many as the world allows."""
     slots: int = Field(1024, ge=1, le=65_536)
-    """Episodes that run side by side."""
+    """Parallel environments: the episodes that run side by side."""
     batch: int = Field(1024, ge=2, le=65_536)
+    """The minibatch size of the learner."""
     reuse: float = Field(2.0, gt=0, le=1024)
-    """Samples learned from per simulator step."""
+    """The replay ratio: samples learned from per simulator step."""
     buffer: int = Field(500_000, ge=100, le=10**8)
-    """Steps kept for replay."""
+    """The capacity of the replay buffer, in steps."""
     discount: float = Field(0.97, gt=0, lt=1)
+    """The discount factor γ of the returns that are learned."""
     exit_reward: float = Field(0.3, ge=0, le=1)
-    """Paid for reaching the target, and charged for passing another exit. A lost life costs 1."""
+    """The reward for reaching the target, and the penalty for passing another exit. A lost life costs 1."""
     through_doors: bool = True
     """Whether a crossing's value includes the next one's, so that a policy minds the state in which it leaves."""
     crossings: int = Field(10, ge=1)
@@ -44,36 +46,46 @@ class TrainingSettings(Settings):
     The planner chooses between the two for each crossing. A share of under 500,000 steps goes to the first policy.
     """
     advice: float = Field(1.0, ge=0)
-    """The weight of the loss for imitating the world's teacher, where it has one. With 0 it is never asked."""
+    """The weight of the imitation loss, where the world has a teacher (an expert policy). With 0 it is never asked."""
     follow: float = Field(0.2, ge=0, le=1)
     """The share of training over which the chance of following that teacher falls from 1 to 0."""
     device: str = Field("cpu", pattern=r"^(cpu|cuda(:\d+)?)$")
+    """The torch device to train on: `cpu`, `cuda` or `cuda:N`."""
 
 
 class RainbowSettings(Settings):
     name: str = "rainbow"
     """The learner: "rainbow" or `file.py:factory`."""
     width: int = Field(128, ge=4, le=4096)
+    """Units in each hidden layer of the Q-network."""
     layers: int = Field(2, ge=1, le=16)
+    """Hidden layers of the Q-network."""
     rate: float = Field(5e-3, gt=0, le=1)
-    """Adam's first learning rate. It falls linearly to nearly 0."""
+    """Adam's initial learning rate. It decays linearly to 2% of this."""
     target_rate: float = Field(0.1, gt=0, le=1)
-    """How far the target network moves toward the learned one at each update."""
+    """Polyak τ: how far the target network moves toward the online one at each update."""
     epsilon: float = Field(0.002, ge=0, le=1)
-    """The chance of a random action once the first tenth of training is over."""
+    """The ε of ε-greedy exploration once the first tenth of training is over."""
     temperature: float = Field(0.035, ge=0)
-    """Slots explore by a softmax over values, at temperatures from 0 up to this. It tries detours, and not deaths."""
+    """Boltzmann exploration: the slots' temperatures run from 0 up to this, in units of value."""
     gap: float = Field(0.7, ge=0, lt=1)
-    """Advantage learning: an action's target is lowered by this share of its distance from the best action's value."""
+    """The α of advantage learning: an action's TD target is lowered by this share of its action gap."""
     double: bool = False
+    """Double DQN: the online network picks the next action, and the target network evaluates it."""
     dueling: bool = True
+    """A dueling head: Q is a state value plus centred advantages."""
     n_step: int = Field(1, ge=1, le=32)
+    """The n of n-step returns."""
     prioritised: bool = True
+    """Prioritised replay: transitions are drawn by their TD error."""
     distributional: bool = True
+    """Learn a categorical distribution of returns (C51) in place of their mean."""
     atoms: int = Field(16, ge=2, le=256)
+    """Atoms of the return distribution."""
     values: tuple[float, float] = (-1.3, 1.4)
-    """The lowest and highest return that the distribution covers."""
+    """The support of the return distribution: its lowest and highest return (V_min, V_max)."""
     noisy: bool = False
+    """Noisy networks: learned noise on the weights of the last layer while training."""
     trust: float = Field(0.1, ge=0)
     """Where the world has a teacher, the value that an action gains per unit of log-odds that the teacher takes it."""
 
@@ -90,8 +102,11 @@ class LatentSettings(Settings):
     them imitates it. "direct": there is no full-precision head, and Rainbow learns on the bits.
     """
     width: int = Field(64, ge=4, le=1024)
+    """Units in each hidden layer of the latent model's networks."""
     rate: float = Field(3e-3, gt=0, le=1)
+    """Adam's initial learning rate for the latent model. It decays linearly to 2% of this."""
     batch: int = Field(256, ge=2, le=65_536)
+    """The minibatch size of the latent model."""
     every: int = Field(8, ge=1)
     """Updates of the learner for each update of the latent model."""
     reconstruction: float = Field(1.0, ge=0)

@@ -60,7 +60,7 @@ def dump(trained: Trained) -> bytes:
 
 
 def load(data: bytes, *, learner: LearnerFactory | None = None, model: ModelFactory | None = None) -> Trained:
-    """Policies made by a learner or a latent model of the user's own need its factory again."""
+    """The inverse of `dump`. A learner or a latent model of the user's own needs its factory again."""
     tensors = safetensors.torch.load(data)
     # The file begins with the length of its JSON header. The library reads metadata from paths only.
     header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])

@@ -15,7 +15,7 @@ from synthesis.simulation.records import Ending
 
 
 class Guide(Protocol):
-    """What picks targets: a `Plan`, or a random walk."""
+    """A high-level policy, which picks targets: a `Plan`, or a random walk."""
 
     @property
     def graph(self) -> RoomGraph: ...
@@ -114,6 +114,7 @@ class Controller:
         return self.running & (places != NONE) & (self.plan.goal.after(self.states, places) == VIOLATED)
 
     def stop(self, slots: np.ndarray, ending: Ending) -> None:
+        """End the episodes in `slots`, an array of indices, with this `ending`."""
         self.targets[slots], self.ending[slots] = NONE, ending
 
     @property

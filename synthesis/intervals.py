@@ -1,4 +1,4 @@
-"""Exact confidence bounds."""
+"""Exact one-sided confidence bounds. Arguments broadcast, and `delta` is the error probability."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -6,12 +6,13 @@ from scipy.special import betaincinv, rel_entr
 
 
 def lower_bound(successes: ArrayLike, trials: ArrayLike, delta: ArrayLike) -> np.ndarray:
-    """Clopper and Pearson's bound: it exceeds the true probability with a chance of at most `delta`."""
+    """The Clopper-Pearson lower bound: it exceeds the true probability with probability at most `delta`."""
     successes = np.asarray(successes)
     return np.where(successes > 0, betaincinv(np.maximum(successes, 1), trials - successes + 1, delta), 0.0)
 
 
 def upper_bound(successes: ArrayLike, trials: ArrayLike, delta: ArrayLike) -> np.ndarray:
+    """The Clopper-Pearson upper bound: it is below the true probability with probability at most `delta`."""
     return 1 - lower_bound(np.subtract(trials, successes), trials, delta)
 
 

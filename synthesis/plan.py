@@ -1,4 +1,4 @@
-"""The frozen plan: which exit to aim for, given the way in, the goal's state and the time."""
+"""The frozen plan, a finite-memory high-level policy: the exit to aim for, by entrance, automaton state and time."""
 
 import hashlib
 import json
@@ -27,6 +27,8 @@ class DecisionTable(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Plan:
+    """Decision rules over the exits of `graph` and the states of `goal`. Exits and policies go by index."""
+
     graph: RoomGraph
     goal: Goal
     policies: tuple[str, ...]
@@ -39,12 +41,11 @@ class Plan:
 
     def _key(self, entrances: np.ndarray, states: np.ndarray, elapsed: np.ndarray) -> np.ndarray:
         latest = self.goal.deadline or 0
-        return (np.asarray(entrances, np.int64) * len(self.goal.states) + states) * (latest + 1) + elapsed.clip(
-            0, latest
-        )
+        untimed = np.asarray(entrances, np.int64) * len(self.goal.states) + states
+        return untimed * (latest + 1) + elapsed.clip(0, latest)
 
     def choose(self, entrances: np.ndarray, states: np.ndarray, elapsed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The target and the policy for each situation; `NONE` where the plan has no way on."""
+        """Targets [n] and policies [n], from entrances, automaton states and elapsed steps [n]; `NONE` with no rule."""
         rules = self.rules
         if not len(rules.target):
             return np.full(len(entrances), NONE), np.full(len(entrances), NONE)
@@ -143,6 +144,5 @@ def _read(data: dict[str, Any]) -> Plan:
         (numbers[rule["entrance"]], rule["state"], rule["after"], numbers[rule["target"]], policies[rule["policy"]])
         for rule in data["rules"]
     )
-    return Plan(
-        RoomGraph(rooms, exits), goal, tuple(policies), DecisionTable(*np.array(rows, np.int64).reshape(-1, 5).T)
-    )
+    rules = DecisionTable(*np.array(rows, np.int64).reshape(-1, 5).T)
+    return Plan(RoomGraph(rooms, exits), goal, tuple(policies), rules)

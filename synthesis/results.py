@@ -49,8 +49,8 @@ class RoomCheck:
 
 
 @dataclass(frozen=True)
-class Foresight:
-    """Held-out mean squared errors of predicting how a crossing ends from one step of it. Lower is better."""
+class PredictionErrors:
+    """Held-out mean squared errors of predicting how a crossing ends from one step's code, action, or neither."""
 
     bits: float
     action: float
@@ -77,9 +77,9 @@ class PolicyCheck:
     average_gap: float | None
     start_gap: float | None
     vacuous: bool
-    outcome: Foresight
+    outcome: PredictionErrors
     """Of whether the target is reached with no further life lost."""
-    value: Foresight
+    value: PredictionErrors
     """Of that outcome, discounted by the steps that are left."""
 
 
@@ -125,7 +125,7 @@ class Predicted:
     route: tuple[LegFigures, ...]
     """The legs from the likeliest start when every target is reached."""
     costs: tuple[Cost, ...]
-    """Dearest first."""
+    """Greatest first."""
     weakest: str | None
     """The room that costs the plan most; None if no room costs anything."""
     legs: tuple[LegFigures, ...] = ()

@@ -6,17 +6,6 @@ from pydantic import Field
 
 from rooms.config import Settings
 
-
-class CompositionalSettings(Settings):
-    tolerance: float = Field(0.01, ge=0, le=1)
-    """Sampling stops once the bound is this close to what the sampled frequencies say of the plan."""
-    steps: int = Field(10_000_000, ge=0, le=10**10)
-    """About the most simulator steps for one certificate."""
-    stock: int = Field(1024, ge=0, le=2**22)
-    """Crossings to sample of every choice in the map's kinds, planned or not, as far as half of `steps` allows.
-    They serve other maps and goals."""
-
-
 MAX_EPISODES = 10**8
 
 
@@ -29,7 +18,7 @@ class GoalSettings(Settings):
 
 class SamplingSettings(Settings):
     slots: int = Field(default=1024, ge=1, le=65_536)
-    """Episodes that run side by side in one simulator."""
+    """Parallel environments: the episodes that run side by side in one simulator."""
     chunk: int = Field(default=1000, ge=1, le=10**6)
     """Episodes in one task for a worker. Results depend on it, and not on the number of workers."""
 
@@ -40,21 +29,22 @@ class VerifySettings(Settings):
     crossings: int = Field(default=40_000, ge=2, le=10**7)
     """The most crossings to aim for over the whole map."""
     codes: int = Field(default=512, ge=1, le=4096)
-    """How many of a policy's commonest codes the chain of its learned network has."""
+    """How many of a policy's commonest latent states (codes) the Markov chain of its learned network has."""
 
 
 class PlannerSettings(Settings):
     objective: Literal["probability", "value"] = "probability"
+    """What the plan maximises: the `probability` of success, or its discounted `value`."""
     discount: float = Field(default=0.99, gt=0, lt=1)
-    """The discount of every reported value."""
+    """The discount factor γ of every reported value, per step."""
     haste: float = Field(default=1e-5, ge=1e-8, le=0.01)
-    """The share of its probability that a plan gives up to arrive one step sooner."""
+    """A step penalty: the share of its probability that a plan gives up to arrive one step sooner."""
     collision_cost: float = Field(default=0.0, ge=0, le=1000)
     """How many further failures a collision counts as. With 0 the plan does not care how an episode is lost."""
     refit: bool = True
     """Refit each leg's chain from counts. Otherwise plan and predict by the learned network alone, for one life."""
     rounds: int = Field(default=10, ge=0, le=1000)
-    """The most rounds of sampling and planning again."""
+    """The most rounds of Thompson sampling, each of which runs episodes and plans again."""
     episodes: int = Field(default=2000, ge=1, le=10**6)
     """Episodes in a round."""
     predict_episodes: int = Field(default=4000, ge=1, le=10**6)
@@ -62,14 +52,26 @@ class PlannerSettings(Settings):
     steps: int = Field(default=2_000_000, ge=1, le=10**9)
     """About the most steps for a round or a prediction. Long routes get fewer episodes."""
     ticks: int = Field(default=256, ge=1, le=10**5)
-    """Under a deadline, the most values that the planner's clock takes."""
+    """The time discretisation under a deadline: the most values that the planner's clock takes."""
 
 
 class CertificateSettings(Settings):
     confidence: float = Field(default=0.99, gt=0, lt=1)
+    """The confidence level 1 - δ, with which all of a run's certificates hold together."""
     episodes: int = Field(default=10_000, ge=1, le=MAX_EPISODES)
+    """The sample size: whole episodes to measure, or more where `target` needs them."""
     target: float | None = Field(default=None, gt=0, lt=1)
     """The probability to certify. It raises the number of episodes where they could not show it."""
+
+
+class CompositionalSettings(Settings):
+    tolerance: float = Field(0.01, ge=0, le=1)
+    """Sampling stops once the bound is this close to what the sampled frequencies say of the plan."""
+    steps: int = Field(10_000_000, ge=0, le=10**10)
+    """About the most simulator steps for one certificate."""
+    stock: int = Field(1024, ge=0, le=2**22)
+    """Crossings to sample of every choice in the map's kinds, planned or not, as far as half of `steps` allows.
+    They serve other maps and goals."""
 
 
 class SynthesisSettings(Settings):

@@ -73,11 +73,11 @@ class QNetwork(nn.Module):
         return torch.addmm(weights[:, -1:], weights[:, :-1], hidden.T).unflatten(0, (self.actions, self.atoms))
 
     def values(self, outputs: Tensor) -> Tensor:
-        """[n, actions]."""
+        """Q-values [n, actions], from `outputs` [actions, atoms, n]."""
         return (outputs[:, 0] if self.atoms == 1 else self.support @ outputs.softmax(1)).T
 
     def scores(self, hidden: Tensor, outputs: Tensor | None = None) -> Tensor:
-        """[n, actions]. A caller that has the `outputs` already saves their cost."""
+        """[n, actions]: Q plus `trust` times the imitated teacher's log-probability. `outputs` saves their cost."""
         values = self.values(self.outputs(hidden) if outputs is None else outputs)
         if self.imitation is None:
             return values

@@ -21,14 +21,17 @@ def pick(outputs: Tensor, actions: Tensor) -> Tensor:
 
 
 class Rainbow:
+    """The built-in `Learner`. `actor` is the online network."""
+
     def __init__(self, task: Task) -> None:
-        self.settings, self.advice = task.settings.rainbow, task.settings.training.advice
+        self.settings, self.imitation_weight = task.settings.rainbow, task.settings.training.advice
         self.actor = QNetwork(task).to(task.settings.training.device)
         self.target: QNetwork | None = None
         self.optimiser = torch.optim.Adam(self.actor.parameters(), eps=1e-6, fused=True)
 
     @torch.no_grad()
     def explore(self, inputs: Inputs, progress: float) -> Tensor:
+        """Scores [n, actions] whose argmax is Boltzmann exploration, mixed with ε-greedy."""
         scores = self.actor(inputs)[1]
         # Adding Gumbel noise and taking the largest draws from a softmax. Neighbouring slots differ in temperature.
         level = torch.arange(len(scores), device=scores.device) % _TEMPERATURES
@@ -66,7 +69,7 @@ class Rainbow:
             losses, errors = categorical_td_loss(taken, self.td_target(batch), actor.support)
         if actor.imitation is not None:
             imitation = imitation_loss(actor.imitation(hidden), batch.advice)
-            losses, errors = losses + self.advice * imitation, errors.abs() + actor.trust * imitation
+            losses, errors = losses + self.imitation_weight * imitation, errors.abs() + actor.trust * imitation
 
         (batch.weights * losses).mean().backward()
         anneal(self.optimiser, self.settings.rate, progress)

@@ -1,4 +1,4 @@
-"""Prioritised n-step replay. Each observation is kept once, packed."""
+"""Prioritised n-step replay (Schaul et al., 2016), with priority (|TD error| + ε)^α. Observations are kept packed."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ RECORD = np.dtype(
 CUT = -1
 """The action of a record that only holds the last observation of a truncated episode."""
 
-_EXPONENT, _FLOOR = 0.5, 1e-3
+_ALPHA, _EPSILON = 0.5, 1e-3
 _BLOCK = 32
 
 
@@ -26,7 +26,7 @@ class ReplaySample(NamedTuple):
 
 
 @njit(cache=True, nogil=True)
-def _look_ahead(records: np.ndarray, stride: int, steps: int, discount: float, sample: ReplaySample) -> None:
+def _n_step_returns(records: np.ndarray, stride: int, steps: int, discount: float, sample: ReplaySample) -> None:
     for row, index in enumerate(sample.indices):
         total, factor = 0.0, 1.0
         for _ in range(steps):
@@ -48,12 +48,12 @@ def _set_priorities(priorities: np.ndarray, sums: np.ndarray, indices: np.ndarra
 
 
 @njit(cache=True, nogil=True)
-def _draw(priorities: np.ndarray, sums: np.ndarray, chances: np.ndarray, indices: np.ndarray) -> None:
-    """Draw in proportion to priority, one from each equal stretch of the total, in one sweep over the blocks."""
+def _draw(priorities: np.ndarray, sums: np.ndarray, uniforms: np.ndarray, indices: np.ndarray) -> None:
+    """Stratified sampling in proportion to priority, in one sweep over the blocks."""
     stretch = sums.sum() / len(indices)
     block, passed = 0, 0.0
     for row in range(len(indices)):
-        point = (row + chances[row]) * stretch * (1 - 1e-9)
+        point = (row + uniforms[row]) * stretch * (1 - 1e-9)
         while passed + sums[block] <= point:
             passed += sums[block]
             block += 1
@@ -77,7 +77,7 @@ class ReplayBuffer:
         self.records = np.zeros(self.size, RECORD)
         self._sums = np.zeros(-(-self.size // _BLOCK))
         self._priorities = np.zeros(len(self._sums) * _BLOCK, np.float32)
-        self._fresh = 1.0
+        self._new_priority = 1.0
 
     @property
     def ready(self) -> bool:
@@ -87,7 +87,7 @@ class ReplayBuffer:
         return number * self.slots % self.size + np.arange(self.slots)
 
     def add(self, observations: dict[str, np.ndarray], records: np.ndarray) -> None:
-        """Keep what each slot saw, and what came of it."""
+        """Store one round: each slot's packed observation [slots, ...], and the `RECORD` [slots] of its step."""
         rows = self._round(self.rounds)
         span = slice(rows[0], rows[0] + self.slots)
         for key, value in observations.items():
@@ -99,15 +99,15 @@ class ReplayBuffer:
         _set_priorities(self._priorities, self._sums, rows, np.zeros(self.slots, np.float32))
         if self.rounds >= self.n_step:
             rows = self._round(self.rounds - self.n_step)
-            values = (self.records["action"][rows] != CUT) * np.float32(self._fresh)
+            values = (self.records["action"][rows] != CUT) * np.float32(self._new_priority)
             _set_priorities(self._priorities, self._sums, rows, values)
         self.rounds += 1
 
-    def sample(self, count: int, random: np.random.Generator, correction: float = 1.0) -> ReplaySample:
-        """Draw by priority. The weights undo the bias fully if `correction` is 1, and not at all if it is 0."""
+    def sample(self, count: int, random: np.random.Generator, beta: float = 1.0) -> ReplaySample:
+        """Draw `count` transitions by priority. The importance weights undo the bias fully at `beta` 1, not at 0."""
         indices = np.zeros(count, np.int64)
         _draw(self._priorities, self._sums, random.random(count), indices)
-        weights = self._priorities[indices] ** np.float32(-correction)
+        weights = self._priorities[indices] ** np.float32(-beta)
         return self._complete(indices, self.n_step, weights / weights.mean())
 
     def sample_steps(self, count: int, recent: int, random: np.random.Generator) -> ReplaySample:
@@ -120,7 +120,7 @@ class ReplayBuffer:
     def _complete(self, indices: np.ndarray, steps: int, weights: np.ndarray) -> ReplaySample:
         returns, discounts = np.empty((2, len(indices)), np.float32)
         sample = ReplaySample(indices, np.empty_like(indices), returns, discounts, weights)
-        _look_ahead(self.records, self.slots, steps, self.discount, sample)
+        _n_step_returns(self.records, self.slots, steps, self.discount, sample)
         return sample
 
     def observed(self, indices: np.ndarray) -> dict[str, np.ndarray]:
@@ -128,6 +128,6 @@ class ReplayBuffer:
 
     def reprioritise(self, indices: np.ndarray, errors: np.ndarray) -> None:
         if self.prioritised:
-            values = (errors.astype(np.float32) + np.float32(_FLOOR)) ** np.float32(_EXPONENT)
+            values = (errors.astype(np.float32) + np.float32(_EPSILON)) ** np.float32(_ALPHA)
             _set_priorities(self._priorities, self._sums, indices, values)
-            self._fresh = 0.99 * self._fresh + 0.01 * float(values.max())
+            self._new_priority = 0.99 * self._new_priority + 0.01 * float(values.max())

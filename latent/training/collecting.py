@@ -1,4 +1,4 @@
-"""Training episodes: where they begin, which exits they aim for, and what each step is worth."""
+"""Collecting experience: the curriculum of entrances and targets, the rewards, and the parallel environments."""
 
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
@@ -62,13 +62,13 @@ class Curriculum:
         return self._entrances[self._between(0, len(self._entrances), random.random(count))]
 
     def targets(self, entrances: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """A target for each entrance, or `NONE` where the policy serves none."""
+        """A target for each of `entrances` [n], as exit indices [n], or `NONE` where the policy serves none."""
         first, last = self._bounds[entrances], self._bounds[entrances + 1]
         return self._targets[np.where(first < last, self._between(first, last, random.random(len(entrances))), -1)]
 
-    def _between(self, first: np.ndarray | int, last: np.ndarray | int, chances: np.ndarray) -> np.ndarray:
+    def _between(self, first: np.ndarray | int, last: np.ndarray | int, uniforms: np.ndarray) -> np.ndarray:
         low, high = self._cumulative[first], self._cumulative[last]
-        return np.minimum(np.searchsorted(self._cumulative, low + chances * (high - low), "right"), last) - 1
+        return np.minimum(np.searchsorted(self._cumulative, low + uniforms * (high - low), "right"), last) - 1
 
 
 def _hops_to_goal(graph: RoomGraph) -> dict[int, int]:
@@ -92,15 +92,10 @@ def _on_shortest_routes(graph: RoomGraph, hops: Mapping[int, int]) -> set[int]:
 
 
 class Collector:
-    """Endless training episodes in one world."""
+    """A vectorised environment of `size` slots in one world, which restarts episodes and computes the rewards."""
 
     def __init__(
-        self,
-        world: World,
-        size: int,
-        curriculum: Curriculum,
-        settings: TrainingSettings,
-        random: np.random.Generator,
+        self, world: World, size: int, curriculum: Curriculum, settings: TrainingSettings, random: np.random.Generator
     ) -> None:
         self.simulator, self.size, self.curriculum = world.simulator(size), size, curriculum
         self.settings, self.random = settings, random
@@ -127,7 +122,7 @@ class Collector:
             self._targets[chosen] = self.curriculum.targets(starts, self.random)
 
     def step(self, observation: Observation, actions: np.ndarray, follow: float) -> np.ndarray:
-        """Take the policy's actions, or with chance `follow` the teacher's, and return the replay's records."""
+        """Take `actions` [size], or with probability `follow` the teacher's. Returns the `RECORD`s [size]."""
         records = np.zeros(self.size, RECORD)
         cut = self._crossings >= self.settings.crossings
         targets = np.where(cut, NONE, self._targets)
@@ -196,35 +191,35 @@ class Practice:
         for one in {id(one): one for one in worlds}.values():
             parts.append((one, share * sum(other is one for other in worlds), curriculum(one)))
 
-        self.space, self.episodes = world.observation_space, list[Collector]()
+        self.space, self.collectors = world.observation_space, list[Collector]()
         with ExitStack() as stack:
-            for one, size, draws in parts:
-                if draws.empty:
+            for one, size, sampler in parts:
+                if sampler.empty:
                     continue
-                episodes = Collector(one, size, draws, settings, random)
-                stack.callback(episodes.simulator.close)
-                if sharing != "all" and not episodes.enterable:
+                collector = Collector(one, size, sampler, settings, random)
+                stack.callback(collector.simulator.close)
+                if sharing != "all" and not collector.enterable:
                     raise InputError(f'sharing = "{sharing}" needs a world that can reset at an entrance')
-                self.episodes.append(episodes)
+                self.collectors.append(collector)
             self.close = stack.pop_all().close
-        self.advised = any(episodes.advised for episodes in self.episodes)
-        self.slots = sum(episodes.size for episodes in self.episodes)
-        self._seen: list[Observation] = []
+        self.advised = any(collector.advised for collector in self.collectors)
+        self.slots = sum(collector.size for collector in self.collectors)
+        self._observed: list[Observation] = []
 
     def observe(self) -> dict[str, np.ndarray]:
-        """Every slot's observation, as `latent.inputs.pack` gives it. Collector that have ended begin again first."""
-        self._seen = [episodes.observe() for episodes in self.episodes]
-        parts = [pack(observation, self.space) for observation in self._seen]
+        """Every slot's observation, packed as [slots, ...] by `latent.inputs.pack`. Ended episodes restart first."""
+        self._observed = [collector.observe() for collector in self.collectors]
+        parts = [pack(observation, self.space) for observation in self._observed]
         return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
 
     def step(self, actions: np.ndarray, follow: float = 0.0) -> np.ndarray:
-        """As `Collector.step`: one `RECORD` for each slot."""
+        """Take `actions` [slots], or with probability `follow` the teacher's. Returns the `RECORD`s [slots]."""
         records, first = np.zeros(self.slots, RECORD), 0
-        for episodes, observation in zip(self.episodes, self._seen, strict=True):
-            span = slice(first, first := first + episodes.size)
-            records[span] = episodes.step(observation, actions[span], follow)
+        for collector, observation in zip(self.collectors, self._observed, strict=True):
+            span = slice(first, first := first + collector.size)
+            records[span] = collector.step(observation, actions[span], follow)
         return records
 
     def cut_now(self) -> np.ndarray:
-        """As `Collector.cut_now`. Observe again afterwards."""
-        return np.concatenate([episodes.cut_now() for episodes in self.episodes])
+        """End the episodes due for truncation, and return which as bool [slots]. Observe again afterwards."""
+        return np.concatenate([collector.cut_now() for collector in self.collectors])

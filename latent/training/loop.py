@@ -52,9 +52,9 @@ class TrainingLoop:
     def __init__(self, job: TrainingJob, stack: ExitStack) -> None:
         """The simulators are closed by `stack`."""
         self.job, self.settings = job, job.settings.training
-        self.random, for_episodes = np.random.default_rng([job.seed, job.done]).spawn(2)
+        self.random, episode_random = np.random.default_rng([job.seed, job.done]).spawn(2)
         torch.manual_seed(int(self.random.integers(2**63)))
-        self.practice = Practice(job.world, self.settings, for_episodes, job.sharing, job.group, job.focus)
+        self.practice = Practice(job.world, self.settings, episode_random, job.sharing, job.group, job.focus)
         stack.callback(self.practice.close)
         self.slots = self.practice.slots
         world, rainbow = job.world, job.settings.rainbow
@@ -64,8 +64,8 @@ class TrainingLoop:
         self.replay = ReplayBuffer(capacity, self.slots, rainbow.n_step, self.settings.discount, rainbow.prioritised)
 
         self.learner = job.learner(self.task)
-        self.seen = self.practice.observe()
-        first = self._inputs(self.seen)
+        self.observed = self.practice.observe()
+        first = self._inputs(self.observed)
         self.width, self.shielded = self.learner.actor(first)[0].shape[1], ALLOWED in first
         self.model = job.model(self.task, self.width)
         self.model.to(self.settings.device)  # type: ignore[attr-defined]
@@ -80,10 +80,11 @@ class TrainingLoop:
         """Train to the end of the budget, yielding the points of the learning curve."""
         job, began = self.job, time.monotonic()
         progress = logged = job.done / job.steps
-        logged_at = owed = 0.0
+        logged_at = credit = 0.0
+        updates_per_round = self.settings.reuse * self.slots / self.settings.batch
         endings = np.zeros(len(Label) + 1)
         while not self.finished:
-            updates, owed = divmod(owed + self.settings.reuse * self.slots / self.settings.batch * self.replay.ready, 1)
+            updates, credit = divmod(credit + updates_per_round * self.replay.ready, 1)
             endings += np.bincount(self.act(progress, int(updates))["label"] + 1, minlength=len(endings))
 
             # A cap on time shortens the schedules too, so that a capped run still ends with a low learning rate.
@@ -98,15 +99,15 @@ class TrainingLoop:
                 logged, logged_at, endings = progress, seconds, np.zeros_like(endings)
 
     def act(self, progress: float, updates: int = 0) -> np.ndarray:
-        """Take one step in every slot and store it, with so many updates made meanwhile."""
-        inputs = self._inputs(self.seen)
+        """Step every slot while `updates` gradient steps are made. Store and return the `RECORD`s [slots]."""
+        inputs = self._inputs(self.observed)
         actions = mask(self.learner.explore(inputs, progress), inputs).max(1).indices.cpu().numpy()
         learning = self.thread.submit(self.learn, updates, progress)
         follow = 1 - progress / self.settings.follow if self.settings.follow else 0
-        records, seen = self.practice.step(actions, follow), self.practice.observe()
+        records, observed = self.practice.step(actions, follow), self.practice.observe()
         learning.result()
-        self.replay.add(self.seen, records)
-        self.seen, self.steps = seen, self.steps + int((records["action"] != CUT).sum())
+        self.replay.add(self.observed, records)
+        self.observed, self.steps = observed, self.steps + int((records["action"] != CUT).sum())
         return records
 
     def learn(self, updates: int, progress: float) -> None:
@@ -123,7 +124,8 @@ class TrainingLoop:
         return means | {name: float(np.mean([loss[name] for loss in losses])) for name in (losses or [{}])[0]}
 
     def update_learner(self, progress: float) -> float:
-        sample = self.replay.sample(self.settings.batch, self.random, correction=0.5 + 0.5 * progress)
+        """One gradient step of the learner on a prioritised minibatch. Returns the mean absolute TD error."""
+        sample = self.replay.sample(self.settings.batch, self.random, beta=0.5 + 0.5 * progress)
         records = self.replay.records[sample.indices]
         batch = Batch(
             self._inputs(self.replay.observed(sample.indices)),
@@ -139,6 +141,7 @@ class TrainingLoop:
         return float(errors.mean())
 
     def update_model(self, progress: float) -> dict[str, float]:
+        """One gradient step of the latent model on recent transitions. Returns its losses by name."""
         settings = self.job.settings.latent
         sample = self.replay.sample_steps(settings.batch, max(_RECENT_ROUNDS * self.slots, 20_000), self.random)
         if len(sample.indices) < 2:
@@ -164,7 +167,7 @@ class TrainingLoop:
 
     @torch.no_grad()
     def freeze(self) -> LatentPolicy:
-        """A copy of the policy as it stands, on the processor."""
+        """A copy of the policy as it stands, on the CPU."""
         actor = copy.deepcopy(self.learner.actor).cpu().eval().requires_grad_(False)
         with torch.random.fork_rng([]):
             model = self.job.model(self.task, self.width)

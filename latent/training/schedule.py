@@ -1,4 +1,4 @@
-"""Training the room policies of a world, each with its latent model."""
+"""Training all the room policies of a world: one for each group of exits, then a patient copy fine-tuned to wait."""
 
 import os
 import time
@@ -23,6 +23,8 @@ from rooms.errors import InputError
 from rooms.protocol import Patient, Sharing, World
 
 _WIDEST_FIRST: tuple[Sharing, ...] = ("all", "direction", "exit")
+MIN_PATIENT_STEPS = 500_000
+"""With fewer steps, a patient copy hardly differs from its original, and would only double the planner's work."""
 _CHECKPOINT_SECONDS = 5.0
 
 
@@ -53,16 +55,14 @@ def train(
     curves, began = list(start.curves), time.monotonic()
     total, cap = settings.training.steps, settings.training.seconds
     done = Counter({str(point["policy"]): int(point["steps"]) for point in curves})
-    makers = learner or Rainbow, model or WaeMdp
+    makers, focus = (learner or Rainbow, model or WaeMdp), focus or {}
 
     def job(stage: _Stage, group: str, seconds: float | None) -> TrainingJob:
         name = stage.names[group]
         earlier = members.get(name, members.get(group))
         earlier = earlier if isinstance(earlier, LatentPolicy) else None
-        own_seed, budget = seed << 32 | zlib.crc32(name.encode()), (done[name], stage.steps, seconds)
-        return TrainingJob(
-            stage.world, stage.settings, sharing, group, own_seed, *budget, *makers, earlier, focus or {}
-        )
+        job_seed, budget = seed << 32 | zlib.crc32(name.encode()), (done[name], stage.steps, seconds)
+        return TrainingJob(stage.world, stage.settings, sharing, group, job_seed, *budget, *makers, earlier, focus)
 
     def elapsed() -> float:
         return start.seconds + time.monotonic() - began
@@ -73,8 +73,8 @@ def train(
 
     for stage in _stages(world, settings, groups):
         waiting, before = [group for group in groups if done[stage.names[group]] < stage.steps], elapsed()
-        lanes = min(len(waiting), os.cpu_count() or 1) if executor else 1
-        seconds = cap and max(stage.until * cap - before, 1e-3) * lanes / max(len(waiting), 1)
+        workers = min(len(waiting), os.cpu_count() or 1) if executor else 1
+        seconds = cap and max(stage.until * cap - before, 1e-3) * workers / max(len(waiting), 1)
         for points, policy in _run([job(stage, group, seconds) for group in waiting], executor):
             group = str(points[-1]["policy"])
             name = stage.names[group]
@@ -87,6 +87,20 @@ def train(
                 if checkpoint:
                     checkpoint(result())
     return result()
+
+
+def check(world: World, settings: LearningSettings) -> tuple[Sharing, list[str]]:
+    """How exits share policies, and the groups' names. It raises `InputError` for settings unfit for this world."""
+    sharing, device = settings.training.sharing or world.sharing, settings.training.device
+    if _WIDEST_FIRST.index(sharing) < _WIDEST_FIRST.index(world.sharing):
+        raise InputError(f'training.sharing is "{sharing}", but this world allows no more than "{world.sharing}"')
+    if device != "cpu" and (torch.device(device).index or 0) >= torch.cuda.device_count():
+        raise InputError(f"the device is {device}, but torch finds {torch.cuda.device_count()} CUDA devices here")
+    graph = world.graph
+    targets = {target for entrance in range(len(graph.exits)) for target in graph.targets(entrance)}
+    if not any(graph.targets(entrance) for entrance in graph.starts):
+        raise InputError("there is nothing to learn: no start has a door or a place to aim for")
+    return sharing, sorted({group_of(graph.exits[target], sharing) for target in targets})
 
 
 class _Stage(NamedTuple):
@@ -103,25 +117,20 @@ class _Stage(NamedTuple):
 def _stages(world: World, settings: LearningSettings, groups: list[str]) -> list[_Stage]:
     steps, patience = -(-settings.training.steps // max(len(groups), 1)), settings.training.patience
     first = _Stage(world, settings, {group: group for group in groups}, steps, 1.0)
-    if (calm := patient_world(world, settings, steps)) is None:
+    if patience * steps < MIN_PATIENT_STEPS or not isinstance(world, Patient) or (patient := world.patient()) is None:
         return [first]
-    names = {group: patient_name(group) for group in groups}
-    second = _Stage(calm, patient_settings(settings), names, round(patience * steps), 1.0)
+    names = {group: f"{group}, patient" for group in groups}
+    second = _Stage(patient, _patient_settings(settings), names, round(patience * steps), 1.0)
     return [first._replace(steps=steps - second.steps, until=1 - patience), second]
 
 
-def check(world: World, settings: LearningSettings) -> tuple[Sharing, list[str]]:
-    """How policies are shared, and their names. It refuses settings that cannot work in this world."""
-    sharing, device = settings.training.sharing or world.sharing, settings.training.device
-    if _WIDEST_FIRST.index(sharing) < _WIDEST_FIRST.index(world.sharing):
-        raise InputError(f'training.sharing is "{sharing}", but this world allows no more than "{world.sharing}"')
-    if device != "cpu" and (torch.device(device).index or 0) >= torch.cuda.device_count():
-        raise InputError(f"the device is {device}, but torch finds {torch.cuda.device_count()} CUDA devices here")
-    graph = world.graph
-    targets = {target for entrance in range(len(graph.exits)) for target in graph.targets(entrance)}
-    if not any(graph.targets(entrance) for entrance in graph.starts):
-        raise InputError("there is nothing to learn: no start has a door or a place to aim for")
-    return sharing, sorted({group_of(graph.exits[target], sharing) for target in targets})
+def _patient_settings(settings: LearningSettings) -> LearningSettings:
+    """Three times the effective horizon and a tenth of the exit reward. Action gaps shrink, so exploration does too."""
+    training, rainbow = settings.training, settings.rainbow
+    shaping = {"discount": 1 - (1 - training.discount) / 3, "exit_reward": training.exit_reward / 10}
+    gentler = {"rate": 0.6 * rainbow.rate, "temperature": 0.4 * rainbow.temperature}
+    tables = {"training": training.model_copy(update=shaping), "rainbow": rainbow.model_copy(update=gentler)}
+    return settings.model_copy(update=tables)
 
 
 _Report = tuple[list[Point], LatentPolicy | None]
@@ -130,13 +139,13 @@ _Report = tuple[list[Point], LatentPolicy | None]
 def _run(jobs: list[TrainingJob], executor: Executor | None) -> Iterator[_Report]:
     if executor is None or len(jobs) < 2:
         return (report for job in jobs for report in _reports(job))
-    return (future.result() for future in as_completed([executor.submit(_train_apart, job) for job in jobs]))
+    return (future.result() for future in as_completed([executor.submit(_train_in_worker, job) for job in jobs]))
 
 
 def _reports(job: TrainingJob) -> Iterator[_Report]:
     """Each point of the curve as it comes, with the policy every few seconds and at the end."""
     with ExitStack() as stack:
-        stack.enter_context(_own_torch())
+        stack.enter_context(_isolated_torch())
         loop, saved = TrainingLoop(job, stack), time.monotonic()
         for point in loop.run():
             due = loop.finished or time.monotonic() - saved >= _CHECKPOINT_SECONDS
@@ -144,13 +153,13 @@ def _reports(job: TrainingJob) -> Iterator[_Report]:
             saved = time.monotonic() if due else saved
 
 
-def _train_apart(job: TrainingJob) -> _Report:
-    reports = [(points, policy) for points, policy in _reports(job)]
+def _train_in_worker(job: TrainingJob) -> _Report:
+    reports = list(_reports(job))
     return [points[0] for points, _ in reports], reports[-1][1]
 
 
 @contextmanager
-def _own_torch() -> Iterator[None]:
+def _isolated_torch() -> Iterator[None]:
     """One thread, no slow denormal numbers, and the caller's random state left alone."""
     torch.set_flush_denormal(True)
     try:
@@ -158,26 +167,3 @@ def _own_torch() -> Iterator[None]:
             yield
     finally:
         torch.set_flush_denormal(False)
-
-
-LEAST_STEPS = 500_000
-"""With fewer, a copy hardly differs from its original, and would only double the planner's work."""
-
-
-def patient_name(group: str) -> str:
-    return f"{group}, patient"
-
-
-def patient_world(world: World, settings: LearningSettings, steps: int) -> World | None:
-    """Where a patient copy trains, or None for no copy. `steps` are for it and its original together."""
-    enough = settings.training.patience * steps >= LEAST_STEPS
-    return world.patient() if enough and isinstance(world, Patient) else None
-
-
-def patient_settings(settings: LearningSettings) -> LearningSettings:
-    """A horizon three times as long and little pay for an exit. Values then differ less, so it explores more gently."""
-    training, rainbow = settings.training, settings.rainbow
-    calmer = {"discount": 1 - (1 - training.discount) / 3, "exit_reward": training.exit_reward / 10}
-    finer = {"rate": 0.6 * rainbow.rate, "temperature": 0.4 * rainbow.temperature}
-    tables = {"training": training.model_copy(update=calmer), "rainbow": rainbow.model_copy(update=finer)}
-    return settings.model_copy(update=tables)

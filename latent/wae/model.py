@@ -1,10 +1,8 @@
 """The WAE-MDP (Delgrange, Nowé and Pérez, 2023): its networks, and the trainer that fits them.
 
-Likelihood fits the transition network and the prior. The Wasserstein regularisers shape the encoder alone: given a say
-in those two networks, they exploit the critic's errors and undo the fit.
+Likelihood fits the transition network and the prior. The Wasserstein regularisers shape the encoder alone: if they also
+train those two networks, they exploit the critic's errors and undo the fit.
 """
-
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,14 +11,7 @@ from torch.nn import functional
 from latent.inputs import flat_size
 from latent.networks import anneal, binarise
 from latent.protocol import FeatureScoring, Label, LatentBatch, Task
-from latent.wae.losses import (
-    distillation_loss,
-    gradient_penalty,
-    likelihood_loss,
-    reconstruction_loss,
-    transition_loss,
-    wasserstein_estimate,
-)
+from latent.wae import losses
 from rooms.errors import InputError
 
 _NO_LABEL = len(Label)
@@ -57,7 +48,7 @@ class Autoregressive(nn.Module):
 
     @torch.no_grad()
     def sample(self, context: Tensor) -> Tensor:
-        """[n, bits] of 0 and 1."""
+        """A draw [n, bits] of 0 and 1 for each row of `context` [n, width]."""
         noise = torch.rand(len(context), len(self.bias), device=context.device).logit_(1e-6)
         hidden, signs = context.clone(), []
         for into, out, shift in zip(self.into, self.out, (noise + self.bias).T, strict=True):
@@ -98,7 +89,7 @@ class WaeMdp(nn.Module):
         self.trainer: WaeTrainer | None = None
 
     def state(self, features: Tensor, scores: Tensor) -> Tensor:
-        """[n, bits] of 0 and 1, differentiable in the learned bits."""
+        """Latent states [n, bits] of 0 and 1, differentiable in the learned bits. Arguments are as for `encode`."""
         if self.settings.policy == "direct":
             return binarise(features)
         value, action = scores.max(1, keepdim=True)
@@ -119,23 +110,23 @@ class WaeMdp(nn.Module):
             states = to_bits(torch.arange(2**self.bits), self.bits)
             self.actions_by_code = actor.score_features(2 * states - 1).argmax(1)
 
-    def joined(self, states: Tensor, actions: Tensor) -> Tensor:
+    def state_action(self, states: Tensor, actions: Tensor) -> Tensor:
+        """[n, bits + actions]: `states` [n, bits] as -1 and 1, then `actions` [n] one-hot."""
         return torch.cat([2 * states - 1, functional.one_hot(actions, self.actions).float()], 1)
 
     @torch.no_grad()
     def predict(self, codes: Tensor) -> Tensor:
         states = to_bits(codes, self.bits)
-        context = self.context(self.joined(states, self.table()[codes]))
+        context = self.context(self.state_action(states, self.table()[codes]))
         ending = self.ending(context).softmax(1)
         # Codes that begin alike share their factors, so each distinct prefix is evaluated once.
         logs = torch.zeros(len(codes), len(codes), device=codes.device)
         for bit in range(self.bits):
             prefixes, prefix_of = (codes % 2**bit).unique(return_inverse=True)
             shifts = (2 * to_bits(prefixes, bit) - 1) @ self.successor.into[:bit]
-            logits = torch.cat(
-                [(part[:, None] + shifts).relu_() @ self.successor.out[bit] for part in context.split(64)]
-            )
-            logs += functional.logsigmoid((2 * states[:, bit] - 1) * (logits + self.successor.bias[bit])[:, prefix_of])
+            parts = [(part[:, None] + shifts).relu_() @ self.successor.out[bit] for part in context.split(64)]
+            logits = torch.cat(parts) + self.successor.bias[bit]
+            logs += functional.logsigmoid((2 * states[:, bit] - 1) * logits[:, prefix_of])
         return torch.cat([logs.exp() * ending[:, -1:], ending[:, :-1]], 1)
 
     def learn(self, batch: LatentBatch, progress: float) -> dict[str, float]:
@@ -151,28 +142,17 @@ class Critic(nn.Module):
         self.hidden, self.out = nn.Linear(point, width), nn.Linear(width, 1)
 
     def distance(self, real: Tensor, modelled: Tensor) -> Tensor:
-        return wasserstein_estimate(self.out(self.hidden(torch.stack([real, modelled])).relu()))
+        return losses.wasserstein_estimate(self.out(self.hidden(torch.stack([real, modelled])).relu()))
 
     def penalty(self, real: Tensor, modelled: Tensor) -> Tensor:
         """Taken at random points between the two samples. One layer's gradient has a closed form."""
         between = torch.lerp(real, modelled, torch.rand(len(real), 1, device=real.device))
-        return gradient_penalty(((self.hidden(between) > 0) * self.out.weight) @ self.hidden.weight)
-
-
-class _ReverseGradient(torch.autograd.Function):
-    """The identity, with its gradient times -weight: one backward pass then serves a critic and its opponent."""
-
-    @staticmethod
-    def forward(context: Any, value: Tensor, weight: float) -> Tensor:
-        context.weight = weight
-        return value.view_as(value)
-
-    @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
-        return -context.weight * gradients[0], None
+        return losses.gradient_penalty(((self.hidden(between) > 0) * self.out.weight) @ self.hidden.weight)
 
 
 class WaeTrainer:
+    """The optimiser and the critic of a `WaeMdp`. Neither is stored with it."""
+
     def __init__(self, model: WaeMdp) -> None:
         self.model, self.settings = model, model.settings
         width, state, device = self.settings.width, model.bits + len(Label), model.actions_by_code.device
@@ -182,7 +162,7 @@ class WaeTrainer:
         self.optimiser = torch.optim.Adam([weight for part in parts for weight in part.parameters()], fused=True)
 
     def learn(self, batch: LatentBatch, progress: float) -> dict[str, float]:
-        figures, loss = self.losses(batch)
+        terms, loss = self.losses(batch)
         loss.backward()
         anneal(self.optimiser, self.settings.rate, progress)
         self.optimiser.step()
@@ -191,58 +171,59 @@ class WaeTrainer:
             with torch.no_grad():
                 states = to_bits(torch.arange(2**self.model.bits, device=loss.device), self.model.bits)
                 self.model.actions_by_code = self.model.student(2 * states - 1).argmax(1)
-        return dict(zip(figures, torch.stack(list(figures.values())).tolist(), strict=True))
+        return dict(zip(terms, torch.stack(list(terms.values())).tolist(), strict=True))
 
     def losses(self, batch: LatentBatch) -> tuple[dict[str, Tensor], Tensor]:
         """Each loss by name, and the weighted sum that is minimised."""
         model, settings = self.model, self.settings
         state = model.state(batch.features, batch.scores)
         later = model.state(batch.next_features, batch.next_scores)
-        pair, bits, next_bits = model.joined(state, batch.actions), state.detach(), later.detach()
+        pair, bits, next_bits = model.state_action(state, batch.actions), state.detach(), later.detach()
         context = model.context(pair)
-        ending = torch.where(batch.labels < 0, _NO_LABEL, batch.labels)
+        goes_on = batch.labels < 0
+        ending = torch.where(goes_on, _NO_LABEL, batch.labels)
 
         decoded = model.decoder(2 * state - 1)
         value = batch.scores.detach().amax(1).clamp(-2, 2)
-        figures = {
-            "observation": reconstruction_loss(decoded[:, 1:], batch.observations),
-            "value": reconstruction_loss(decoded[:, 0], value),
+        terms = {
+            "observation": losses.reconstruction_loss(decoded[:, 1:], batch.observations),
+            "value": losses.reconstruction_loss(decoded[:, 0], value),
             "reward": functional.mse_loss(model.reward(pair)[:, 0], batch.rewards),
             "label": functional.cross_entropy(model.ending(context), ending),
-            "successor": likelihood_loss(model.successor.logits(context, next_bits), next_bits, ending == _NO_LABEL),
-            "prior": likelihood_loss(model.prior.logits(context.new_zeros(context.shape[1]), bits), bits),
+            "successor": losses.likelihood_loss(model.successor.logits(context, next_bits), next_bits, goes_on),
+            "prior": losses.likelihood_loss(model.prior.logits(context.new_zeros(context.shape[1]), bits), bits),
         }
-        loss = _OBSERVATION_WEIGHT * figures["observation"] + figures["value"] + figures["reward"]
-        loss = (
-            settings.reconstruction * loss + figures["label"] + (figures["successor"] + figures["prior"]) / model.bits
-        )
+        loss = _OBSERVATION_WEIGHT * terms["observation"] + terms["value"] + terms["reward"]
+        loss = settings.reconstruction * loss + terms["label"] + (terms["successor"] + terms["prior"]) / model.bits
         if settings.policy == "distilled":
             student = model.student(2 * state - 1)
-            figures["imitation"] = distillation_loss(student, batch.scores, _DISTILLATION_TEMPERATURE)
-            loss = loss + 4 * figures["imitation"]
+            terms["imitation"] = losses.distillation_loss(student, batch.scores, _DISTILLATION_TEMPERATURE)
+            loss = loss + 4 * terms["imitation"]
         if settings.wasserstein > 0:
             real = self._with_labels(later, functional.one_hot(ending, _NO_LABEL + 1).float())
-            loss = loss + self._regularise(pair, context, real, figures)
-        return figures, loss
+            loss = loss + self._regularise(pair, context, real, terms)
+        return terms, loss
 
-    def _regularise(self, pair: Tensor, context: Tensor, real: Tensor, figures: dict[str, Tensor]) -> Tensor:
-        """The two Wasserstein regularisers, which it adds to `figures`, with the critic's own loss.
+    def _regularise(self, pair: Tensor, context: Tensor, real: Tensor, terms: dict[str, Tensor]) -> Tensor:
+        """The two Wasserstein regularisers, which it adds to `terms`, with the critic's own loss.
 
         The steady-state distance is between latent steps that begin in encoded states and those that begin in the
-        prior's. Its critic's gradient is reversed on the way to the encoder, which so shrinks it.
+        prior's. With gradient reversal, one backward pass has the critic maximise it and the encoder minimise it.
         """
         model, weight = self.model, self.settings.wasserstein
-        imagined = model.prior.sample(torch.zeros_like(context))
+        sampled = model.prior.sample(torch.zeros_like(context))
         with torch.no_grad():
-            imagined_pair = model.joined(imagined, model.table()[model.codes(imagined)])
-            contexts = torch.cat([context, model.context(imagined_pair)])
+            sampled_pair = model.state_action(sampled, model.table()[model.codes(sampled)])
+            contexts = torch.cat([context, model.context(sampled_pair)])
             ending = functional.gumbel_softmax(model.ending(contexts), hard=True)
-            modelled, imagined_next = self._with_labels(model.successor.sample(contexts), ending).chunk(2)
-        steps, imagined_steps = torch.cat([pair / 2, modelled], 1), torch.cat([imagined_pair / 2, imagined_next], 1)
-        figures["transition"] = transition_loss(real, modelled)
-        figures["steady_state"] = self.critic.distance(_ReverseGradient.apply(steps, weight), imagined_steps)
-        penalty = self.critic.penalty(steps.detach(), imagined_steps)
-        return weight * figures["transition"] - figures["steady_state"] + _PENALTY_WEIGHT * penalty
+            modelled, sampled_next = self._with_labels(model.successor.sample(contexts), ending).chunk(2)
+        steps, sampled_steps = torch.cat([pair / 2, modelled], 1), torch.cat([sampled_pair / 2, sampled_next], 1)
+        if steps.requires_grad:
+            steps.register_hook(lambda gradient: -weight * gradient)
+        terms["transition"] = losses.transition_loss(real, modelled)
+        terms["steady_state"] = self.critic.distance(steps, sampled_steps)
+        penalty = self.critic.penalty(steps.detach(), sampled_steps)
+        return weight * terms["transition"] - terms["steady_state"] + _PENALTY_WEIGHT * penalty
 
     @staticmethod
     def _with_labels(bits: Tensor, ending: Tensor) -> Tensor:

@@ -90,7 +90,6 @@ class CertificateMethod(Protocol):
 
     def certify(self, attempt: Attempt) -> Certification:
         """Bounds that all hold, except with probability `attempt.budget.delta`."""
-        ...
 
     def obstacle(self, world: World) -> str | None:
         """Why the method would be unsound in this world, or None if it is sound."""
@@ -122,8 +121,8 @@ def fresh_seeds(world: World, policies: Policies, plan: Plan, count: int, *, see
 
     Otherwise policies refined after a failed attempt could be certified on the episodes that led to them.
     """
-    question = f"{attempt}:{fingerprint(plan, policies)}:{world.fingerprint()}"
-    return episode_seeds(seed, Purpose.CERTIFY, count, stream=int(hashlib.sha256(question.encode()).hexdigest(), 16))
+    key = f"{attempt}:{fingerprint(plan, policies)}:{world.fingerprint()}"
+    return episode_seeds(seed, Purpose.CERTIFY, count, stream=int(hashlib.sha256(key.encode()).hexdigest(), 16))
 
 
 def fingerprint(plan: Plan, policies: Policies) -> str:

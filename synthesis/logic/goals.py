@@ -20,7 +20,7 @@ MAX_WORK = 5_000_000
 _MAX_TEXT = 300
 
 Alternatives = frozenset[frozenset[Formula]]
-"""What is left to do: all the formulas of any one alternative."""
+"""A remaining obligation in disjunctive normal form: all the formulas of any one alternative must hold."""
 
 _TRUE: Alternatives = frozenset({frozenset()})
 _FALSE: Alternatives = frozenset()
@@ -28,7 +28,7 @@ _FALSE: Alternatives = frozenset()
 
 @dataclass(frozen=True, eq=False)
 class Goal:
-    """A minimal deterministic automaton, which reads the start and then each exit passed."""
+    """A minimal DFA for the good prefixes of a co-safe formula. It reads the start and then each exit passed."""
 
     spec: str
     deadline: int | None
@@ -41,22 +41,23 @@ class Goal:
     """For each exit, its column of the table."""
 
     def after(self, states: np.ndarray | int, exits: np.ndarray | int) -> np.ndarray:
+        """The automaton's states after passing `exits`, given as indices. The arguments broadcast."""
         return self.table[states, self.letter[exits]]
 
 
 def compile_goal(spec: str, graph: RoomGraph, deadline: int | None = None) -> Goal:
     """The goal's automaton. A formula is refused if it is bad, or if it or one of its operands can never hold."""
-    from synthesis.logic.vacuity import idle_operand  # SciPy is slow to import, and a controller does without it
+    from synthesis.logic.vacuity import vacuous_operand  # SciPy is slow to import, and a controller does without it
 
     states, initial, table, letter = automaton(spec, [exit.labels for exit in graph.exits])
     goal = Goal(spec, deadline, states, initial, table, letter)
     formula = parse(spec, graph.labels)[0]
-    idle, read = idle_operand(formula, graph), formula.bracketed()[:_MAX_TEXT]
+    vacuous, read = vacuous_operand(formula, graph), formula.bracketed()[:_MAX_TEXT]
     if not _can_be_met(goal, graph):
-        why = f". It is read as {read}, where {idle}" if idle else ""
+        why = f". It is read as {read}, where {vacuous}" if vacuous else ""
         raise InputError(f"no way through the map's rooms meets the goal {spec[:_MAX_TEXT]!r}{why}")
-    if idle:
-        raise InputError(f"the goal {spec[:_MAX_TEXT]!r} is read as {read}, where {idle}")
+    if vacuous:
+        raise InputError(f"the goal {spec[:_MAX_TEXT]!r} is read as {read}, where {vacuous}")
     return goal
 
 

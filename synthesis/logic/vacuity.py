@@ -1,6 +1,6 @@
-"""Finding an operand of a goal that cannot matter on a map, as the b of `F a | b`, which is asked of the start alone.
+"""Vacuity detection: an operand that cannot matter on a map, as the b of `F a | b`, which is read at the start alone.
 
-Sets of exits are boolean arrays. Each may be too large but never too small, so an operand that is named is idle.
+Sets of exits are boolean arrays. Each is an over-approximation, so an operand that is reported is vacuous.
 """
 
 from functools import cache
@@ -15,10 +15,10 @@ from synthesis.logic.formulas import Formula
 _MAX_TEXT = 100
 
 
-def idle_operand(formula: Formula, graph: RoomGraph) -> str | None:
-    """Words on the first operand that can never hold where the formula asks for it, or None if there is none."""
+def vacuous_operand(formula: Formula, graph: RoomGraph) -> str | None:
+    """A message about the first operand that can never hold where the formula asks for it, or None if there is none."""
     events = _Events(graph)
-    return events.idle(formula, events.starts, at_start=True)
+    return events.vacuous(formula, events.starts, at_start=True)
 
 
 class _Events:
@@ -60,7 +60,7 @@ class _Events:
             return np.all(parts, axis=0) if operator == "&" else np.any(parts, axis=0)
         return np.full(len(self.room), operator == "true")
 
-    def idle(self, formula: Formula, asked: np.ndarray, at_start: bool) -> str | None:
+    def vacuous(self, formula: Formula, asked: np.ndarray, at_start: bool) -> str | None:
         """`asked` holds the exits at which the formula is read; `at_start` says that no F, X or U is around it."""
         operator = formula.operator
         if operator == "not" and at_start and self.holds(formula)[asked].all():
@@ -86,7 +86,7 @@ class _Events:
                         f"To reach it later, write F {name}, or put it inside the brackets of an F"
                     )
                 return f"{name} can never hold on this map at the point where it is asked for"
-            if cause := self.idle(part, asked, at_start):
+            if cause := self.vacuous(part, asked, at_start):
                 return cause
         return None
 

@@ -12,7 +12,7 @@ from rooms.errors import InputError
 from rooms.graph import RoomGraph
 from synthesis.mdp.models import MarkovModel
 from synthesis.plan import Plan
-from synthesis.planning.product import stitch
+from synthesis.planning.product import product_mdp
 from synthesis.results import Leg
 from synthesis.settings import PlannerSettings
 from synthesis.verification.chains import LegModels
@@ -33,16 +33,17 @@ def stitched(
     With `planned`, it is the plan's chain, which gives the predicted probability, or with `discounted` too the value.
     """
     legs, goal = leg_models.legs(plan), plan.goal
-    whole = stitch(legs, leg_models.estimates, goal, settings)
-    whole = whole.follow(plan) if planned else whole
-    model = whole.model(whole.transitions.value if discounted else whole.transitions.chance)
+    product = product_mdp(legs, leg_models.estimates, goal, settings)
+    product = product.follow(plan) if planned else product
+    model = product.model(product.transitions.value if discounted else product.transitions.chance)
     names = [_quoted(exit.name) for exit in plan.graph.exits]
     states = [
-        f"entrance {names[entrance]}, goal state {state}" + (f", step {elapsed}" if whole.tick else "")
-        for entrance, state, elapsed in np.column_stack([whole.entrance, whole.state, whole.elapsed])[1:].tolist()
+        f"entrance {names[entrance]}, goal state {state}" + (f", step {elapsed}" if product.tick else "")
+        for entrance, state, elapsed in np.column_stack([product.entrance, product.state, product.elapsed])[1:].tolist()
     ]
     choices = [
-        f"target {names[legs.target[leg]]}, policy {_quoted(plan.policies[legs.policy[leg]])}" for leg in whole.leg[1:]
+        f"target {names[legs.target[leg]]}, policy {_quoted(plan.policies[legs.policy[leg]])}"
+        for leg in product.leg[1:]
     ]
     title = f"The {'chain of the plan' if planned else 'stitched MDP'} for the goal {_quoted(goal.spec)}"
     model = MarkovModel(model.matrix, model.win) if planned else model

@@ -1,4 +1,4 @@
-"""Markov chains and decision processes with one way to win, as sparse matrices."""
+"""Markov chains and MDPs with a reachability objective, as sparse matrices. To win is to reach the target."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ ROUNDING = 1e-9
 
 @dataclass(frozen=True, eq=False)
 class MarkovModel:
-    """A choice leads to another state, or wins. What its row lacks of 1 is lost, so a discount is a factor on it."""
+    """A substochastic model: `win` [choice] enters the target, and what a row then lacks of 1 enters a sink."""
 
     matrix: sparse.csr_array
     """[choice, state]"""
@@ -35,16 +35,16 @@ class MarkovModel:
     def discounted(self, discount: float) -> "MarkovModel":
         return MarkovModel(self.matrix * discount, self.win * discount, self.first)
 
-    def worths(self, values: np.ndarray) -> np.ndarray:
-        """Each choice's chance of winning, given each state's."""
+    def q_values(self, values: np.ndarray) -> np.ndarray:
+        """[choice]: the probability of winning after each choice, given the states' `values` [state]."""
         return self.matrix @ values + self.win
 
-    def best(self, worths: np.ndarray, tie: float = 0.0) -> np.ndarray:
-        """For each state, the first choice whose worth is within the share `tie` of the greatest."""
+    def best(self, q_values: np.ndarray, tie: float = 0.0) -> np.ndarray:
+        """[state]: the greedy choice, which is the first whose Q-value is within the share `tie` of the greatest."""
         assert self.first is not None
         firsts = self.first[:-1]
-        good = worths >= np.repeat(np.maximum.reduceat(worths, firsts) * (1 - tie), np.diff(self.first))
-        return np.minimum.reduceat(np.where(good, np.arange(len(worths)), len(worths)), firsts)
+        good = q_values >= np.repeat(np.maximum.reduceat(q_values, firsts) * (1 - tie), np.diff(self.first))
+        return np.minimum.reduceat(np.where(good, np.arange(len(q_values)), len(q_values)), firsts)
 
     def check(self) -> None:
         """Storm takes rows that are no distributions in silence, and a bad index crashes the process."""

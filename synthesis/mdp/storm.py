@@ -6,7 +6,6 @@ import tarfile
 import tempfile
 from collections.abc import Mapping, Sequence
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,16 +16,16 @@ from synthesis.mdp.models import MarkovModel
 PRECISION = 1e-10
 """Relative, and guaranteed by a sound solver."""
 SWEEPS = 1000
-"""The most that value iteration gets. Cycles that hardly leak need millions, and are solved directly instead."""
+"""The iteration limit of value iteration. Nearly closed cycles need millions, and are solved directly instead."""
 
 
 def reach(model: MarkovModel) -> np.ndarray:
-    """For each state, the greatest probability of winning."""
+    """[state]: the maximal probability of winning, `Pmax=? [F "goal"]`, to the relative error `PRECISION`."""
     if not model.win.any():
         model.check()
         return np.zeros(model.size)
-    values, settled = _solve(model)
-    if settled:
+    values, converged = _solve(model)
+    if converged:
         return values
     return _solve(model, direct=True)[0] if model.first is None else _iterate_policies(model)
 
@@ -36,7 +35,7 @@ def _solve(model: MarkovModel, direct: bool = False) -> tuple[np.ndarray, bool]:
     # The won state is last: Storm takes ten times as long on a large MDP in which it is first.
     matrix, first = model.closed()
     built = _build(matrix, None if model.first is None else first, {"goal": [model.size + 1]})
-    result = _ask(built, 'Pmax=? [F "goal"]', _environment(SWEEPS, direct))
+    result = _model_check(built, 'Pmax=? [F "goal"]', _environment(SWEEPS, direct))
     # Storm gives up in silence, but then leaves out the bounds.
     return np.array(result.get_finite_value_vector()[: model.size]).clip(0, 1), result.has_upper_bounds()
 
@@ -44,34 +43,16 @@ def _solve(model: MarkovModel, direct: bool = False) -> tuple[np.ndarray, bool]:
 def _iterate_policies(model: MarkovModel) -> np.ndarray:
     """Storm's own policy iteration crashes when given its direct solver, so here it only evaluates each policy."""
     # With a discount, no first choice is a loop that ties with arriving.
-    hurried = model.discounted(0.9999)
-    chosen = hurried.best(hurried.worths(_solve(hurried)[0]))
+    discounted = model.discounted(0.9999)
+    chosen = discounted.best(discounted.q_values(_solve(discounted)[0]))
     while True:
         values = _solve(MarkovModel(model.matrix[chosen], model.win[chosen]), direct=True)[0]
-        worths = model.worths(values)
-        best = model.best(worths)
-        better = worths[best] > worths[chosen] * (1 + PRECISION / 10) + 1e-300
+        q_values = model.q_values(values)
+        best = model.best(q_values)
+        better = q_values[best] > q_values[chosen] * (1 + PRECISION / 10) + 1e-300
         if not better.any():
             return values
         chosen = np.where(better, best, chosen)
-
-
-def check(
-    matrix: sparse.csr_array, first: np.ndarray | None, labels: Mapping[str, Sequence[int]], query: str
-) -> np.ndarray:
-    """Each state's answer to a query in Storm's own logic, on a labelled stochastic matrix."""
-    MarkovModel(matrix, np.zeros(matrix.shape[0]), first).check()
-    return np.array(_ask(_build(matrix, first, labels), query, _environment()).get_finite_value_vector())
-
-
-def check_file(path: Path, query: str) -> float:
-    """The initial state's answer to a query, on a model in a DRN file or, with any other ending, a PRISM file."""
-    stormpy = _stormpy()
-    if path.suffix == ".drn":
-        model = stormpy.build_model_from_drn(str(path))
-    else:
-        model = stormpy.build_model(stormpy.parse_prism_program(str(path)))
-    return float(_ask(model, query, _environment()).get_value(model.initial_states[0]))
 
 
 @cache
@@ -135,6 +116,6 @@ def _environment(sweeps: int | None = None, direct: bool = False) -> Any:
     return environment
 
 
-def _ask(model: Any, query: str, environment: Any) -> Any:
+def _model_check(model: Any, query: str, environment: Any) -> Any:
     stormpy = _stormpy()
     return stormpy.model_checking(model, stormpy.parse_property(query), environment=environment)

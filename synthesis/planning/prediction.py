@@ -1,4 +1,4 @@
-"""What the stitched latent models say about a frozen plan."""
+"""Policy evaluation: what the latent models of the legs predict for a frozen plan."""
 
 import math
 from collections import Counter
@@ -15,8 +15,8 @@ from rooms.protocol import World
 from rooms.seeds import Purpose, episode_seeds
 from synthesis.mdp import storm
 from synthesis.plan import Plan
-from synthesis.planning.product import BEGIN, ProductMdp, stitch
-from synthesis.planning.search import Search, affordable
+from synthesis.planning.product import BEGIN, ProductMdp, product_mdp
+from synthesis.planning.search import Search, within_budget
 from synthesis.results import Cost, LegFigures, Pac, Predicted
 from synthesis.settings import PlannerSettings, SynthesisSettings
 from synthesis.simulation.estimates import Estimates
@@ -45,30 +45,28 @@ def predict(
     executor: Executor | None = None,
     watch: Watch | None = None,
 ) -> tuple[Predicted, Pac | None, LegModels]:
-    """Refit the latent chains to fresh episodes of the plan, and stitch them.
+    """Refit the latent chains to fresh episodes of the plan, and evaluate the plan on them.
 
-    Legs that those episodes never take keep the search's estimates, and their chains in verification's `leg_models`.
+    Legs that those episodes never take keep the search's estimates, and their chains in `leg_models`.
     There is a PAC bound only if the policies that ran act on their bits alone, and the chains saw every step.
     """
-    plan, planner, legs = search.plan, settings.planner, Legs.of(world.graph, policies)
-    episodes = affordable(planner.predict_episodes, legs, search.estimates, plan, planner)
+    plan, planner, sampling, legs = search.plan, settings.planner, settings.sampling, Legs.of(world.graph, policies)
+    episodes = within_budget(planner.predict_episodes, legs, search.estimates, plan, planner)
 
     def sample(count: int, stream: int, watch: Watch | None) -> Rollouts:
         seeds = episode_seeds(seed, Purpose.PREDICT, count, stream=stream)
-        return run_episodes(
-            world, policies, plan, seeds, settings.sampling, traces=True, executor=executor, watch=watch
-        )
+        return run_episodes(world, policies, plan, seeds, sampling, traces=True, executor=executor, watch=watch)
 
     fitted = sample(episodes, 0, watch)
-    fresh, own = LegModels.fit(legs, fitted, planner.discount), None
+    fresh, by_policy = LegModels.fit(legs, fitted, planner.discount), None
     if not planner.refit:
-        own = PolicyChains.of(legs, policies, TracedRollouts.of(legs, fitted), settings.verify.codes)
-        fresh = replace(fresh, estimates=own.estimates(planner.discount))
+        by_policy = PolicyChains.of(legs, policies, TracedRollouts.of(legs, fitted), settings.verify.codes)
+        fresh = replace(fresh, estimates=by_policy.estimates(planner.discount))
     pac, steps = None, fitted.steps
     on_bits = all(policies.members[plan.policies[policy]].on_bits for policy in np.unique(fitted.crossings.policy))
     if on_bits and not fitted.shortened.any():
         held_out = sample(math.ceil(episodes / HELD_OUT), 1, None)
-        pac = lifted_bound(legs, fresh.chains, held_out, planner.discount, settings.certificate.confidence, own)
+        pac = lifted_bound(legs, fresh.chains, held_out, planner.discount, settings.certificate.confidence, by_policy)
         steps += held_out.steps
     others = select(search.estimates, fresh.crossings[search.estimates.leg] == 0)
     estimates = stack([fresh.estimates, others]).merged()
@@ -80,17 +78,12 @@ def predict(
 def evaluate(
     plan: Plan, legs: Legs, estimates: Estimates, settings: PlannerSettings, crossings: np.ndarray | None = None
 ) -> Predicted:
-    """The plan's figures, from its own chain. `crossings` says how many each leg's estimates rest on."""
-    stitched = stitch(legs, estimates, plan.goal, settings)
-    chain = stitched.follow(plan)
-    probability, value, optimum = (
-        float(storm.reach(model)[BEGIN])
-        for model in (
-            chain.model(chain.transitions.chance),
-            chain.model(chain.transitions.value),
-            stitched.model(stitched.transitions.chance),
-        )
-    )
+    """The plan's figures, from the Markov chain that it induces. `crossings` [leg] are the estimates' sample sizes."""
+    product = product_mdp(legs, estimates, plan.goal, settings)
+    chain = product.follow(plan)
+    probability = float(storm.reach(chain.model(chain.transitions.chance))[BEGIN])
+    value = float(storm.reach(chain.model(chain.transitions.value))[BEGIN])
+    optimum = float(storm.reach(product.model(product.transitions.chance))[BEGIN])
     chances, values = estimates.on_target(legs)
     durations = estimates.durations(legs)
     timed = plan.goal.deadline is not None
@@ -107,8 +100,8 @@ def evaluate(
             for n in some
         )
 
-    dearest = np.argsort(-losses, kind="stable")[: min(MAX_COSTS, (losses > _NO_COST).sum())]
-    costs = tuple(Cost(legs.named(leg), float(losses[leg])) for leg in dearest)
+    costliest = np.argsort(-losses, kind="stable")[: min(MAX_COSTS, (losses > _NO_COST).sum())]
+    costs = tuple(Cost(legs.named(leg), float(losses[leg])) for leg in costliest)
     rooms: Counter[str] = Counter()
     for cost in costs:
         rooms.update({cost.leg.room: cost.loss})
@@ -135,7 +128,7 @@ def focus(predicted: Predicted, graph: RoomGraph) -> dict[tuple[int, int], float
 def _visits_and_losses(chain: ProductMdp) -> tuple[np.ndarray, np.ndarray]:
     """For each leg, the expected crossings of it in an episode, and the chance that the episode is lost on it."""
     model = chain.model(chain.transitions.chance)
-    # The slight leak keeps the visits finite in a plan that goes round for ever.
+    # The slight discount keeps the expected visits finite in a plan that cycles for ever.
     flow = sparse.eye_array(model.size) - model.matrix.T * (1 - 1e-12)
     visits = np.atleast_1d(spsolve(flow.tocsc(), np.eye(1, model.size, BEGIN)[0]))
     lost = 1 - model.matrix.sum(axis=1) - model.win

@@ -1,4 +1,4 @@
-"""What is believed about how each leg ends."""
+"""Estimates of how each leg ends: frequencies, and the posterior that planning samples from."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,11 +10,11 @@ from synthesis.simulation.legs import Legs
 from synthesis.simulation.records import Crossings, distinct, select, stack
 
 _PRIOR_STRENGTH = (2.0, 200.0)
-"""The least and the most crossings that the prior may be worth."""
+"""The least and the greatest pseudo-count of the prior, in crossings."""
 
 
 class Estimates(NamedTuple):
-    """One entry for each way in which a leg may pass an exit. What a leg's chances lack of 1 fails."""
+    """One row for each leg, exit and duration. What a leg's probabilities lack of 1 is its chance of failing."""
 
     leg: np.ndarray
     exit: np.ndarray
@@ -46,13 +46,14 @@ class Estimates(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """Observed frequencies, and for each leg how many crossings they are worth."""
+    """Observed frequencies, with each leg's effective sample size in `crossings` [leg]."""
 
     estimates: Estimates
     crossings: np.ndarray
 
     @classmethod
     def of(cls, legs: Legs, crossings: Crossings, discount: float) -> "Evidence":
+        """The frequencies in a sample's `crossings`, with values discounted by `discount` per step."""
         leg = legs.taken(crossings)
         counts = np.bincount(leg, minlength=len(legs))
         share = 1 / counts[leg]
@@ -73,37 +74,34 @@ class Evidence:
         """As if each leg had been crossed so many more times, and had failed in all of them."""
         return self + Evidence(select(self.estimates, np.zeros(0, np.int64)), losses) if losses.any() else self
 
-    def capped(self, crossings: float) -> "Evidence":
-        return Evidence(self.estimates, np.minimum(self.crossings, crossings))
 
-
-class Belief:
+class Posterior:
     """A Beta distribution over each leg's chance of surviving, from the evidence and a prior fitted to all legs.
 
-    The prior speaks for legs that were never sampled, and keeps sampling noise from making one of two alike legs
-    look better.
+    The prior (empirical Bayes) covers legs that were never sampled, and keeps sampling noise from making one of two
+    similar legs look better.
     """
 
     def __init__(self, legs: Legs, evidence: Evidence, discount: float) -> None:
         seen, crossings = evidence.estimates, evidence.crossings
         survived = np.minimum(np.bincount(seen.leg, seen.chance, len(legs)), 1) * crossings
-        # Legs that are sampled most are the best ones, and must not speak for the rest more than others do.
+        # Legs that are sampled most are the best ones, so their weight in the prior is capped.
         sampled = crossings > 0
-        voice = np.minimum(crossings[sampled], _PRIOR_STRENGTH[1] * 2)
-        mean, strength = _prior(survived[sampled] / crossings[sampled] * voice, voice)
+        weight = np.minimum(crossings[sampled], _PRIOR_STRENGTH[1] * 2)
+        mean, strength = _prior(survived[sampled] / crossings[sampled] * weight, weight)
         self.survived, self.lost = survived + strength * mean, crossings - survived + strength * (1 - mean)
         weights = seen.chance * crossings[seen.leg]
         steps = np.full(len(legs), round(np.average(seen.steps, weights=weights)) if weights.any() else 1)
-        # Every target stays possible, but soon too unlikely for a plan to keep trying one that was never reached.
-        hope = 1 / (1 + survived) ** 2
-        hoped = Estimates(np.arange(len(legs)), legs.target, steps, hope, hope * discount**steps)
-        self.given_survival = stack([seen.scaled(crossings), hoped]).scaled(1 / (survived + hope)).merged()
+        # A pseudo-count keeps every target possible. It vanishes fast, so that plans give up on one never reached.
+        pseudo = 1 / (1 + survived) ** 2
+        pseudo_rows = Estimates(np.arange(len(legs)), legs.target, steps, pseudo, pseudo * discount**steps)
+        self.given_survival = stack([seen.scaled(crossings), pseudo_rows]).scaled(1 / (survived + pseudo)).merged()
 
     def mean(self) -> Estimates:
         return self.given_survival.scaled(self.survived / (self.survived + self.lost))
 
     def draw(self, random: np.random.Generator, risks: np.ndarray) -> Estimates:
-        """Plausible estimates, with each leg's chance of failing multiplied by its entry in `risks`."""
+        """A sample from the posterior, with each leg's chance of failing multiplied by `risks` [leg]."""
         return self.given_survival.scaled((1 - risks * random.beta(self.lost, self.survived)).clip(1e-9, 1))
 
 

@@ -38,6 +38,11 @@ class Legs:
     def __len__(self) -> int:
         return len(self.entrance)
 
+    @property
+    def columns(self) -> np.ndarray:
+        """[3, leg]: the entrance, target and policy."""
+        return np.array([self.entrance, self.target, self.policy])
+
     @cached_property
     def first(self) -> np.ndarray:
         """The legs from entrance e are `first[e]` to `first[e + 1] - 1`."""
@@ -56,13 +61,15 @@ class Legs:
         return (np.asarray(entrance, np.int64) * len(self.graph.exits) + target) * len(self.policies) + policy
 
     def index(self, entrance: np.ndarray, target: np.ndarray, policy: np.ndarray) -> np.ndarray:
-        """Each leg's number, or -1 where there is no such leg."""
+        """The number of each leg (entrance, target, policy), all [n], or -1 where there is no such leg."""
         return np.where(target < 0, -1, locate(self._keys, self._key(entrance, target, policy)))
 
     def taken(self, crossings: Crossings) -> np.ndarray:
+        """[crossing]: the number of the leg that each crossing took."""
         return self.index(crossings.entrance, crossings.target, crossings.policy)
 
     def along(self, route: Iterable[tuple[int, int, int]]) -> np.ndarray:
+        """The numbers of the legs of a route, as `Plan.route` gives it."""
         return self.index(*np.array(list(route), np.int64).reshape(-1, 3).T)
 
     def named(self, leg: int | np.integer) -> Leg:

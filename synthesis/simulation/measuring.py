@@ -28,10 +28,9 @@ def measure(
     executor: Executor | None = None,
     watch: Watch | None = None,
 ) -> Measured:
-    """Run the episode of every seed to its end."""
-    chunks = Chunk(world, policies, plan, seeds, settings.sampling.slots, crossing_limit(plan)).cut(
-        settings.sampling.chunk
-    )
+    """Run one whole episode of the controller for each of `seeds` [episodes], and add up what happened."""
+    sampling = settings.sampling
+    chunks = Chunk(world, policies, plan, seeds, sampling.slots, crossing_limit(plan)).cut(sampling.chunk)
     rules = world.rule_names if isinstance(world, Ruled) else None
     measurement = _Measurement(Legs.of(world.graph, policies), settings.planner.discount, rules)
     for chunk, sample in zip(chunks, run_chunks(chunks, executor, watch), strict=True):

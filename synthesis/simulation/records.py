@@ -1,4 +1,4 @@
-"""Records of simulated episodes, as columns."""
+"""Records of simulated episodes as tables of columns, and the array functions that work on such tables."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -85,10 +85,12 @@ class Rollouts:
 
 
 def select(table: Columns, rows: np.ndarray) -> Columns:
+    """The rows of a table of columns that `rows` picks, by index or by mask."""
     return table._make(column[rows] for column in table)
 
 
 def stack(tables: Sequence[Columns]) -> Columns:
+    """The rows of several tables of one type, one after another."""
     return tables[0]._make(np.concatenate(columns) for columns in zip(*tables, strict=True))
 
 
@@ -104,12 +106,12 @@ def join(samples: Sequence[Rollouts]) -> Rollouts:
 
 
 def offsets(sizes: np.ndarray) -> np.ndarray:
-    """Where each of a row of runs begins, and last where they end."""
+    """[len(sizes) + 1]: where consecutive runs of these sizes begin, then their end. (2, 1) gives (0, 2, 3)."""
     return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
 
 
 def spread(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each item in a row of runs: its run, and its place in that run."""
+    """Each item's run, and its index in that run. Sizes (2, 1) give (0, 0, 1) and (0, 1, 0)."""
     runs = np.repeat(np.arange(len(sizes)), sizes)
     return runs, np.arange(len(runs)) - offsets(sizes)[runs]
 
@@ -123,7 +125,7 @@ def locate(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
 
 
 def distinct(*columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A row for each distinct combination of the columns' integers, in order, and each row's combination."""
+    """Group by integer columns [n]: one row index of each group, in sorted order, and each row's group [n]."""
     key = np.zeros(len(columns[0]), np.int64)
     for column in columns:
         low = column.min(initial=0)
@@ -143,6 +145,6 @@ def grouped(groups: np.ndarray, count: int) -> list[np.ndarray]:
 
 
 def means(groups: np.ndarray, count: int, *columns: np.ndarray) -> np.ndarray:
-    """[column, group], with NaN for an empty group."""
+    """The mean of each column [n] by `groups` [n], as [column, count], with NaN for an empty group."""
     sizes = np.bincount(groups, minlength=count)
     return np.array([np.bincount(groups, column, count) / np.where(sizes > 0, sizes, np.nan) for column in columns])

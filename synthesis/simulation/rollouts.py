@@ -20,10 +20,30 @@ from synthesis.simulation.legs import Legs
 from synthesis.simulation.records import MAX_TRACE, Crossings, Ending, Episodes, Rollouts, Traces, join, select, stack
 
 Watch = Callable[[int, int], None]
-"""Told how much is done, and of how much."""
+"""A progress callback, given the work done and the total."""
 
 Spectator = Callable[[Simulator, np.ndarray, Step | None], None]
 """Shown the simulator, the targets and the last step; the step is None after the reset."""
+
+
+class RandomWalk:
+    """The uniformly random high-level policy: at each entrance it draws one of the legs from there."""
+
+    def __init__(self, legs: Legs, seed: int = 0) -> None:
+        self.legs, self.graph, self.policies = legs, legs.graph, legs.policies
+        table = np.array([[ACCEPTED], [VIOLATED], [2]])
+        self.goal = Goal("roam", None, ("true", "false", "roam"), 2, table, np.zeros(len(legs.graph.exits), np.int64))
+        self._targets, self._members = np.append(legs.target, NONE), np.append(legs.policy, NONE)
+        self._random = np.random.default_rng(seed)
+
+    def reseeded(self, seed: int) -> "RandomWalk":
+        return RandomWalk(self.legs, seed)
+
+    def choose(self, entrances: np.ndarray, states: np.ndarray, elapsed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        first = self.legs.first[entrances]
+        count = self.legs.first[entrances + 1] - first
+        legs = np.where(count > 0, first + self._random.integers(np.maximum(count, 1)), -1)
+        return self._targets[legs], self._members[legs]
 
 
 @dataclass(frozen=True)
@@ -44,18 +64,13 @@ class Chunk:
     """[episode, 2]: the target and policy of the first crossing, in place of the guide's."""
 
     def cut(self, size: int) -> list["Chunk"]:
-        def part(column: np.ndarray | None, first: int) -> np.ndarray | None:
-            return None if column is None else column[first : first + size]
+        """The same episodes as chunks of at most `size`."""
 
-        return [
-            replace(
-                self,
-                seeds=self.seeds[first : first + size],
-                entrances=part(self.entrances, first),
-                openings=part(self.openings, first),
-            )
-            for first in range(0, len(self.seeds), size)
-        ]
+        def part(rows: slice) -> "Chunk":
+            entrances, openings = (None if each is None else each[rows] for each in (self.entrances, self.openings))
+            return replace(self, seeds=self.seeds[rows], entrances=entrances, openings=openings)
+
+        return [part(slice(first, first + size)) for first in range(0, len(self.seeds), size)]
 
 
 def crossing_limit(plan: Plan) -> int:
@@ -94,12 +109,11 @@ def run_legs(
     settings: SamplingSettings,
     *,
     executor: Executor | None = None,
-    watch: Watch | None = None,
 ) -> Rollouts:
-    """One crossing for each seed, from its entrance to its target with its policy. The simulator is `Enterable`."""
+    """One crossing for each row of the four arrays [n]. `members` index the sorted names. It needs `Enterable`."""
     guide, openings = RandomWalk(Legs.of(world.graph, policies)), np.column_stack([targets, members])
     whole = Chunk(world, policies, guide, seeds, settings.slots, 1, False, entrances, openings)
-    return join(list(run_chunks(whole.cut(settings.chunk), executor, watch)))
+    return join(list(run_chunks(whole.cut(settings.chunk), executor)))
 
 
 def replay(world: World, policies: Policies, plan: Plan, seeds: np.ndarray, watch: Spectator) -> Rollouts:
@@ -118,6 +132,7 @@ def run_chunks(chunks: Sequence[Chunk], executor: Executor | None, watch: Watch 
 
 
 def run_chunk(chunk: Chunk, spectator: Spectator | None = None) -> Rollouts:
+    """Run the chunk's episodes in a simulator of its own. Its first seed also seeds any random policy or guide."""
     size = slots_for(chunk.world, min(chunk.slots, len(chunk.seeds)))
     names = sorted(chunk.policies.members)
     *seeds, guide_seed = np.random.SeedSequence(int(chunk.seeds[0])).generate_state(len(names) + 1).tolist()
@@ -243,23 +258,3 @@ class _EpisodeSlots:
             return Rollouts(self.episodes, crossings)
         order = np.argsort(np.concatenate(self.traced), kind="stable")
         return Rollouts(self.episodes, crossings, select(stack(self.traces), order))
-
-
-class RandomWalk:
-    """At each entrance it draws one of the legs from there, each as likely as the others."""
-
-    def __init__(self, legs: Legs, seed: int = 0) -> None:
-        self.legs, self.graph, self.policies = legs, legs.graph, legs.policies
-        table = np.array([[ACCEPTED], [VIOLATED], [2]])
-        self.goal = Goal("roam", None, ("true", "false", "roam"), 2, table, np.zeros(len(legs.graph.exits), np.int64))
-        self._targets, self._members = np.append(legs.target, NONE), np.append(legs.policy, NONE)
-        self._random = np.random.default_rng(seed)
-
-    def reseeded(self, seed: int) -> "RandomWalk":
-        return RandomWalk(self.legs, seed)
-
-    def choose(self, entrances: np.ndarray, states: np.ndarray, elapsed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        first = self.legs.first[entrances]
-        count = self.legs.first[entrances + 1] - first
-        legs = np.where(count > 0, first + self._random.integers(np.maximum(count, 1)), -1)
-        return self._targets[legs], self._members[legs]

@@ -1,4 +1,4 @@
-"""Latent chains refitted from counts: one for each leg, over whole crossings, checked in Storm all at once."""
+"""Latent Markov chains estimated from counts: one for each leg, over whole crossings, all checked at once in Storm."""
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -23,7 +23,7 @@ _CODE_BITS = 32
 
 
 class States(NamedTuple):
-    """In order of the first three columns."""
+    """The states of all chains, as columns sorted by leg, phase and code."""
 
     leg: np.ndarray
     phase: np.ndarray
@@ -34,7 +34,7 @@ class States(NamedTuple):
 
 
 class Links(NamedTuple):
-    """In order of the first two columns."""
+    """Transitions, as columns sorted by `state` and `to`."""
 
     state: np.ndarray
     to: np.ndarray
@@ -66,6 +66,7 @@ class Chains:
 
     @classmethod
     def fit(cls, legs: Legs, crossings: Crossings, traces: Traces) -> "Chains":
+        """The maximum-likelihood chains of the legs that `crossings` took, from their `traces`."""
         taken = legs.taken(crossings)
         crossing, step = spread(crossings.traced)
         columns = (taken[crossing], step // PHASE, traces.code)
@@ -96,13 +97,12 @@ class Chains:
             links = stack([new, old])._replace(state=number[np.append(new.state, old.state + shift)])
             return select(links, np.argsort(links.state, kind="stable")[(links.state < 0).sum() :])
 
-        inner = renumbered(
-            self.inner._replace(to=number[self.inner.to]), older.inner._replace(to=number[older.inner.to + shift])
-        )
+        new, old = self.inner, older.inner
+        inner = renumbered(new._replace(to=number[new.to]), old._replace(to=number[old.to + shift]))
         return Chains(select(states, kept), inner, renumbered(self.ends, older.ends))
 
     def chain(self, leg: int) -> LatentChain:
-        """It has no states if the leg was never sampled."""
+        """The chain of the leg with this index. It has no states if the leg was never sampled."""
         low, high = np.searchsorted(self.states.leg, [leg, leg + 1])
         states, size = select(self.states, np.arange(low, high)), high - low
         inner, ends = (
@@ -156,14 +156,15 @@ class Chains:
         state = locate(key(states.leg, states.phase, states.code), wanted)
         steps = look_up(self.inner.state * width + self.inner.to, self.inner.chance, state * width + np.roll(state, -1))
         last = offsets(crossings.traced)[1:] - 1
-        steps[last] = look_up(
-            self.ends.state * width + self.ends.to, self.ends.chance, state[last] * width + crossings.exit
-        )
+        ends = self.ends
+        steps[last] = look_up(ends.state * width + ends.to, ends.chance, state[last] * width + crossings.exit)
         return np.append(states.entrance, 0)[state[step == 0]], steps
 
 
 @dataclass(frozen=True, eq=False)
 class LegModels:
+    """All that is known of each leg: its latent chain, and its estimated distribution of exits and durations."""
+
     choices: np.ndarray
     """[3, leg]: the entrance, target and policy."""
     estimates: Estimates
@@ -173,24 +174,23 @@ class LegModels:
 
     @classmethod
     def fit(cls, legs: Legs, sample: Rollouts, discount: float) -> "LegModels":
+        """From a sample with traces. Values are discounted by `discount` per step."""
         assert sample.traces is not None
-        chains, counted = (
-            Chains.fit(legs, sample.crossings, sample.traces),
-            Evidence.of(legs, sample.crossings, discount),
-        )
+        chains = Chains.fit(legs, sample.crossings, sample.traces)
+        counted = Evidence.of(legs, sample.crossings, discount)
         # A chain knows nothing of the steps that a trace leaves out, and so would overstate the value.
         estimates = counted.estimates if sample.shortened.any() else chains.estimates(counted, discount)
-        return cls(_choices(legs), estimates, counted.crossings, chains)
+        return cls(legs.columns, estimates, counted.crossings, chains)
 
     @classmethod
     def unsampled(cls, legs: Legs, estimates: Estimates) -> "LegModels":
         """Estimates with no chains behind them."""
         empty = np.zeros(0, np.int64)
         chains = Chains(States(*[empty] * 5), Links(*[empty] * 3), Links(*[empty] * 3))
-        return cls(_choices(legs), estimates, np.zeros(len(legs), np.int64), chains)
+        return cls(legs.columns, estimates, np.zeros(len(legs), np.int64), chains)
 
     def over(self, older: "LegModels") -> "LegModels":
-        """This survey, with the older one's chains for the legs that this one did not sample."""
+        """These models, with the older chains for the legs that these did not sample."""
         crossings = np.where(self.crossings > 0, self.crossings, older.crossings)
         return replace(self, crossings=crossings, chains=self.chains.over(older.chains))
 
@@ -198,31 +198,18 @@ class LegModels:
         return Legs(plan.graph, plan.policies, *self.choices)
 
 
-def _choices(legs: Legs) -> np.ndarray:
-    return np.array([legs.entrance, legs.target, legs.policy])
-
-
-def dump(leg_models: LegModels) -> bytes:
-    chains = leg_models.chains
-    tables: dict[str, Any] = {
-        "estimates": leg_models.estimates,
-        "states": chains.states,
-        "inner": chains.inner,
-        "ends": chains.ends,
-    }
-    arrays = {"choices": leg_models.choices, "crossings": leg_models.crossings}
+def dump(models: LegModels) -> bytes:
+    """The models as a safetensors file."""
+    tables: dict[str, Any] = {"estimates": models.estimates, **vars(models.chains)}
+    arrays = {"choices": models.choices, "crossings": models.crossings}
     for name, table in tables.items():
         arrays |= {f"{name}.{field}": column for field, column in table._asdict().items()}
-    return safetensors.numpy.save(
-        {
-            name: np.ascontiguousarray(array, np.int32 if array.dtype.kind == "i" else None)
-            for name, array in arrays.items()
-        }
-    )
+    narrow = {name: np.ascontiguousarray(a, np.int32 if a.dtype.kind == "i" else None) for name, a in arrays.items()}
+    return safetensors.numpy.save(narrow)
 
 
 def load(data: bytes) -> LegModels:
-    """Raises ValueError where the data is not a survey."""
+    """The inverse of `dump`. Raises ValueError for any other data."""
     try:
         stored = safetensors.numpy.load(data)
         arrays = {name: array.astype(np.int64) if array.dtype.kind == "i" else array for name, array in stored.items()}

@@ -15,12 +15,12 @@ from synthesis.verification.traces import TracedRollouts
 
 
 class Stationary(NamedTuple):
-    """Independent steps from the stationary distribution of a process that starts again after each attempt."""
+    """Independent steps from the stationary distribution of a process that starts again after each segment."""
 
     group: np.ndarray
     loss: np.ndarray
     opening: np.ndarray
-    """Whether the step is the first of its attempt."""
+    """Whether the step is the first of its segment."""
 
 
 class RoomBounds(NamedTuple):
@@ -40,10 +40,10 @@ def stationary_steps(
     horizons: np.ndarray,
     random: np.random.Generator,
 ) -> Stationary:
-    """From independent attempts, whose steps' losses are `losses[first : first + length]`.
+    """From independent segments, whose steps' losses are `losses[first : first + length]`.
 
-    Consecutive steps are not independent, and one step from every attempt would slight the long ones. So each attempt
-    draws a time below its group's horizon, and gives its step at that time if it lasted so long. An attempt that
+    Consecutive steps are not independent, and one step from every segment would under-sample long ones. So each segment
+    draws a time below its group's horizon, and gives its step at that time if it lasted so long. A segment that
     outlasts the horizon counts as lost there, against every model: that step's loss is 1.
     """
     horizon = horizons[group]
@@ -54,6 +54,7 @@ def stationary_steps(
 
 
 def room_bounds(steps: Stationary, groups: int, discount: float, delta: float) -> RoomBounds:
+    """For each of `groups` groups, bounds on the transition loss and value gaps that fail with probability `delta`."""
     samples = np.bincount(steps.group, minlength=groups)
     loss = mean_upper_bound(np.bincount(steps.group, steps.loss, groups) / np.maximum(samples, 1), samples, delta / 2)
     reset = lower_bound(np.bincount(steps.group, steps.opening, groups), samples, delta / 2)
@@ -63,20 +64,25 @@ def room_bounds(steps: Stationary, groups: int, discount: float, delta: float) -
 
 
 def lifted_bound(
-    legs: Legs, chains: Chains, held_out: Rollouts, discount: float, confidence: float, own: PolicyChains | None = None
+    legs: Legs,
+    chains: Chains,
+    held_out: Rollouts,
+    discount: float,
+    confidence: float,
+    by_policy: PolicyChains | None = None,
 ) -> Pac:
     """From episodes of the deployed controller that the chains were not fitted to.
 
-    With `own`, the steps are those of the policies' own chains, and `chains` gives only the entrance distributions.
+    With `by_policy`, the steps are those of its chains, and `chains` gives only the entrance distributions.
     """
     crossings, episodes = held_out.crossings, len(held_out.episodes.start)
     assert held_out.traces is not None
     entering, stepping = (1 - chance for chance in chains.likelihoods(legs, crossings, held_out.traces))
-    if own:
+    if by_policy:
         traced = TracedRollouts.of(legs, held_out)
         # Those chains end the episode at a lost life or another exit, so what follows one is all loss.
         last = np.diff(crossings.episode[traced.steps.crossing], append=-1) != 0
-        stepping = np.where(np.isin(traced.steps.label, (Label.BAD, Label.RESET)) & ~last, 1, own.losses(traced))
+        stepping = np.where(np.isin(traced.steps.label, (Label.BAD, Label.RESET)) & ~last, 1, by_policy.losses(traced))
         entering = np.where(stepping[traced.first] == 1, 1, entering)
     crossing, step = spread(crossings.traced)
     weighted = stepping * discount ** (crossings.began[crossing] + step + 1)

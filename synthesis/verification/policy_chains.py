@@ -1,4 +1,4 @@
-"""Each policy's own latent chain, which knows no room and ends at the first label."""
+"""One latent Markov chain for each policy, over all rooms, in which every label is absorbing."""
 
 from dataclasses import dataclass
 
@@ -40,19 +40,14 @@ class PolicyChain:
             chances = np.where(predicted > _NEGLIGIBLE, predicted, 0).astype(np.float64)
         return cls(codes, chances / chances.sum(axis=1, keepdims=True).clip(_NEGLIGIBLE), predicted is not None)
 
-    def model(self) -> MarkovModel:
-        size = len(self.codes)
-        return MarkovModel(sparse.csr_array(self.chances[:, :size]), self.chances[:, size + Label.GOAL])
-
     def figures(self, codes: np.ndarray, discount: float) -> np.ndarray:
         """[2, code]: the chance of the target and its discounted value, by Storm; NaN for a code that is not listed."""
-        model, rows = self.model(), locate(self.codes, codes)
-        return np.array(
-            [np.append(storm.reach(version), np.nan)[rows] for version in (model, model.discounted(discount))]
-        )
+        size, rows = len(self.codes), locate(self.codes, codes)
+        model = MarkovModel(sparse.csr_array(self.chances[:, :size]), self.chances[:, size + Label.GOAL])
+        return np.array([np.append(storm.reach(one), np.nan)[rows] for one in (model, model.discounted(discount))])
 
     def losses(self, steps: LatentSteps) -> np.ndarray:
-        """For each step, 1 less the chance that the chain gave to what followed."""
+        """[step]: the transition loss, 1 minus the probability that the chain gave to what followed."""
         rows, columns = _cells(self.codes, steps)
         return 1 - np.where((rows >= 0) & (columns >= 0), self.chances[rows, columns], 0)
 
@@ -97,7 +92,7 @@ class PolicyChains:
         return Estimates(leg, self.legs.target[leg], steps.round().astype(np.int64), chance[leg], value[leg])
 
     def losses(self, other: TracedRollouts) -> np.ndarray:
-        """For each step of another sample."""
+        """[step]: the transition loss of each step of another sample; 1 for a policy with no chain."""
         losses, rows = np.ones(len(other.steps.code)), other.steps_by_policy(self.legs)
         for index, chain in self.chains.items():
             losses[rows[index]] = chain.losses(select(other.steps, rows[index]))

@@ -1,4 +1,4 @@
-"""Latent traces cut into attempts, each of which runs until a label: the target, a lost life or another exit."""
+"""Latent traces cut into segments. A segment runs until a label holds: the target, a lost life or another exit."""
 
 from typing import NamedTuple
 
@@ -6,9 +6,12 @@ import numpy as np
 
 from latent.protocol import Label
 from rooms.protocol import NONE
-from synthesis.results import Foresight
+from synthesis.results import PredictionErrors
 from synthesis.simulation.legs import Legs
 from synthesis.simulation.records import Rollouts, distinct, grouped, locate, offsets, spread
+
+_SHRINKAGES = (1, 4, 16, 64, 256, 1024, 4096)
+"""Pseudo-counts of the overall mean in a code's mean. The best is chosen within the training sample."""
 
 
 class LatentSteps(NamedTuple):
@@ -20,11 +23,11 @@ class LatentSteps(NamedTuple):
     label: np.ndarray
     """The `Label` that the step ended in, or `NONE` where the next entry follows from it."""
     outcome: np.ndarray
-    """The label that its attempt ends in."""
+    """The label that its segment ends in."""
     left: np.ndarray
     """The steps until then, this one included."""
     stuck: np.ndarray
-    """Whether its attempt ends by the step limit."""
+    """Whether its segment ends by the step limit."""
 
     @classmethod
     def of(cls, sample: Rollouts) -> "LatentSteps":
@@ -36,12 +39,11 @@ class LatentSteps(NamedTuple):
         ends = np.flatnonzero(label != NONE)
         end = np.repeat(ends, np.diff(ends, prepend=-1))
         left = end - np.arange(len(end)) + 1
-        return cls(
-            spread(crossings.traced)[0], traces.code, traces.action, label, label[end], left, traces.timeout[end]
-        )
+        crossing = spread(crossings.traced)[0]
+        return cls(crossing, traces.code, traces.action, label, label[end], left, traces.timeout[end])
 
     def values(self, discount: float) -> np.ndarray:
-        """What each step's attempt came to from there on."""
+        """[step]: the discounted return from each step to the end of its segment, where only the target pays 1."""
         return np.where(self.outcome == Label.GOAL, discount**self.left, 0)
 
 
@@ -82,17 +84,15 @@ def commonest_loop(codes: np.ndarray, following: np.ndarray) -> tuple[int, ...]:
     return ()
 
 
-_SHRINKAGES = (1, 4, 16, 64, 256, 1024, 4096)
-"""How many steps the overall mean is worth in a code's mean. The best is found on the fitting half."""
-
-
-def foresight(fitting: LatentSteps, held_out: LatentSteps, discount: float, random: np.random.Generator) -> Foresight:
+def prediction_errors(
+    fitting: LatentSteps, held_out: LatentSteps, discount: float, random: np.random.Generator
+) -> PredictionErrors:
     """How well a table of means, by code or by action, predicts the discounted outcome of held-out steps.
 
-    The random code has the real codes' frequencies, dealt out by chance.
+    The random code has the real codes' frequencies, randomly permuted.
     """
     known, truth = fitting.values(discount), held_out.values(discount)
-    return Foresight(
+    return PredictionErrors(
         bits=_error(fitting.code, known, held_out.code, truth),
         action=_error(fitting.action, known, held_out.action, truth),
         random_code=_error(random.permutation(fitting.code), known, random.permutation(held_out.code), truth),

@@ -2,7 +2,7 @@ import pytest
 
 from latent import storage
 from latent.settings import LearningSettings
-from latent.training import schedule as patience
+from latent.training import schedule
 from latent.training.schedule import train
 from rooms.grid.layout import parse_layout
 from rooms.grid.rules import GridRules
@@ -14,7 +14,7 @@ WORLD = GridWorld(LAYOUT, GridRules(room_steps=20, cherry_chance=0.01))
 
 @pytest.fixture(autouse=True)
 def small_budgets_count(monkeypatch):
-    monkeypatch.setattr(patience, "LEAST_STEPS", 400)
+    monkeypatch.setattr(schedule, "MIN_PATIENT_STEPS", 400)
 
 
 def settings(steps=2000, **more):

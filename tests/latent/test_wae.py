@@ -32,7 +32,7 @@ def test_samples_follow_the_autoregressive_distribution():
 def test_predictions_are_the_networks_own_distribution(task):
     model, codes = WaeMdp(task(latent={"bits": 8}), 4), torch.arange(32)
     matrix, states = model.predict(codes), to_bits(codes, 5)
-    context = model.context(model.joined(states[7:8], model.table()[7:8]))
+    context = model.context(model.state_action(states[7:8], model.table()[7:8]))
     expected = probabilities(model.successor, context, states) * model.ending(context).softmax(1)[0, -1]
     torch.testing.assert_close(matrix[7, :32], expected)
     torch.testing.assert_close(matrix.sum(1), torch.ones(32))

@@ -96,7 +96,8 @@ def test_a_stable_baselines3_model_acts_as_it_does_on_its_own(run, ledge_map, en
     expected = [int(ppo.predict(sample, deterministic=True)[0]) for sample in samples]
     assert len(set(expected)) > 1 and policy.decide(world.observation(samples)).actions.tolist() == expected
     assert (
-        ExternalPolicy.open("ppo", ExternalPolicySettings(source=model(1)), Source(), world).digest != policy.own.digest
+        ExternalPolicy.open("ppo", ExternalPolicySettings(source=model(1)), Source(), world).digest
+        != policy.external.digest
     )
 
 

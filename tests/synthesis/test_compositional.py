@@ -81,7 +81,7 @@ def test_the_worst_distribution_is_that_of_a_linear_programme(counts, wins):
     tally = Tally(tuple("xyz"), 1.0, +Counter(dict(zip(outcomes, counts, strict=True))) + Counter([FAILED]))
     bounds = bounds_of([tally], BoundQuery(Claim.SUCCESS, 0.1, False))
     limits = list(zip(bounds.low[0], bounds.high[0], strict=True))
-    least = linprog(np.array(wins, float), A_ub=-np.ones((1, 3)), b_ub=-bounds.some, bounds=limits).fun
+    least = linprog(np.array(wins, float), A_ub=-np.ones((1, 3)), b_ub=-bounds.any_exit, bounds=limits).fun
     assert worst_case(one_crossing([WON if win else LOST for win in wins]), bounds, None) == pytest.approx(least)
 
 

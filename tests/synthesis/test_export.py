@@ -8,11 +8,12 @@ import pytest
 from latent.policies import Policies
 from rooms.errors import InputError
 from synthesis.logic.goals import compile_goal
-from synthesis.mdp import export, storm
+from synthesis.mdp import export
 from synthesis.planning.prediction import predict
 from synthesis.planning.search import find_plan
 from synthesis.verification import chains
 from synthesis.verification.verify import verify
+from tests.synthesis import queries
 from tests.synthesis.tabular import ONE, QUICK, TWO, TablePolicy, corridors, graph_of, random_world
 
 RING = graph_of(">s", ">t", "s>t", "t>s", "s>u", "t>u", "t>t", "u>goal", delay=1, key=["t>t"])
@@ -36,7 +37,7 @@ def checked(tmp_path, format):
     def check(text):
         path = tmp_path / f"model.{format}"
         path.write_text(text, encoding="ascii")
-        return pytest.approx(storm.check_file(path, 'Pmax=? [F "goal"]'), abs=1e-8)
+        return pytest.approx(queries.check_file(path, 'Pmax=? [F "goal"]'), abs=1e-8)
 
     return check
 

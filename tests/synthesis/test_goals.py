@@ -8,6 +8,7 @@ from rooms.errors import InputError
 from synthesis.logic.goals import ACCEPTED, VIOLATED, automaton, compile_goal
 from synthesis.mdp import storm
 from synthesis.mdp.models import MarkovModel
+from tests.synthesis import queries
 from tests.synthesis.tabular import graph_of
 
 PLACES = ["a", "b", "c", "goal"]
@@ -76,7 +77,7 @@ def test_automata_agree_with_storms_own_ltl(formula, seed, choices):
     labels = [frozenset(name for name in "abc" if random.random() < 0.4) for _ in range(size)]
     held = {name: [state for state in range(size) if name in labels[state]] for name in "abc"}
     first = np.arange(size + 1) * choices
-    theirs = storm.check(sparse.csr_array(weights), first, held, f"Pmax=? [{formula[1]}]")
+    theirs = queries.check(sparse.csr_array(weights), first, held, f"Pmax=? [{formula[1]}]")
 
     states, initial, table, letter = automaton(formula[0], [*labels, frozenset("abc")])
     memory, choice, to = (axis.ravel() for axis in np.indices((len(states), *weights.shape)))

@@ -13,7 +13,7 @@ from synthesis.planning.prediction import evaluate, predict
 from synthesis.planning.product import best_plan
 from synthesis.planning.search import Race, find_plan
 from synthesis.settings import PlannerSettings
-from synthesis.simulation.estimates import Belief, Estimates, Evidence
+from synthesis.simulation.estimates import Estimates, Evidence, Posterior
 from synthesis.simulation.legs import Legs
 from synthesis.simulation.rollouts import run_episodes
 from synthesis.verification.verify import verify
@@ -130,7 +130,7 @@ def test_sampling_noise_causes_no_detour_among_alike_rooms():
     legs = Legs.of(graph, ONE)
     seen = random.binomial(40, 0.97, len(legs)) / 40
     estimates = Estimates(np.arange(len(legs)), legs.target, np.full(len(legs), 20), seen, seen)
-    believed = Belief(legs, Evidence(estimates, np.full(len(legs), 40)), 0.99).mean()
+    believed = Posterior(legs, Evidence(estimates, np.full(len(legs), 40)), 0.99).mean()
     lengths = [
         len(best_plan(legs, one, compile_goal("F goal", graph), QUICK.planner).route()) for one in (believed, estimates)
     ]

@@ -1,4 +1,4 @@
-"""Exact intervals on how a choice's crossings end. docs/compositional.md proves that they all hold together."""
+"""Clopper-Pearson intervals on a choice's outcomes. docs/compositional.md proves that they all hold together."""
 
 from collections.abc import Sequence
 from enum import Enum
@@ -15,7 +15,7 @@ _HARMONIC = 1 + np.log(MAX_STEPS)
 
 
 class Claim(Enum):
-    """What a bound is about, with its part of the error budget. It says which crossings count as having ended well."""
+    """The event that a bound is about, valued by its share of δ. It says which crossings count as good."""
 
     SUCCESS = budget.SUCCESS.store_share
     UNHARMED = budget.COLLISION.store_share
@@ -41,46 +41,47 @@ class Intervals(NamedTuple):
 
     low: np.ndarray
     high: np.ndarray
-    some: np.ndarray
+    any_exit: np.ndarray
     """[choice]: a lower bound on passing any exit at all."""
     longest: np.ndarray
     """[choice]: the longest crossing seen, or 0 when not timed."""
-    rise: np.ndarray
+    increments: np.ndarray
     """[choice, exit, d]: the sum up to d is a lower bound on passing the exit within d steps."""
 
 
-def bounds_of(tallies: Sequence[Tally], question: BoundQuery) -> Intervals:
+def bounds_of(tallies: Sequence[Tally], query: BoundQuery) -> Intervals:
+    """The intervals for `query`, with one row for each of `tallies`."""
     width = max((len(tally.exits) for tally in tallies), default=0)
-    longest = [max((end.steps for end in tally.counts), default=0) * question.timed for tally in tallies]
+    longest = [max((end.steps for end in tally.counts), default=0) * query.timed for tally in tallies]
     low, high = np.zeros((2, len(tallies), width))
-    rise = np.zeros((len(tallies), width, max(longest, default=0) + 1))
-    bounds = Intervals(low, high, np.zeros(len(tallies)), np.array(longest, np.int64), rise)
+    increments = np.zeros((len(tallies), width, max(longest, default=0) + 1))
+    bounds = Intervals(low, high, np.zeros(len(tallies)), np.array(longest, np.int64), increments)
     for row, tally in enumerate(tallies):
-        fill_row(bounds, row, tally, question)
+        fill_row(bounds, row, tally, query)
     return bounds
 
 
-def fill_row(bounds: Intervals, row: int, tally: Tally, question: BoundQuery, scale: int = 1) -> None:
+def fill_row(bounds: Intervals, row: int, tally: Tally, query: BoundQuery, scale: int = 1) -> None:
     """Set one choice's intervals. `scale` shows what they would be with that many times the same crossings."""
     size, width, longest = tally.crossings * scale, len(tally.exits), bounds.longest[row]
     if not size:
         return
     counts = np.zeros((width, longest + 1), np.int64)
     for outcome, count in tally.counts.items():
-        if question.claim.allows(outcome):
-            counts[tally.exits.index(outcome.exit), outcome.steps * question.timed] += count * scale
+        if query.claim.allows(outcome):
+            counts[tally.exits.index(outcome.exit), outcome.steps * query.timed] += count * scale
     within = counts.cumsum(axis=1)
     totals = within[:, -1]
-    if question.delta is None:
-        low, high, some = within / size, totals / size, totals.sum() / size
+    if query.delta is None:
+        low, high, any_exit = within / size, totals / size, totals.sum() / size
     else:
         # Half goes to the untimed events, and the rest to each duration d in proportion to 1 / d.
-        weights = 0.5 / (np.arange(longest + 1).clip(1) * _HARMONIC) if question.timed else np.array([0.5])
-        deltas = weights * question.delta * question.claim.value * tally.share / (len(SAMPLE_SIZES) * (2 * width + 1))
+        weights = 0.5 / (np.arange(longest + 1).clip(1) * _HARMONIC) if query.timed else np.array([0.5])
+        deltas = weights * query.delta * query.claim.value * tally.share / (len(SAMPLE_SIZES) * (2 * width + 1))
         seen = np.nonzero(counts)
         low = np.zeros(counts.shape)
         low[seen] = lower_bound(within[seen], size, deltas[seen[1]])
         low = np.maximum.accumulate(low, axis=1)
-        high, some = upper_bound(totals, size, deltas[-1]), lower_bound(totals.sum(), size, deltas[-1])
-    bounds.low[row, :width], bounds.high[row, :width], bounds.some[row] = low[:, -1], high, some
-    bounds.rise[row, :width, : longest + 1] = np.diff(low, prepend=0.0)
+        high, any_exit = upper_bound(totals, size, deltas[-1]), lower_bound(totals.sum(), size, deltas[-1])
+    bounds.low[row, :width], bounds.high[row, :width], bounds.any_exit[row] = low[:, -1], high, any_exit
+    bounds.increments[row, :width, : longest + 1] = np.diff(low, prepend=0.0)

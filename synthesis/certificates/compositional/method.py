@@ -83,16 +83,16 @@ def bound_plan(attempt: Attempt) -> tuple[Certificate, KindStore]:
     tallies = list(map(store.tallies.__getitem__, catalogue.choices))
     # The store may have been picked as the best of several attempts, so it keeps the budget that it began with.
     delta = replace(budget, attempt=max(budget.attempt, store.attempt)).delta
-    question = BoundQuery(Claim.SUCCESS, delta, plan.goal.deadline is not None)
+    query = BoundQuery(Claim.SUCCESS, delta, plan.goal.deadline is not None)
 
     def bound(claim: Claim) -> float:
         chain = chain_of(plan, catalogue, tallies)
-        bounds = bounds_of([tallies[choice] for choice in chain.used], question._replace(claim=claim))
+        bounds = bounds_of([tallies[choice] for choice in chain.used], query._replace(claim=claim))
         return worst_case(chain, bounds, plan.goal.deadline)
 
     sampler = Sampler(attempt, catalogue, tallies, stream=f"{about} {store.attempt}")
     if not attempt.recalled or (target is not None and bound(Claim.SUCCESS) < target):
-        sampler.serve(plan, question, target)
+        sampler.sample_for(plan, query, target)
     certificate = attempt.certificate(
         "compositional",
         ASSUMPTIONS,

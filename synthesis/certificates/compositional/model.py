@@ -1,4 +1,4 @@
-"""A map in the terms of its rooms' kinds."""
+"""A map's legs grouped by room kind, and the Markov chain that a plan induces over them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,6 +21,8 @@ from synthesis.simulation.records import distinct, locate, offsets, spread
 
 @dataclass(frozen=True, eq=False)
 class Catalogue:
+    """A map's legs, each matched to its `Choice`: the same leg in any room of the same kind."""
+
     legs: Legs
     choices: tuple[Choice, ...]
     """The distinct choices among the legs."""
@@ -54,9 +56,8 @@ class Catalogue:
             for entrance, name in kind.entrances.items():
                 way_in[entrance] = ways_in.setdefault((kind.digest, name), len(ways_in))
         source, to = np.array([(exit.room, exit.to) for exit in graph.exits]).T
-        for exit in np.flatnonzero(
-            ((source != OUTSIDE) & (column == NONE)) | ((to != OUTSIDE) & (way_in == NONE))
-        ).tolist():
+        unnamed = ((source != OUTSIDE) & (column == NONE)) | ((to != OUTSIDE) & (way_in == NONE))
+        for exit in np.flatnonzero(unnamed).tolist():
             raise InputError(f"the kinds of the rooms that the exit {graph.exits[exit].name} joins must both name it")
         # The last row stands for OUTSIDE, which has no exits.
         by_room = np.full((len(graph.rooms) + 1, column.max() + 1), NONE)
@@ -67,9 +68,8 @@ class Catalogue:
         choices = []
         for leg in example:
             digest, name = named[way_in[legs.entrance[leg]]]
-            choices.append(
-                Choice(digest, name, kinds[digest][column[legs.target[leg]]], legs.policies[legs.policy[leg]])
-            )
+            target = kinds[digest][column[legs.target[leg]]]
+            choices.append(Choice(digest, name, target, legs.policies[legs.policy[leg]]))
         return cls(legs, tuple(choices), tuple(kinds[c.kind] for c in choices), choice, example, by_room[to], column)
 
 
@@ -78,7 +78,7 @@ LOST, WON = 0, 1
 
 
 class PlanChain(NamedTuple):
-    """States are numbered outwards from the starts."""
+    """The structure of a plan's interval Markov chain. States are numbered breadth first from the starts."""
 
     start: np.ndarray
     """[start]: its state."""
@@ -127,18 +127,9 @@ def chain_of(plan: Plan, catalogue: Catalogue, tallies: Sequence[Tally]) -> Plan
     state, place = spread(sizes[order])
     kept = offsets(sizes)[order[state]] + place
     used, row = np.unique(choice[kept], return_inverse=True)
-    chance = np.array([exits[index].chance for index in starts])
-    delay = catalogue.legs.delays[starts]
-    return PlanChain(
-        number[start],
-        chance / chance.sum(),
-        delay,
-        offsets(sizes[order]),
-        rules.after[kept],
-        row,
-        number[to[kept]],
-        used,
-    )
+    chance, delay = np.array([exits[index].chance for index in starts]), catalogue.legs.delays[starts]
+    first, after = offsets(sizes[order]), rules.after[kept]
+    return PlanChain(number[start], chance / chance.sum(), delay, first, after, row, number[to[kept]], used)
 
 
 def _likely(catalogue: Catalogue, tallies: Sequence[Tally]) -> np.ndarray:

@@ -37,7 +37,7 @@ def plan_from_store(
         return None
     estimates = _frequencies(catalogue, tallies, goal.deadline is not None, settings.planner.discount)
     delta = ErrorBudget(settings.certificate.confidence, store.attempt).delta
-    sure, seen = (bounds_of(tallies, BoundQuery(Claim.SUCCESS, error, False)).some for error in (delta, None))
+    sure, seen = (bounds_of(tallies, BoundQuery(Claim.SUCCESS, error, False)).any_exit for error in (delta, None))
     caution = (sure / np.where(seen > 0, seen, 1))[catalogue.choice]
     plan = best_plan(catalogue.legs, estimates.scaled(caution), goal, settings.planner)
     crossings = np.array([tally.crossings for tally in tallies])[catalogue.choice]

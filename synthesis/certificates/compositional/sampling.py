@@ -1,4 +1,4 @@
-"""Sampling crossings for the store, where they raise the bound most."""
+"""Adaptive sampling for the store: crossings are allocated where they raise the bound most per simulator step."""
 
 import hashlib
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from synthesis.simulation.rollouts import run_legs
 
 _CROSSINGS_PER_EPISODE = 16
 """A worker's chunk holds this many more crossings than it would episodes."""
-_WORTH_BUYING = 0.4
+_MIN_GAIN_SHARE = 0.4
 """A round samples each choice whose gain per step is at least this share of the best one's."""
 
 
@@ -33,61 +33,59 @@ class Sampler:
         self.settings, self.watch = attempt.settings.compositional, attempt.watcher("certify")
         self.steps = 0
 
-    def serve(self, plan: Plan, question: BoundQuery, target: float | None) -> None:
-        """Sample all that the plan needs, then stock up, then tighten the plan's bound."""
-        self._meet(plan)
-        self._stock()
-        while picks := self._best_buys(self._meet(plan), plan.goal.deadline, question, target):
-            self._climb(picks)
+    def sample_for(self, plan: Plan, query: BoundQuery, target: float | None) -> None:
+        """Sample each choice of the plan, fill the stock for other plans, then tighten this plan's bound."""
+        self._cover(plan)
+        self._fill_stock()
+        while choices := self._allocate(self._cover(plan), plan.goal.deadline, query, target):
+            self._sample(choices)
         if self.watch:
             self.watch(self.steps, self.steps)
 
-    def _meet(self, plan: Plan) -> PlanChain:
+    def _cover(self, plan: Plan) -> PlanChain:
         """The plan's chain, once each choice in it has its first crossings."""
         while True:
             chain = chain_of(plan, self.catalogue, self.tallies)
             new = [choice for choice in chain.used.tolist() if not self.tallies[choice].crossings]
             if not new or self.steps >= self.settings.steps:
                 return chain
-            self._climb(new)
+            self._sample(new)
 
-    def _stock(self) -> None:
+    def _fill_stock(self) -> None:
         while (fewest := min((tally.crossings for tally in self.tallies), default=np.inf)) < self.settings.stock:
-            picks = [choice for choice, tally in enumerate(self.tallies) if tally.crossings == fewest]
-            if self.steps + self._costs(picks).sum() >= self.settings.steps / 2:
+            choices = [choice for choice, tally in enumerate(self.tallies) if tally.crossings == fewest]
+            if self.steps + self._costs(choices).sum() >= self.settings.steps / 2:
                 return
-            self._climb(picks)
+            self._sample(choices)
 
-    def _best_buys(
-        self, chain: PlanChain, deadline: int | None, question: BoundQuery, target: float | None
-    ) -> list[int]:
-        """The choices whose crossings to double next; none once the bound is tight or the steps are spent."""
+    def _allocate(self, chain: PlanChain, deadline: int | None, query: BoundQuery, target: float | None) -> list[int]:
+        """The choices whose sample size to double next; none once the bound is tight or the steps are spent."""
         used = [self.tallies[choice] for choice in chain.used]
-        bounds = bounds_of(used, question)
+        bounds = bounds_of(used, query)
         bound = worst_case(chain, bounds, deadline)
-        estimate = worst_case(chain, bounds_of(used, question._replace(delta=None)), deadline)
+        estimate = worst_case(chain, bounds_of(used, query._replace(delta=None)), deadline)
         if estimate - bound <= self.settings.tolerance and not (target and bound < target < estimate):
             return []
         costs, left = self._costs(chain.used.tolist()), self.settings.steps - self.steps
         rows = np.flatnonzero((costs > 0) & (costs <= left))
         gains = np.zeros(len(used))
         for row in rows.tolist():
-            fill_row(bounds, row, used[row], question, scale=2)
+            fill_row(bounds, row, used[row], query, scale=2)
             gains[row] = max(worst_case(chain, bounds, deadline) - bound, 0) / costs[row]
-            fill_row(bounds, row, used[row], question)
-        # Where no one choice gains alone, all are taken.
+            fill_row(bounds, row, used[row], query)
+        # Where no single choice raises the bound, all are taken.
         rows = rows[np.argsort(-gains[rows], kind="stable")]
-        rows = rows[(gains[rows] >= _WORTH_BUYING * gains.max()) & (np.cumsum(costs[rows]) <= left)]
+        rows = rows[(gains[rows] >= _MIN_GAIN_SHARE * gains.max()) & (np.cumsum(costs[rows]) <= left)]
         return chain.used[rows].tolist()
 
     def _costs(self, choices: list[int]) -> np.ndarray:
-        """The steps that each choice's next rung should take. One that has no crossings is like the average."""
+        """The expected steps to each choice's next sample size. One with no crossings is taken as average."""
         usual = sum(tally.spent for tally in self.tallies) / max(sum(tally.crossings for tally in self.tallies), 1)
         tallies = [self.tallies[choice] for choice in choices]
         return np.array([tally.wanted * (tally.spent / tally.crossings if tally.spent else usual) for tally in tallies])
 
-    def _climb(self, choices: list[int]) -> None:
-        """Take each choice to its next rung."""
+    def _sample(self, choices: list[int]) -> None:
+        """Take each choice to its next sample size."""
         attempt, legs, tallies = self.attempt, self.catalogue.legs, self.tallies
         choice = np.repeat(choices, [tallies[index].wanted for index in choices])
         leg, seeds = self.catalogue.example[choice], np.concatenate([self._seeds(index) for index in choices])

@@ -10,7 +10,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from rooms.errors import InputError
 
-SAMPLE_SIZES = tuple(128 * 2**rung for rung in range(16))
+SAMPLE_SIZES = tuple(128 * 2**power for power in range(16))
 """The sample sizes at which a tally may stop. Its error budget is split among them, so it may stop at any."""
 MAX_STEPS = 10**6
 """A crossing that takes longer counts as failed."""
@@ -39,6 +39,8 @@ FAILED = CrossingOutcome(None, 0)
 
 @dataclass
 class Tally:
+    """The outcome counts of one choice."""
+
     exits: tuple[str, ...]
     """Every exit of the kind, seen or not."""
     share: float
@@ -53,8 +55,8 @@ class Tally:
 
     @property
     def wanted(self) -> int:
-        """The crossings that take it to its next rung; 0 at the top."""
-        return next((rung - self.crossings for rung in SAMPLE_SIZES if rung > self.crossings), 0)
+        """The crossings that take it to its next sample size; 0 at the largest."""
+        return next((size - self.crossings for size in SAMPLE_SIZES if size > self.crossings), 0)
 
 
 @dataclass
@@ -100,10 +102,8 @@ class KindStore:
             for entry in entries:
                 tally = tallies[entry.choice]
                 tally.counts, tally.spent = Counter(dict(entry.counts)), entry.spent
-                if tally.crossings not in (0, *SAMPLE_SIZES) or {end.exit for end in tally.counts} - {
-                    None,
-                    *tally.exits,
-                }:
+                unknown = {outcome.exit for outcome in tally.counts} - {None, *tally.exits}
+                if unknown or tally.crossings not in (0, *SAMPLE_SIZES):
                     cause = f"the counts for {entry.choice.entrance} to {entry.choice.target} were changed"
                     raise InputError(f"the store of room kinds is damaged: {cause}", path)
         return store
