@@ -1,29 +1,25 @@
-"""The files of an ONNX export."""
+"""Exporting a controller: the ONNX model, the plan, the map's arrays and the package that runs them."""
 
 import io
 import json
 from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from latent.learned import LatentPolicy
 from rooms.errors import InputError
 from rooms.protocol import Deployable
-from roomwise.job import Job
 from roomwise.scenarios.runtime.world import RuledWorld
 from roomwise.storage.folder import digest
-from roomwise.storage.outputs import write_output
+from roomwise.storage.outputs import PACKAGE, export_hashes, write_output
 from roomwise.storage.run import Run
 from synthesis.simulation.rollouts import crossing_limit
 
-PACKAGE = "roomwise_pilot"
-
 
 def export_onnx(run: Run, out: str | Path, force: bool = False) -> list[Path]:
-    """Write the policies to `out`, and beside it the plan, the map's arrays and the package that runs them."""
+    """Write the policies to `out` and the other files beside it, and return all paths. `force` replaces them."""
     if not (find_spec("onnx") and find_spec("onnxruntime")):
         raise InputError("the export needs onnx and onnxruntime: in the checkout, run pip install '.[onnx]'")
     out = Path(out)
@@ -37,12 +33,12 @@ def export_onnx(run: Run, out: str | Path, force: bool = False) -> list[Path]:
 
 def _earlier_files(out: Path) -> set[Path]:
     """The side files that an earlier export to `out` wrote, less those since changed or that another export needs."""
-    hashes = _hashes(out)
+    hashes = export_hashes(out)
     if not hashes:
         return set()
     paths = {name: out.parent / PACKAGE / name for name in hashes.keys() - {"model", "arrays"}}
     found = {out.with_suffix(".json")}
-    if any(_hashes(other) for other in out.parent.glob("*.onnx") if other.name != out.name):
+    if any(export_hashes(other) for other in out.parent.glob("*.onnx") if other.name != out.name):
         paths = {}
     elif "__init__.py" not in hashes:  # release 0.1 recorded no hash of it
         found.add(out.parent / PACKAGE / "__init__.py")
@@ -52,62 +48,48 @@ def _earlier_files(out: Path) -> set[Path]:
     }
 
 
-def _hashes(model: Path) -> dict[str, str]:
-    """What the export of `model` recorded of its files. It is empty if the file beside it is not an export's."""
-    try:
-        about = json.loads(model.with_suffix(".json").read_bytes())
-        return dict(about["hashes"]) if about.keys() >= {"format", "plan", "certified"} else {}
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):
-        return {}
-
-
 def _files(run: Run, out: Path) -> dict[Path, bytes]:
     from roomwise.deploy import pilot
     from roomwise.deploy.network import policies_to_onnx
 
-    controller, plan, outcome = run.controller(), run.plan, run.outcome
+    controller, plan, result = run.controller(), run.plan, run.outcome
     if reasons := run.stale():
         raise InputError(f"the plan is stale ({'; '.join(reasons)}); run roomwise certify first", run.path)
     assert plan is not None
-    job = run.job()
+    world = run.job().world
     names = [plan.policies[index] for index in sorted(set(plan.rules.policy.tolist()))] or list(plan.policies[:1])
     policies = []
     for name in names:
         if not isinstance(policy := controller.policies.members[name], LatentPolicy):
             raise InputError(f"the policy {name!r} is your own code; set distil = true to export it", run.path)
         policies.append(policy)
-    shielded = isinstance(job.world, RuledWorld) and job.world.settings.mode == "shield"
+    shielded = isinstance(world, RuledWorld) and world.settings.mode == "shield"
     model, inputs = policies_to_onnx(policies, shielded)
 
     package = out.parent / PACKAGE
     files = {out: model, package / "__init__.py": Path(pilot.__file__).read_bytes()}
     hashes = {"model": digest(model), "__init__.py": digest(files[package / "__init__.py"])}
-    if isinstance(job.world, Deployable):
-        arrays, modules = job.world.deployment(sorted(set(plan.rules.target.tolist())))
+    if isinstance(world, Deployable):
+        arrays, modules = world.deployment(sorted(set(plan.rules.target.tolist())))
         np.savez_compressed(packed := io.BytesIO(), **arrays)  # type: ignore[arg-type]
         files[out.with_suffix(".npz")], hashes["arrays"] = packed.getvalue(), digest(packed.getvalue())
         for module in modules:
             files[package / module.name] = module.read_bytes()
             hashes[module.name] = digest(module.read_bytes())
+    conduct = None  # the scenarios as one automaton, where the policies depend on it
+    if isinstance(world, RuledWorld) and (world.settings.visible or shielded):
+        conduct = {key: np.asarray(value).tolist() for key, value in asdict(world.automaton()).items()}
     about = {
         "format": pilot.FORMAT,
-        "certified": outcome and asdict(outcome.certified),
+        "certified": result and asdict(result.certified),
         "identity": run.identity(),
-        "conditions": outcome and outcome.conditions,
+        "conditions": result and result.conditions,
         "max_crossings": crossing_limit(plan),
-        "actions": list(job.world.actions),
+        "actions": list(world.actions),
         "inputs": {key: {"type": value.dtype.name, "shape": value.shape[1:]} for key, value in inputs.items()},
         "policies": names,
         "hashes": hashes,
         "plan": json.loads(plan.to_json()),
-        "conduct": _conduct(job),
+        "conduct": conduct,
     }
     return files | {out.with_suffix(".json"): json.dumps(about).encode()}
-
-
-def _conduct(job: Job) -> dict[str, Any] | None:
-    """The scenarios as one automaton, where the policies depend on it."""
-    world = job.world
-    if not isinstance(world, RuledWorld) or not (world.settings.visible or world.settings.mode == "shield"):
-        return None
-    return {key: np.asarray(value).tolist() for key, value in asdict(world.automaton()).items()}

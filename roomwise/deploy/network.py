@@ -19,7 +19,7 @@ AGREEMENT = 0.98
 """Two runtimes add in different orders, so a near tie may fall either way. A wrong trace is far below this."""
 
 
-class _Chooser(nn.Module):
+class _StackedPolicies(nn.Module):
     """From plain observations to every policy's actions and codes, each [n, policies]."""
 
     def __init__(self, policies: Sequence[LatentPolicy], keys: Sequence[str]) -> None:
@@ -40,9 +40,9 @@ class _Chooser(nn.Module):
 
 
 def policies_to_onnx(policies: Sequence[LatentPolicy], shielded: bool) -> tuple[bytes, Mapping[str, np.ndarray]]:
-    """The model, and an example of each input that it reads."""
-    example = _observations(policies[0], shielded)
-    model = to_onnx(_Chooser(policies, list(example)), example, ["actions", "codes"])
+    """The serialised model, and an example batch of each input that it reads. `shielded` adds an action mask."""
+    example = _random_observations(policies[0], shielded)
+    model = to_onnx(_StackedPolicies(policies, list(example)), example, ["actions", "codes"])
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
     used = {part.name: example[part.name] for part in session.get_inputs()}
     (actions,) = session.run(["actions"], used)
@@ -51,7 +51,7 @@ def policies_to_onnx(policies: Sequence[LatentPolicy], shielded: bool) -> tuple[
     return model, used
 
 
-def _observations(policy: LatentPolicy, shielded: bool) -> Observation:
+def _random_observations(policy: LatentPolicy, shielded: bool) -> Observation:
     random = np.random.default_rng(0)
     found: Observation = {}
     for key, part in policy.task.space.items():

@@ -1,4 +1,4 @@
-"""An episode as a GIF."""
+"""Playing a recorded episode: its captioned frames and viewports, for the page and for a GIF, and the GIF itself."""
 
 import io
 import math
@@ -14,9 +14,8 @@ from PIL import Image, ImageDraw, ImageOps
 from rooms.errors import InputError
 from rooms.protocol import Sprite
 from rooms.seeds import Purpose, episode_seeds
-from roomwise.report import animation as playback
-from roomwise.report import drawing as shapes
-from roomwise.report.drawing import AGENT, CAUGHT, HARMLESS, draw_shapes, encode, font, look, paint
+from roomwise.report import drawing
+from roomwise.report.drawing import AGENT, CAUGHT, HARMLESS, draw_shapes, encode, font, paint, sprite_style
 from roomwise.report.footage import Footage, footage_of
 from roomwise.report.recording import CLIP_STEPS, EpisodeFrame, RecordedEpisode, find_agent, record
 from roomwise.report.risk import RiskMap, assess
@@ -28,9 +27,14 @@ from roomwise.storage.run import Run, open_run
 from synthesis.plan import Plan
 from synthesis.simulation.records import Ending
 
-_WHOLE_MAP, _SIGHT = 70, 52
-"""In sprites. A map up to the first wide is shown whole; on a larger one a view of the second follows the agent."""
+_WHOLE_MAP, _FOLLOW_WIDTH = 70, 52
+"""In sprite sizes: the widest map that is shown whole, and the view that follows the agent on a wider one."""
 _CLOSE_UP = 24
+_WIDTH, _CAPTION_HEIGHT = 520, 28
+_PANEL = (360, 270)
+_STEP_MS, _LAST_MS = 80, 1500
+_TRAIL = "#7fa6e0"
+_MAX_FRAMES = 600
 
 
 @dataclass(frozen=True)
@@ -43,31 +47,31 @@ class CaptionedFrame:
 
 
 def sprite_size(scene: MapScene) -> float:
-    return 1.0 if scene.ground else 0.08 * scene.span
+    return 1.0 if scene.backdrop else 0.08 * scene.span
 
 
-def sight(scene: MapScene) -> float:
-    """How wide a view is that follows the agent."""
-    return _SIGHT * sprite_size(scene)
+def follow_width(scene: MapScene) -> float:
+    """The width, in map units, of a viewport that follows the agent."""
+    return _FOLLOW_WIDTH * sprite_size(scene)
 
 
 def follows(scene: MapScene) -> bool:
     return max(scene.view.width, scene.view.height) > _WHOLE_MAP * sprite_size(scene)
 
 
-def moments(scene: MapScene, replay: RecordedEpisode) -> list[CaptionedFrame]:
-    """Where the world does not say where the agent is, it is shown at its room's centre or on the exit just passed."""
+def caption_frames(scene: MapScene, episode: RecordedEpisode) -> list[CaptionedFrame]:
+    """Caption each frame. An agent with no known position is put at its room's centre, or on the exit just passed."""
     graph, found = scene.graph, []
-    for frame in replay.frames:
+    for frame in episode.frames:
         target = graph.exits[frame.target]
-        sprites = frame.sprites if scene.ground else []
+        sprites = frame.sprites if scene.backdrop else []
         place = scene.exits[frame.target] if frame.event == "door" else scene.rooms[target.room]
         agent = find_agent(sprites) or Sprite(AGENT, *place.round(2).tolist())
         room = graph.rooms[target.room].name
         others = [sprite for sprite in sprites if sprite is not agent]
-        if frame is replay.frames[-1]:
-            caption = f"{ENDINGS[replay.ending]} in {room}"
-            if replay.ending == Ending.HIT:
+        if frame is episode.frames[-1]:
+            caption = f"{ENDINGS[episode.ending]} in {room}"
+            if episode.ending == Ending.HIT:
                 caption += _cause(agent, others)
         elif frame.event in ("hit", "timeout"):
             caption = f"{'A collision' if frame.event == 'hit' else 'The step limit'} costs a life in {room}"
@@ -92,20 +96,13 @@ def _cause(agent: Sprite, others: list[Sprite]) -> str:
     return f": the nearest thing is a {kind}, {distance:.3g} {'cell' if distance == 1 else 'cells'} away"
 
 
-def close_up(scene: MapScene, moment: CaptionedFrame) -> Viewport:
+def close_up(scene: MapScene, captioned: CaptionedFrame) -> Viewport:
     """The agent's surroundings, moved to lie within the scene."""
     whole, side = scene.view, _CLOSE_UP * sprite_size(scene)
     height, width = min(whole.height, 0.75 * side), min(whole.width, side)
-    top = min(max(whole.top, moment.agent.row - height / 2), whole.top + whole.height - height)
-    left = min(max(whole.left, moment.agent.column - width / 2), whole.left + whole.width - width)
+    top = min(max(whole.top, captioned.agent.row - height / 2), whole.top + whole.height - height)
+    left = min(max(whole.left, captioned.agent.column - width / 2), whole.left + whole.width - width)
     return Viewport(top, left, height, width)
-
-
-_WIDTH, _CAPTION_HEIGHT = 520, 28
-_PANEL = (360, 270)
-_STEP_MS, _LAST_MS = 80, 1500
-_TRAIL = "#7fa6e0"
-_MOST_FRAMES = 600
 
 
 def play(
@@ -121,6 +118,7 @@ def play(
     """Write a GIF of one of the certificate's successful or `failed` episodes, or of a new one from `seed`.
 
     `room` names the room in which the episode failed. By default it is the one in which most did.
+    `out` defaults to a file in the run folder, `force` replaces it, and `code` names Python files that may run.
     """
     run, failed = open_run(folder, code), failed or room is not None
     path = run.path / ("failure.gif" if failed else "episode.gif") if out is None else Path(out)
@@ -132,25 +130,25 @@ def play(
         check_output(path, force=force, inputs=run.code)
     if stale := run.stale():
         raise InputError(f"the run is stale ({'; '.join(stale)}), so its episodes cannot be shown", run.path)
-    outcome, plan = run.outcome, run.plan
-    if outcome is None or plan is None:
+    result, plan = run.outcome, run.plan
+    if result is None or plan is None:
         raise run.lacks("certificate")
-    risks = assess(plan.graph, outcome)
-    footage = footage_of(run, outcome, plan, risks)
+    risks = assess(plan.graph, result)
+    footage = footage_of(run, result, plan, risks)
     if footage.missing:
         raise InputError(footage.missing)
     if room is None and failed and footage.too_long:
-        room = outcome.weakest
+        room = result.weakest
     if room is not None:
-        replays = _failures_in(room, run, outcome, plan, footage)
-    elif seed is None and (failed or (outcome.measured and (footage.replays or not footage.too_long))):
-        replays = [replay for replay in footage.replays if (replay.ending != Ending.SUCCESS) == failed]
-        replays = replays or ([] if failed else footage.replays)
+        episodes = _failures_in(room, run, result, plan, footage)
+    elif seed is None and (failed or (result.measured and (footage.replays or not footage.too_long))):
+        episodes = [episode for episode in footage.replays if (episode.ending != Ending.SUCCESS) == failed]
+        episodes = episodes or ([] if failed else footage.replays)
     else:
-        replays = record(run.world(), run.trained().policies, plan, int(episode_seeds(seed or 0, Purpose.SHOW, 1)[0]))
-    if not replays:
+        episodes = record(run.world(), run.trained().policies, plan, int(episode_seeds(seed or 0, Purpose.SHOW, 1)[0]))
+    if not episodes:
         raise InputError(f"the certificate has no {'failed ' if failed else ''}episode to show", run.path)
-    gif = animate(footage.scene(plan.graph), risks, replays[0])
+    gif = animate(footage.scene(plan.graph), risks, episodes[0])
     if out is None:
         run.write(path.name, gif)
     else:
@@ -158,72 +156,67 @@ def play(
     return path
 
 
-def _failures_in(name: str, run: Run, outcome: ResultData, plan: Plan, footage: Footage) -> list[RecordedEpisode]:
+def _failures_in(name: str, run: Run, result: ResultData, plan: Plan, footage: Footage) -> list[RecordedEpisode]:
     """From the footage or, for a room that it leaves out, from the seeds that the certificate kept."""
     graph = plan.graph
-    failures = {found.room: found for found in outcome.measured.failures} if outcome.measured else {}
+    failures = {found.room: found for found in result.measured.failures} if result.measured else {}
     if name not in failures:
         known = any(room.name == name for room in graph.rooms)
         cause = f"no measured episode failed in {name!r}" if known else f"there is no room {name!r}"
-        raise InputError(cause + (f"; most failed in {outcome.weakest!r}" if failures else ""), run.path)
+        raise InputError(cause + (f"; most failed in {result.weakest!r}" if failures else ""), run.path)
 
-    def there(replays: Iterable[RecordedEpisode]) -> list[RecordedEpisode]:
-        return [one for one in replays if one.ending != Ending.SUCCESS and graph.rooms[one.room(graph)].name == name]
+    def there(episodes: Iterable[RecordedEpisode]) -> list[RecordedEpisode]:
+        return [one for one in episodes if one.ending != Ending.SUCCESS and graph.rooms[one.room(graph)].name == name]
 
-    if replays := there(footage.replays):
-        return replays
+    if episodes := there(footage.replays):
+        return episodes
     world, policies = run.world(), run.trained().policies
     for seed in failures[name].examples.values():
-        if replays := there(record(world, policies, plan, seed)):
-            return replays
+        if episodes := there(record(world, policies, plan, seed)):
+            return episodes
     raise InputError(f"no episode that the certificate kept fails in {name!r} when it is run again", run.path)
 
 
-def animate(scene: MapScene, risks: RiskMap, replay: RecordedEpisode) -> bytes:
-    moments = playback.moments(scene, replay)
-    stride = -(-len(moments) // _MOST_FRAMES)
-    ending = len(moments) - CLIP_STEPS
-    moments = [one for index, one in enumerate(moments) if index % stride == 0 or index >= ending or one.frame.event]
-    frames = _frames(scene, risks, moments)
+def animate(scene: MapScene, risks: RiskMap, episode: RecordedEpisode) -> bytes:
+    """The episode as a GIF. A long one skips frames, but none with an event and none of its last `CLIP_STEPS`."""
+    frames = caption_frames(scene, episode)
+    stride = -(-len(frames) // _MAX_FRAMES)
+    ending = len(frames) - CLIP_STEPS
+    frames = [one for index, one in enumerate(frames) if index % stride == 0 or index >= ending or one.frame.event]
+    images = _images(scene, risks, frames)
     # One palette for all frames lets the GIF store only the pixels that change.
-    first = next(frames)
-    palette = _palette(first, scene, moments)
-    first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in chain([first], frames))
+    first = next(images)
+    palette = _palette(first, scene, frames)
+    first, *rest = (image.quantize(palette=palette, dither=Image.Dither.NONE) for image in chain([first], images))
     durations = [_STEP_MS] * len(rest) + [_LAST_MS]
     return encode(first, "gif", save_all=True, append_images=rest, duration=durations, loop=0)
 
 
-def _frames(scene: MapScene, risks: RiskMap, moments: list[CaptionedFrame]) -> Iterator[Image.Image]:
-    drawing = risks.shapes(scene, arrows=False)
-    view, trail = None, []
-    for moment, before in zip(moments, [None, *moments], strict=False):
-        step = (
-            [moment.agent[1:]]
-            if before is None or before.frame.event == "hit"
-            else [before.agent[1:], moment.agent[1:]]
-        )
-        trail.append(np.array(step))
-        if (wanted := _view(scene, view, moment)) != view:
-            view, scale = wanted, _scale(scene, wanted, moment)
-            ground, fresh = paint(scene, drawing, view, scale), trail
-        else:
-            fresh = trail[-1:]
-        draw_shapes(ground, [shapes.Lines(fresh, _TRAIL, 0, 2)], wanted, scale, 1)
-        picture = ground.copy()
-        size = max(playback.sprite_size(scene) * scale, 6)
-        for kind, row, column in moment.sprites:
-            stamp = _stamp(kind, round(size))
+def _images(scene: MapScene, risks: RiskMap, frames: list[CaptionedFrame]) -> Iterator[Image.Image]:
+    shapes, view, trail = risks.shapes(scene, arrows=False), None, []
+    for captioned, before in zip(frames, [None, *frames], strict=False):
+        start = [] if before is None or before.frame.event == "hit" else [before.agent[1:]]
+        trail.append(np.array([*start, captioned.agent[1:]]))
+        fresh = trail[-1:]
+        if (wanted := _view(scene, view, captioned)) != view:
+            view, scale = wanted, _scale(scene, wanted, captioned)
+            backdrop, fresh = paint(scene, shapes, view, scale), trail
+        draw_shapes(backdrop, [drawing.Lines(fresh, _TRAIL, 0, 2)], wanted, scale, 1)
+        picture = backdrop.copy()
+        size = max(sprite_size(scene) * scale, 6)
+        for kind, row, column in captioned.sprites:
+            stamp = _sprite_image(kind, round(size))
             x, y = (column - wanted.left) * scale, (row - wanted.top) * scale
             picture.paste(stamp, (round(x - stamp.width / 2), round(y - stamp.height / 2)), stamp)
-        yield _framed(picture, moment)
+        yield _framed(picture, captioned)
 
 
-def _view(scene: MapScene, view: Viewport | None, moment: CaptionedFrame) -> Viewport:
+def _view(scene: MapScene, view: Viewport | None, captioned: CaptionedFrame) -> Viewport:
     """The whole scene, or a part that moves only when the agent nears its edge, which keeps the GIF small."""
-    if not playback.follows(scene):
+    if not follows(scene):
         return scene.view
-    whole, (_, row, column) = scene.view, moment.agent
-    height, width = min(whole.height, 0.75 * playback.sight(scene)), min(whole.width, playback.sight(scene))
+    whole, (_, row, column) = scene.view, captioned.agent
+    height, width = min(whole.height, 0.75 * follow_width(scene)), min(whole.width, follow_width(scene))
     if view and abs(row - view.top - height / 2) < 0.35 * height and abs(column - view.left - width / 2) < 0.38 * width:
         return view
     top = whole.top + min(max(0, round(row - height / 2 - whole.top)), whole.height - height)
@@ -231,50 +224,49 @@ def _view(scene: MapScene, view: Viewport | None, moment: CaptionedFrame) -> Vie
     return Viewport(top, left, height, width)
 
 
-def _scale(scene: MapScene, view: Viewport, moment: CaptionedFrame) -> float:
-    if moment.frame.camera:
+def _scale(scene: MapScene, view: Viewport, captioned: CaptionedFrame) -> float:
+    if captioned.frame.camera:
         return min(_PANEL[0] / view.width, _PANEL[1] / view.height)
     scale = _WIDTH / max(view.width, view.height)
-    return round(scale) if scene.ground else scale
+    return round(scale) if scene.backdrop else scale
 
 
 @cache
-def _stamp(kind: str, size: int) -> Image.Image:
+def _sprite_image(kind: str, size: int) -> Image.Image:
     """A sprite with smooth edges, `size` pixels to the unit."""
-    colour, outline = look(kind)
+    colour, outline = sprite_style(kind)
     large = Image.new("RGBA", (8 * size, 8 * size))
     ImageDraw.Draw(large).polygon([(4 * size * (1 + column), 4 * size * (1 + row)) for row, column in outline], colour)
     return large.reduce(4)
 
 
-def _framed(picture: Image.Image, moment: CaptionedFrame) -> Image.Image:
+def _framed(picture: Image.Image, captioned: CaptionedFrame) -> Image.Image:
     """The picture, with the camera's beside it and the caption below."""
-    if moment.frame.camera:
-        photo = Image.open(io.BytesIO(moment.frame.camera), formats=["jpeg"])
+    parts = [picture]
+    if captioned.frame.camera:
+        photo = Image.open(io.BytesIO(captioned.frame.camera), formats=["jpeg"])
         # Each room may have a camera of its own size.
-        parts = [ImageOps.pad(part, _PANEL, color=shapes.PAPER) for part in (photo, picture)]
-    else:
-        parts = [picture]
+        parts = [ImageOps.pad(part, _PANEL, color=drawing.PAPER) for part in (photo, picture)]
     width, height = max(sum(part.width for part in parts), 320), max(part.height for part in parts)
-    sheet = Image.new("RGB", (width, height + _CAPTION_HEIGHT), shapes.PAPER)
+    sheet = Image.new("RGB", (width, height + _CAPTION_HEIGHT), drawing.PAPER)
     sheet.paste(parts[0])
     sheet.paste(parts[-1], (sum(part.width for part in parts[:-1]), 0))
     draw, middle = ImageDraw.Draw(sheet), height + _CAPTION_HEIGHT / 2
-    harmed = moment.frame.event in ("hit", "timeout")
-    caption = " ".join(moment.caption[:80].split())
-    draw.text((6, middle), caption, shapes.FAILURE if harmed else shapes.INK, font(14), "lm")
-    draw.text((width - 6, middle), f"step {moment.frame.step}", shapes.INK, font(14), "rm")
+    harmed = captioned.frame.event in ("hit", "timeout")
+    caption = " ".join(captioned.caption[:80].split())
+    draw.text((6, middle), caption, drawing.FAILURE if harmed else drawing.INK, font(14), "lm")
+    draw.text((width - 6, middle), f"step {captioned.frame.step}", drawing.INK, font(14), "rm")
     return sheet
 
 
-def _palette(first: Image.Image, scene: MapScene, moments: list[CaptionedFrame]) -> Image.Image:
-    """The first frame's colours, and those that come later from sprites, the ground and the camera."""
-    later = [_TRAIL, shapes.FAILURE, *sorted({look(sprite.kind).colour for one in moments for sprite in one.sprites})]
-    ground = [colour for _, colour in (scene.ground and scene.ground.getcolors(64)) or ()]
-    patches = [Image.new("RGB", (1, 1), colour) for colour in (*later, *ground)]
-    cameras = [moment.frame.camera for moment in moments[:: len(moments) // 8 + 1] if moment.frame.camera]
+def _palette(first: Image.Image, scene: MapScene, frames: list[CaptionedFrame]) -> Image.Image:
+    """The first frame's colours, and those that come later from sprites, the backdrop and the camera."""
+    sprites = sorted({sprite_style(sprite.kind).colour for one in frames for sprite in one.sprites})
+    backdrop = [colour for _, colour in (scene.backdrop and scene.backdrop.getcolors(64)) or ()]
+    patches = [Image.new("RGB", (1, 1), colour) for colour in (_TRAIL, drawing.FAILURE, *sprites, *backdrop)]
+    cameras = [captioned.frame.camera for captioned in frames[:: len(frames) // 8 + 1] if captioned.frame.camera]
     patches += [Image.open(io.BytesIO(camera), formats=["jpeg"]) for camera in cameras]
-    sheet = Image.new("RGB", (first.width + 64 * len(patches), first.height), shapes.PAPER)
+    sheet = Image.new("RGB", (first.width + 64 * len(patches), first.height), drawing.PAPER)
     sheet.paste(first)
     for index, patch in enumerate(patches):
         sheet.paste(patch.resize((64, first.height)), (first.width + 64 * index, 0))

@@ -1,4 +1,4 @@
-"""The numbers behind the page's charts and tables."""
+"""The data and layout of the page's learning curves, tables and latent-chain diagrams."""
 
 import math
 from collections import defaultdict
@@ -20,10 +20,10 @@ from synthesis.results import Leg, Measured, RoomCheck, Verification
 from synthesis.simulation.records import Ending
 from synthesis.verification.chains import LatentChain, LegModels
 
-MOST_ROWS = 60
-MOST_OPEN_ROWS = 30
+MAX_ROWS = 60
+MAX_OPEN_ROWS = 30
 """A longer list is folded away until it is clicked or printed."""
-MOST_KEY_COLUMNS = 3
+MAX_KEY_COLUMNS = 3
 """A sweep of more keys has them in one column."""
 CAUSES = {
     "hit": (ENDINGS[Ending.HIT], FAILURE),
@@ -32,9 +32,15 @@ CAUSES = {
     "other": ("Other", "#8b95a5"),
 }
 """The columns of the table of failures, each with its heading and colour."""
-_MOST_POINTS, _MOST_LINES = 120, 8
+_MAX_POINTS, _MAX_LINES = 120, 8
 _INTERVAL = 0.95
 _TITLES = {"success": "Crossings that succeed", "error": "The learner’s error"}
+MAX_ROOMS = 64
+MIN_EDGE_PROBABILITY = 0.1
+"""A transition between codes that is less likely is not drawn."""
+_MAX_CODES = 9
+_ENTRANCE, _CENTRE, _RADII = (40.0, 190.0), (335.0, 190.0), (195.0, 150.0)
+_ENDS = {"target": (675.0, 95.0), "other exit": (675.0, 190.0), "failure": (675.0, 285.0)}
 
 
 def ticks(low: float, high: float) -> list[float]:
@@ -58,7 +64,7 @@ class Chart:
 
 def learning_charts(curves: Sequence[Point]) -> list[Chart]:
     """A chart for each figure that training recorded, against steps."""
-    policies = list(dict.fromkeys(str(point["policy"]) for point in curves))[:_MOST_LINES]
+    policies = list(dict.fromkeys(str(point["policy"]) for point in curves))[:_MAX_LINES]
     series: dict[str, dict[str, list[tuple[float, float]]]] = defaultdict(lambda: {name: [] for name in policies})
     for point in curves:
         for name, value in point.items():
@@ -74,16 +80,16 @@ def _chart(name: str, lines: dict[str, list[tuple[float, float]]]) -> Chart:
     across = {tick: tick / last for tick in ticks(0, 0.98 * last) if tick <= last}
     up = ticks(0, 1) if name == "success" else ticks(min(0, points[:, 1].min()), points[:, 1].max())
     shares = {
-        policy: [(x / last, (y - up[0]) / (up[-1] - up[0])) for x, y in line[:: -(len(line) // _MOST_POINTS + 1)]]
+        policy: [(x / last, (y - up[0]) / (up[-1] - up[0])) for x, y in line[:: -(len(line) // _MAX_POINTS + 1)]]
         for policy, line in lines.items()
     }
     return Chart(_TITLES.get(name, name.replace("_", " ").capitalize()), across, up, shares)
 
 
 class Comparison(NamedTuple):
-    """The chances that a leg's crossing fails."""
+    """The probability that a leg's crossing fails: predicted, and measured with its 95% confidence interval."""
 
-    taken: PlannedLeg
+    planned: PlannedLeg
     predicted: float | None
     measured: float | None
     interval: tuple[float, float] | None
@@ -92,29 +98,29 @@ class Comparison(NamedTuple):
 def comparisons(risks: RiskMap) -> list[Comparison]:
     """The legs in order or, where they are too many, those that go wrong most."""
     legs = risks.legs
-    if len(legs) > MOST_ROWS:
-        legs = sorted(legs, key=_failures, reverse=True)[:MOST_ROWS]
+    if len(legs) > MAX_ROWS:
+        legs = sorted(legs, key=_failures, reverse=True)[:MAX_ROWS]
     rows = []
-    for taken in legs:
-        predicted = failure_chance(taken.predicted) if taken.predicted else None
-        if taken.measured and (count := taken.measured.crossings):
-            failed, tail = round(_failures(taken)), (1 - _INTERVAL) / 2
+    for planned in legs:
+        predicted = failure_chance(planned.predicted) if planned.predicted else None
+        measured = interval = None
+        if planned.measured and (count := planned.measured.crossings):
+            failed, tail = round(_failures(planned)), (1 - _INTERVAL) / 2
             interval = float(lower_bound(failed, count, tail)), float(upper_bound(failed, count, tail))
-            rows.append(Comparison(taken, predicted, failed / count, interval))
-        else:
-            rows.append(Comparison(taken, predicted, None, None))
+            measured = failed / count
+        rows.append(Comparison(planned, predicted, measured, interval))
     return rows
 
 
-def _failures(taken: PlannedLeg) -> float:
-    if taken.measured:
-        return failure_chance(taken.measured) * taken.measured.crossings
-    return failure_chance(taken.predicted) if taken.predicted else 0
+def _failures(planned: PlannedLeg) -> float:
+    if planned.measured:
+        return failure_chance(planned.measured) * planned.measured.crossings
+    return failure_chance(planned.predicted) if planned.predicted else 0
 
 
-def comparison_reach(rows: list[Comparison]) -> float:
-    """Where the rows' common axis ends. The wide intervals of seldom taken legs run off it."""
-    main = [row for row in rows if row.taken.on_route] or rows
+def comparison_axis_end(rows: list[Comparison]) -> float:
+    """Where the rows' common axis ends. The wide intervals of rarely taken legs run off it."""
+    main = [row for row in rows if row.planned.on_route] or rows
     highest = max((max(row.predicted or 0, row.interval[1] if row.interval else 0) for row in main), default=0)
     return min(1, ticks(0, max(highest, 1e-4))[-1])
 
@@ -148,20 +154,12 @@ def failure_rows(measured: Measured, risks: RiskMap) -> list[FailureRow]:
         late, room = found.other if only_late else found.endings.get("late", 0), numbers[found.room]
         counts = {"hit": found.hit, "timeout": found.timeout, "late": late, "other": found.other - late}
         rows.append(FailureRow(found.room, room, crossings[room], counts))
-    if len(rows) <= MOST_ROWS + 1:
+    if len(rows) <= MAX_ROWS + 1:
         return rows
-    rest = rows[MOST_ROWS:]
+    rest = rows[MAX_ROWS:]
     counts = {name: sum(row.counts[name] for row in rest) for name in CAUSES}
     summed = FailureRow(f"{len(rest):,} other rooms", None, sum(row.crossings for row in rest), counts)
-    return [*rows[:MOST_ROWS], summed]
-
-
-MOST_ROOMS = 64
-LEAST_CHANCE = 0.1
-"""A transition between codes that is less likely is not drawn."""
-_MOST_CODES = 9
-_ENTRANCE, _CENTRE, _RADII = (40.0, 190.0), (335.0, 190.0), (195.0, 150.0)
-_ENDS = {"target": (675.0, 95.0), "other exit": (675.0, 190.0), "failure": (675.0, 285.0)}
+    return [*rows[:MAX_ROWS], summed]
 
 
 class ChainNode(NamedTuple):
@@ -171,7 +169,7 @@ class ChainNode(NamedTuple):
     name: str
     kind: str
     share: float = 0.0
-    """Of the steps."""
+    """Its share of the steps."""
     stays: float = 0.0
 
 
@@ -200,36 +198,32 @@ class ChainDiagram:
     check: RoomCheck | None
 
 
-def diagrams(
-    leg_models: LegModels, plan: Plan, risks: RiskMap, verification: Verification | None
-) -> list[ChainDiagram]:
+def diagrams(models: LegModels, plan: Plan, risks: RiskMap, verification: Verification | None) -> list[ChainDiagram]:
     """One for each sampled room: of the leg that the plan takes there, or else of the leg sampled most."""
-    legs = leg_models.legs(plan)
+    legs = models.legs(plan)
     numbers = {name: index for index, name in enumerate(plan.policies)}
-    planned = legs.along((taken.entrance, taken.target, numbers[taken.leg.policy]) for taken in risks.legs)
-    sampled = np.unique(leg_models.chains.states.leg)
-    others = sampled[np.argsort(-leg_models.crossings[sampled], kind="stable")]
+    planned = legs.along((one.entrance, one.target, numbers[one.leg.policy]) for one in risks.legs)
+    sampled = np.unique(models.chains.states.leg)
+    others = sampled[np.argsort(-models.crossings[sampled], kind="stable")]
     chosen: dict[int, int] = {}
     for leg in [*planned[np.isin(planned, sampled)].tolist(), *others.tolist()]:
         chosen.setdefault(plan.graph.exits[legs.target[leg]].room, leg)
     checks = {check.leg: check for check in verification.rooms} if verification else {}
     found = []
-    for leg in list(chosen.values())[:MOST_ROOMS]:
-        chain, name = leg_models.chains.chain(leg), legs.named(leg)
+    for leg in list(chosen.values())[:MAX_ROOMS]:
+        chain, name = models.chains.chain(leg), legs.named(leg)
         nodes, edges = lay_out(chain, int(legs.target[leg]))
-        codes = len(np.unique(chain.codes))
-        found.append(
-            ChainDiagram(name, leg in planned, int(leg_models.crossings[leg]), codes, nodes, edges, checks.get(name))
-        )
+        codes, crossings = len(np.unique(chain.codes)), int(models.crossings[leg])
+        found.append(ChainDiagram(name, leg in planned, crossings, codes, nodes, edges, checks.get(name)))
     return found
 
 
 def lay_out(chain: LatentChain, target: int) -> tuple[list[ChainNode], list[ChainEdge]]:
-    """The commonest codes in a ring, with the rest as one. States are merged by weighing them by their visits."""
+    """The commonest latent states in a ring, with the rest lumped, weighted by visits. `target` is an exit index."""
     codes, code_of = np.unique(chain.codes, return_inverse=True)
     order = np.argsort(-np.bincount(code_of, chain.visits), kind="stable")
-    group = np.minimum(np.argsort(order), _MOST_CODES)[code_of]
-    names = [f"{code:x}" for code in codes[order[:_MOST_CODES]].tolist()] + ["rest"] * (len(codes) > _MOST_CODES)
+    group = np.minimum(np.argsort(order), _MAX_CODES)[code_of]
+    names = [f"{code:x}" for code in codes[order[:_MAX_CODES]].tolist()] + ["rest"] * (len(codes) > _MAX_CODES)
     visits = np.bincount(group, chain.visits)
     states = np.arange(len(group))
     mean = sparse.csr_array((chain.visits / visits[group], (group, states)))
@@ -241,15 +235,13 @@ def lay_out(chain: LatentChain, target: int) -> tuple[list[ChainNode], list[Chai
     for index, name in enumerate(names):
         angle, share = math.pi + 2 * math.pi * (index + 0.5) / len(names), visits[index] / visits.sum()
         x, y = _CENTRE[0] + _RADII[0] * math.cos(angle), _CENTRE[1] + _RADII[1] * math.sin(angle)
-        kind = "rest" if index == _MOST_CODES else "code"
-        ring.append(
-            ChainNode(round(x), round(y), round(16 + 20 * math.sqrt(share)), name, kind, share, inner[index, index])
-        )
+        kind, radius = "rest" if index == _MAX_CODES else "code", round(16 + 20 * math.sqrt(share))
+        ring.append(ChainNode(round(x), round(y), radius, name, kind, share, inner[index, index]))
     entrance = ChainNode(*_ENTRANCE, 33, "entrance", "entrance")
     outcomes = [ChainNode(*point, 35, name, name) for name, point in _ENDS.items()]
     edges = [ChainEdge(entrance, *found) for found in zip(ring, np.bincount(group, chain.entrance), strict=True)]
     edges += [ChainEdge(ring[one], ring[other], inner[one, other]) for one, other in np.argwhere(inner) if one != other]
-    edges = [edge for edge in edges if edge.chance >= LEAST_CHANCE]
+    edges = [edge for edge in edges if edge.chance >= MIN_EDGE_PROBABILITY]
     # Every way to an ending is kept: the rare ones are what a reviewer looks for.
     edges += [ChainEdge(ring[one], outcomes[end], ends[one, end]) for one, end in np.argwhere(ends)]
     return [entrance, *ring, *(node for node, column in zip(outcomes, ends.T, strict=True) if column.any())], edges

@@ -1,6 +1,6 @@
-"""A drawing as plain shapes, which the page shows as SVG and pictures show as pixels.
+"""Vector shapes for maps and sprites, and their rasteriser. The page shows the same shapes as SVG.
 
-Points are (row, column) and sizes are in the same units, except `least`: the fewest pixels that a size may come to.
+Points are (row, column) and sizes are in the same map units, except `min_pixels`, a lower limit on the size drawn.
 """
 
 import io
@@ -19,7 +19,12 @@ from roomwise.report.scene import MapScene, Viewport
 
 INK, PAPER, PLAN, FAILURE, TIMEOUT = "#1c2430", "#ffffff", "#1d5fc4", "#c21f30", "#6b3fa0"
 SIDE_PLAN, _DOOR, _PASSAGE, _PLACE = "#8fadd9", "#d9982b", "#c5cbd4", "#13693c"
-_MOST_LABELS = 300
+AGENT, CAUGHT = "agent", "agent, hit"
+HARMLESS = ("power", "cherry")
+_MAX_LABELS = 300
+_SMALLEST_TEXT = 8
+_MAX_SMOOTHED = 2_500_000
+"""Pictures of up to this many pixels are drawn at twice the size and reduced, which smooths their edges."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +34,7 @@ class Lines:
     strokes: list[np.ndarray]
     colour: str
     width: float
-    least: float = 0.0
+    min_pixels: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -46,34 +51,34 @@ class Text:
     text: str
     size: float
     colour: str = INK
-    least: float = 0.0
+    min_pixels: float = 0.0
 
 
 Shape = Lines | Areas | Text
 
 
-def discs(points: Iterable[np.ndarray], colour: str, width: float, least: float = 0.0) -> Lines:
-    return Lines([np.array([point]) for point in points], colour, width, least)
+def discs(points: Iterable[np.ndarray], colour: str, width: float, min_pixels: float = 0.0) -> Lines:
+    return Lines([np.array([point]) for point in points], colour, width, min_pixels)
 
 
-def letter_size(scene: MapScene) -> float:
-    if scene.ground is None:
+def font_size(scene: MapScene) -> float:
+    if scene.backdrop is None:
         return 0.07 * scene.span
     return min(0.11 * scene.span, max(scene.view.width, scene.view.height) / 45)
 
 
 def room_shapes(scene: MapScene, colours: np.ndarray) -> list[Shape]:
-    """What the ground does not show: rooms as discs of their `colours`, and the ways between them."""
+    """What the backdrop does not show: rooms as discs of their `colours`, uint8 [room, RGB], and their links."""
     shapes: list[Shape] = []
-    if scene.ground is None:
+    if scene.backdrop is None:
         inside = [(index, exit.room) for index, exit in enumerate(scene.graph.exits) if exit.room != OUTSIDE]
         ways = [np.array([scene.rooms[room], scene.exits[index]]) for index, room in inside]
         shapes += [Lines(ways, _PASSAGE, 0.04 * scene.span), discs(scene.rooms, _PASSAGE, 0.62 * scene.span)]
     if not scene.zoned:
-        width = (0.3 if scene.ground else 0.59) * scene.span
+        width = (0.3 if scene.backdrop else 0.59) * scene.span
         for colour in np.unique(colours, axis=0):
             shapes.append(discs(scene.rooms[(colours == colour).all(axis=1)], "#" + bytes(colour).hex(), width))
-    return shapes + ([] if scene.ground else [door_marks(scene)])
+    return shapes + ([] if scene.backdrop else [door_marks(scene)])
 
 
 def door_marks(scene: MapScene) -> Shape:
@@ -83,7 +88,7 @@ def door_marks(scene: MapScene) -> Shape:
 
 def room_labels(scene: MapScene, texts: dict[int, str], lift: float = 0.0) -> list[Shape]:
     """Each text at its room's centre, or `lift` spans above it."""
-    size = letter_size(scene)
+    size = font_size(scene)
     return [Text(scene.rooms[room] - (lift * scene.span, 0), _short(text), size) for room, text in texts.items()]
 
 
@@ -98,8 +103,8 @@ def landmarks(scene: MapScene) -> list[Shape]:
             centres[place] = scene.rooms[exit.to if exit.room == OUTSIDE else exit.room, 0]
     shapes: list[Shape] = []
     top, left, height, width = scene.view
-    size = letter_size(scene)
-    for (row, column), held in sorted(names.items(), key=lambda item: "goal" not in item[1])[:_MOST_LABELS]:
+    size = font_size(scene)
+    for (row, column), held in sorted(names.items(), key=lambda item: "goal" not in item[1])[:_MAX_LABELS]:
         colour, text = PLAN if "start" in held else _PLACE, _short(", ".join(sorted(held)))
         here = [np.array([row, column])]
         shapes += [discs(here, PAPER, size, 13), discs(here, colour, 0.7 * size, 9)]
@@ -109,12 +114,12 @@ def landmarks(scene: MapScene) -> list[Shape]:
         aside *= 1 if top <= row + 1.5 * aside <= top + height else -1
         margin = min(0.35 * max(letter, width / 36) * (len(text) + 1), width / 2)  # on a phone, letters are larger
         point = np.array([row + aside, np.clip(column, left + margin, left + width - margin)])
-        shapes.append(Text(point, text, size, colour, least=12 if len(names) <= 20 else 0))
+        shapes.append(Text(point, text, size, colour, min_pixels=12 if len(names) <= 20 else 0))
     return shapes
 
 
 def plan_arrows(scene: MapScene, legs: Iterable[tuple[int, int]], main: bool) -> list[Shape]:
-    """An arrow from entrance to target for each leg. It bends toward the room's centre and is no path."""
+    """A schematic arrow for each leg, given as (entrance, target) exit indices. `main` is for the route's legs."""
     colour, width = (PLAN, 0.028) if main else (SIDE_PLAN, 0.016)
     width *= min(scene.span, max(scene.view.width, scene.view.height) / 4)
     ways = {(*scene.exits[entrance], *scene.exits[target]): target for entrance, target in legs}
@@ -151,14 +156,10 @@ def _short(text: str) -> str:
     return text if len(text) <= 28 else text[:27] + "…"
 
 
-AGENT, CAUGHT = "agent", "agent, hit"
-HARMLESS = ("power", "cherry")
-
-
 class SpriteStyle(NamedTuple):
     colour: str
     outline: list[tuple[float, float]]
-    """Rows and columns about the thing's position."""
+    """(row, column) offsets from the sprite's position."""
 
 
 def _polygon(corners: int, radius: float, turn: float = 0.0) -> list[tuple[float, float]]:
@@ -172,7 +173,7 @@ def _ring(outer: float, inner: float) -> list[tuple[float, float]]:
     return [*outside, outside[0], hole[0], *reversed(hole)]
 
 
-_LOOKS = {
+_STYLES = {
     CAUGHT: SpriteStyle(PLAN, _ring(1.0, 0.76)),
     AGENT: SpriteStyle(PLAN, _polygon(20, 0.62)),
     "power": SpriteStyle("#ffc93c", _polygon(20, 0.95)),
@@ -186,14 +187,10 @@ _LOOKS = {
 _SPARE_COLOURS = ("#0f8b8d", "#8c564b", "#a23b9c", "#6b7a12", "#c2410c", "#475569")
 
 
-def look(kind: str) -> SpriteStyle:
+def sprite_style(kind: str) -> SpriteStyle:
     number = zlib.crc32(ascii(kind).encode())
-    return _LOOKS.get(kind) or SpriteStyle(_SPARE_COLOURS[number % len(_SPARE_COLOURS)], _polygon(5 + number % 2, 0.55))
-
-
-_SMALLEST_TEXT = 8
-_MOST_SMOOTHED = 2_500_000
-"""Pictures of up to this many pixels are drawn at twice the size and reduced, which smooths their edges."""
+    colour = _SPARE_COLOURS[number % len(_SPARE_COLOURS)]
+    return _STYLES.get(kind) or SpriteStyle(colour, _polygon(5 + number % 2, 0.55))
 
 
 @cache
@@ -202,26 +199,26 @@ def font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
 
 
 def paint(scene: MapScene, shapes: Iterable[Shape], view: Viewport, scale: float) -> Image.Image:
-    """The part `view` of the scene, at `scale` pixels a unit."""
+    """Rasterise the part `view` of the scene with `shapes` on it, at `scale` pixels a map unit."""
     size = max(1, round(view.width * scale)), max(1, round(view.height * scale))
-    fine = 2 if size[0] * size[1] <= _MOST_SMOOTHED else 1
-    large = size[0] * fine, size[1] * fine
-    if scene.ground:
+    oversampling = 2 if size[0] * size[1] <= _MAX_SMOOTHED else 1
+    large = size[0] * oversampling, size[1] * oversampling
+    if scene.backdrop:
         left, top = view.left + 0.5, view.top + 0.5
-        sampling = Image.Resampling.NEAREST if scale * fine >= 1 else Image.Resampling.BOX
-        image = scene.ground.resize(large, sampling, (left, top, left + view.width, top + view.height))
+        sampling = Image.Resampling.NEAREST if scale * oversampling >= 1 else Image.Resampling.BOX
+        image = scene.backdrop.resize(large, sampling, (left, top, left + view.width, top + view.height))
     else:
         image = Image.new("RGB", large, PAPER)
-    draw_shapes(image, shapes, view, scale, fine)
-    return image.reduce(fine)
+    draw_shapes(image, shapes, view, scale, oversampling)
+    return image.reduce(oversampling)
 
 
-def draw_shapes(image: Image.Image, shapes: Iterable[Shape], view: Viewport, scale: float, fine: int) -> None:
-    """Draw on an image that has `fine` times `scale` pixels a unit."""
+def draw_shapes(image: Image.Image, shapes: Iterable[Shape], view: Viewport, scale: float, oversampling: int) -> None:
+    """Draw in place on an image of `view` at `scale` pixels a map unit, supersampled by the factor `oversampling`."""
     draw = ImageDraw.Draw(image)
 
     def pixels(points: np.ndarray) -> list[float]:
-        return ((points[..., ::-1] - (view.left, view.top)) * (scale * fine)).ravel().tolist()
+        return ((points[..., ::-1] - (view.left, view.top)) * (scale * oversampling)).ravel().tolist()
 
     def near(point: np.ndarray) -> bool:
         row, column = point.tolist()
@@ -230,16 +227,16 @@ def draw_shapes(image: Image.Image, shapes: Iterable[Shape], view: Viewport, sca
     for shape in shapes:
         match shape:
             case Lines():
-                width = max(shape.width * scale, shape.least) * fine
+                width = max(shape.width * scale, shape.min_pixels) * oversampling
                 for stroke in shape.strokes:
                     if near(stroke[0]) or near(stroke[-1]):
                         _stroke(draw, pixels(stroke), shape.colour, width)
             case Areas():
                 for outline in shape.outlines:
                     draw.polygon(pixels(outline), shape.colour)
-            case Text() if (size := max(shape.size * scale, shape.least)) >= _SMALLEST_TEXT and near(shape.point):
+            case Text() if (size := max(shape.size * scale, shape.min_pixels)) >= _SMALLEST_TEXT and near(shape.point):
                 x, y = pixels(shape.point)
-                letters, halo = font(round(size * fine)), round(size * fine / 9)
+                letters, halo = font(round(size * oversampling)), round(size * oversampling / 9)
                 draw.text((x, y), shape.text, shape.colour, letters, "mm", stroke_width=halo, stroke_fill=PAPER)
 
 

@@ -1,4 +1,4 @@
-"""What showing a run needs of its world. It is kept in the run folder, so that showing it again runs no code."""
+"""The backdrop and recorded episodes of a run. The run folder caches them, so showing it again runs no code."""
 
 import io
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ from roomwise import claims
 from roomwise.report.drawing import encode
 from roomwise.report.recording import EpisodeEnd, RecordedEpisode, Recorder
 from roomwise.report.risk import RiskMap
-from roomwise.report.scene import MapScene, build_scene, paint_ground
+from roomwise.report.scene import MapScene, build_scene, paint_backdrop
 from roomwise.storage.folder import digest
 from roomwise.storage.layout import FOOTAGE
 from roomwise.storage.records import ResultData
@@ -28,11 +28,11 @@ from synthesis.plan import Plan
 from synthesis.simulation.records import Ending
 
 _EDITION = 2
-"""Footage of an earlier edition is shot again where that can be done. The first had no failure for each room."""
-MOST_STEPS = 20_000
-"""Of an episode that is replayed unasked. Each step waits for the last, so a longer one would hold up the run."""
-_MOST_FAILURES, _MOST_COSTLY_FAILURES = 100, 8
-_MOST_SPOTS, _SPOT_STEPS = 200, 150_000
+"""The version of the cache. Older footage is recorded again if possible: version 1 lacks a failure for each room."""
+MAX_STEPS = 20_000
+"""The longest episode that is replayed by default. Steps are sequential, so a longer one would delay the run."""
+_MAX_FAILURES, _MAX_COSTLY_FAILURES = 100, 8
+_MAX_SPOTS, _SPOT_STEPS = 200, 150_000
 """The most failed episodes, and about the most steps, to replay for the places of failures."""
 
 T = TypeVar("T")
@@ -53,46 +53,46 @@ class Footage(BaseModel):
     horizon: str = ""
     """The world's rules and the horizon in words, where the result was stored without them."""
     too_long: bool = False
-    """Whether an episode was left out for taking more than `MOST_STEPS`."""
+    """Whether an episode was left out for taking more than `MAX_STEPS`."""
     missing: str = ""
-    """Why the world could not be asked."""
+    """Why the world could not be loaded."""
 
     def scene(self, graph: RoomGraph) -> MapScene:
         ground = Image.open(io.BytesIO(self.ground), formats=["png"]).convert("RGB") if self.ground else None
         return build_scene(graph, ground, self.zoned)
 
 
-def stored_footage(run: Run, outcome: ResultData) -> Footage | None:
-    """The run's footage if it goes with this outcome and is whole. It can always be shot again."""
+def stored_footage(run: Run, result: ResultData) -> Footage | None:
+    """The run's cached footage, if it is readable and belongs to this result."""
     with suppress(InputError):
         footage = run.parse(FOOTAGE, Footage.model_validate_json)
-        if footage.about == _about(outcome):
+        if footage.about == _certificate_hash(result):
             return footage
     return None
 
 
 def footage_of(
     run: Run,
-    outcome: ResultData,
+    result: ResultData,
     plan: Plan,
     risks: RiskMap,
     world: World | None = None,
     policies: Policies | None = None,
 ) -> Footage:
-    """The stored footage, or else new footage, which is stored. A stale run's world is not the one to shoot."""
-    stored = stored_footage(run, outcome)
+    """The cached footage, or else new footage, which is cached. A stale run's world is never recorded."""
+    stored = stored_footage(run, result)
     if stored and stored.edition == _EDITION and not run.stale(FOOTAGE):
         return stored
     if run.stale():
         return stored or Footage(missing="the run has changed since its certificate")
     try:
         world = world or run.world()
-        if world.fingerprint() != outcome.certified.world:
+        if world.fingerprint() != result.certified.world:
             raise InputError("this is not the world that was certified: its rules or its code differ", run.path)
-        if outcome.measured:
+        if result.measured:
             policies = policies or run.trained().policies
-        footage = shoot(world, policies, plan, outcome, risks)
-        if not outcome.horizon:
+        footage = record_footage(world, policies, plan, result, risks)
+        if not result.horizon:
             job = run.job()
             footage.conditions, footage.horizon = claims.conditions(job), claims.horizon(job, plan)
     except InputError as error:
@@ -101,14 +101,15 @@ def footage_of(
     return footage
 
 
-def shoot(world: World, policies: Policies | None, plan: Plan, outcome: ResultData, risks: RiskMap) -> Footage:
+def record_footage(world: World, policies: Policies | None, plan: Plan, result: ResultData, risks: RiskMap) -> Footage:
     """Draw the map, and replay some of the certificate's own episodes if it had any."""
-    ground, zoned = paint_ground(world, risks.colours())
-    footage = Footage(about=_about(outcome), edition=_EDITION, ground=_png(ground) if ground else None, zoned=zoned)
-    if outcome.measured is None or policies is None:
+    backdrop, zoned = paint_backdrop(world, risks.colours())
+    png = _png(backdrop) if backdrop else None
+    footage = Footage(about=_certificate_hash(result), edition=_EDITION, ground=png, zoned=zoned)
+    if result.measured is None or policies is None:
         return footage
-    measured, costly = outcome.measured, isinstance(world, Costly)
-    most = _MOST_COSTLY_FAILURES if costly else _MOST_FAILURES
+    measured, costly = result.measured, isinstance(world, Costly)
+    most = _MAX_COSTLY_FAILURES if costly else _MAX_FAILURES
     numbers = {room.name: index for index, room in enumerate(plan.graph.rooms)}
     known = [
         (numbers[found.room], found.examples[ending])
@@ -119,33 +120,33 @@ def shoot(world: World, policies: Policies | None, plan: Plan, outcome: ResultDa
     failed = {name: seeds for name, seeds in measured.examples.items() if name != Ending.SUCCESS.name.lower()}
     # The seeds of a stream count up, so in sorted order these are the first episodes to fail, whatever the cause.
     dotted = sorted(seed for seeds in failed.values() for seed in seeds)
-    dotted = dotted[: 0 if costly else min(_MOST_SPOTS, _SPOT_STEPS * measured.episodes // max(measured.steps, 1))]
+    dotted = dotted[: 0 if costly else min(_MAX_SPOTS, _SPOT_STEPS * measured.episodes // max(measured.steps, 1))]
     won = measured.examples.get(Ending.SUCCESS.name.lower(), ())[:1]
-    wanted = _spread(known, ranks)[:most] or [seed for seeds in failed.values() for seed in seeds[:1]]
+    wanted = _round_robin(known, ranks)[:most] or [seed for seeds in failed.values() for seed in seeds[:1]]
     recorder = Recorder(world, policies, plan, list(dict.fromkeys([*won, *wanted, *dotted])))
-    scouted = recorder.scout(MOST_STEPS)
+    ends = recorder.find_ends(MAX_STEPS)
     footage.too_long = bool(recorder.too_long)
     firsts: dict[tuple[int, Ending], EpisodeEnd] = {}
-    for one in scouted:
+    for one in ends:
         if one.ending != Ending.SUCCESS:
             firsts.setdefault((one.room, one.ending), one)
-    failures = _spread([(one.room, one) for one in firsts.values()], ranks)[:most]
-    successes = [one for one in scouted if one.ending == Ending.SUCCESS]
-    footage.replays = recorder.film(successes[:1] + failures[:1], failures[1:])
-    footage.spots = [one.spot for one in scouted if one.spot] if ground else []
+    failures = _round_robin([(one.room, one) for one in firsts.values()], ranks)[:most]
+    successes = [one for one in ends if one.ending == Ending.SUCCESS]
+    footage.replays = recorder.record(successes[:1] + failures[:1], failures[1:])
+    footage.spots = [one.spot for one in ends if one.spot] if backdrop else []
     return footage
 
 
-def _spread(items: list[tuple[int, T]], ranks: Mapping[int, tuple[int, int]]) -> list[T]:
-    """Each room's first item, by the rooms' `ranks`, then each room's second, and so on. A cut then loses few rooms."""
+def _round_robin(items: list[tuple[int, T]], ranks: Mapping[int, tuple[int, int]]) -> list[T]:
+    """Round robin over the rooms of (room, item) pairs, in the order of `ranks`, so truncation loses few rooms."""
     by_room: dict[int, list[T]] = {}
     for room, item in sorted(items, key=lambda pair: ranks.get(pair[0], (0, pair[0]))):
         by_room.setdefault(room, []).append(item)
     return [item for turn in zip_longest(*by_room.values()) for item in turn if item is not None]
 
 
-def _about(outcome: ResultData) -> str:
-    return digest(repr(astuple(outcome.certified)).encode())
+def _certificate_hash(result: ResultData) -> str:
+    return digest(repr(astuple(result.certified)).encode())
 
 
 def _png(ground: Image.Image) -> bytes:

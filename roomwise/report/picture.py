@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 
 from rooms.protocol import World
 from roomwise.report.drawing import INK, PAPER, door_marks, font, landmarks, paint, room_labels, room_shapes
-from roomwise.report.scene import MapScene, build_scene, paint_ground, room_network
+from roomwise.report.scene import MapScene, build_scene, paint_backdrop, room_network
 
 _TINTS = np.array(
     [(214, 231, 255), (218, 244, 220), (255, 224, 228), (233, 224, 255), (255, 248, 205), (205, 243, 245)], np.uint8
@@ -23,18 +23,18 @@ def map_picture(world: World) -> Image.Image:
     graph = world.graph
     numbers = nx.greedy_color(room_network(graph))
     colours = _TINTS[[numbers[room] % len(_TINTS) for room in range(len(graph.rooms))]]
-    scene = build_scene(graph, *paint_ground(world, colours))
-    shapes = room_shapes(scene, colours) + ([door_marks(scene)] if scene.ground else [])
+    scene = build_scene(graph, *paint_backdrop(world, colours))
+    shapes = room_shapes(scene, colours) + ([door_marks(scene)] if scene.backdrop else [])
     shapes += room_labels(scene, {index: room.name for index, room in enumerate(graph.rooms)}) + landmarks(scene)
     scale = _scale(scene)
     picture = paint(scene, shapes, scene.view, scale)
-    return _with_rulers(picture, scale) if scene.ground else picture
+    return _with_rulers(picture, scale) if scene.backdrop else picture
 
 
 def _scale(scene: MapScene) -> float:
     longest = max(scene.view.width, scene.view.height)
     scale = min(max(_SIDE / longest, _ROOM_PIXELS / scene.span), _LONGEST_SIDE / longest)
-    return math.floor(scale) if scene.ground and scale >= 1 else min(scale, 200 / scene.span)
+    return math.floor(scale) if scene.backdrop and scale >= 1 else min(scale, 200 / scene.span)
 
 
 def _with_rulers(picture: Image.Image, scale: float) -> Image.Image:

@@ -1,4 +1,4 @@
-"""Replaying episodes from their seeds, to see what they looked like."""
+"""Replaying episodes from their seeds, and recording their frames."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,15 +17,15 @@ from synthesis.plan import Plan
 from synthesis.simulation.records import Ending
 from synthesis.simulation.rollouts import Spectator, replay
 
-_MOST_FRAMES, _FEWEST_FRAMES, _MOST_FILMED = 1500, 60, 300
+_MAX_FRAMES, _MIN_FRAMES, _MAX_FILMED = 1500, 60, 300
 _SPRITE_BUDGET = 60_000
 """Sprites in one episode. With more, frames are left out."""
-_MOST_SPRITES = 250
+_MAX_SPRITES = 250
 """In one frame; the nearest to the agent are kept."""
 _CAMERA = (240, 180)
 CLIP_STEPS, _FILMED_CLIP_STEPS = 60, 24
 """The last steps of an episode. None of them is skipped, and a clip has no others."""
-_CLIP_SPRITES, _FEWEST_SPRITES = 1500, 20
+_CLIP_SPRITES, _MIN_SPRITES = 1500, 20
 """In one frame of all the clips together, and in one frame of each."""
 
 Event = Literal["", "door", "hit", "timeout"]
@@ -53,7 +53,7 @@ class RecordedEpisode:
 
 
 class EpisodeEnd(NamedTuple):
-    """How an episode ended when it was run without filming."""
+    """How an episode ended, from a replay that records no frames."""
 
     seed: int
     ending: Ending
@@ -65,12 +65,12 @@ class EpisodeEnd(NamedTuple):
 
 @dataclass
 class _FrameBuffer:
-    """One episode's frames. When they are too many, every other one is dropped and the rest are taken as sparsely."""
+    """One episode's frames. When they are too many, every other one is dropped and the stride doubles."""
 
     length: int
     """The steps that the episode is expected to take."""
     whole: bool = True
-    most_sprites: int = _MOST_SPRITES
+    max_sprites: int = _MAX_SPRITES
     frames: list[EpisodeFrame] = field(default_factory=list)
     steps: int = 0
     stride: int = 1
@@ -87,21 +87,41 @@ class _FrameBuffer:
             if event == "hit" and not step.failed[slot] and self.frames:
                 # By now the agent may have been put back, so the hit is shown on the frame before.
                 self.frames[-1], event = replace(self.frames[-1], event="hit"), "door" if passed else ""
-        # A world that does not repeat itself can run past the length expected, and is then thinned again.
+        # A nondeterministic world can run past the length expected, and is then thinned again.
         ending &= self.steps <= self.length
         if not (event or ending) and self.steps % self.stride:
             return
-        sprites = _nearest(simulator.sprites(slot), self.most_sprites) if isinstance(simulator, Sketching) else []
-        camera = _photo(simulator.frame(slot)) if isinstance(simulator, Filming) else None
+        sprites = _nearest(simulator.sprites(slot), self.max_sprites) if isinstance(simulator, Sketching) else []
+        camera = _jpeg(simulator.frame(slot)) if isinstance(simulator, Filming) else None
         self.frames.append(EpisodeFrame(self.steps, target, event, sprites, camera))
-        room = max(_FEWEST_FRAMES, min(_MOST_FILMED if camera else _MOST_FRAMES, _SPRITE_BUDGET // (len(sprites) + 1)))
-        if not ending and self.steps >= room * self.stride:
+        limit = max(_MIN_FRAMES, min(_MAX_FILMED if camera else _MAX_FRAMES, _SPRITE_BUDGET // (len(sprites) + 1)))
+        if not ending and self.steps >= limit * self.stride:
             self.stride *= 2
             self.frames = [frame for frame in self.frames if frame.event or frame.step % self.stride == 0]
 
 
 class _TooLongError(Exception):
     """Stops a batch of episodes."""
+
+
+class _EndTracker:
+    """Keeps each slot's last target, its count of steps, and the spot where it failed."""
+
+    def __init__(self, size: int, max_steps: float) -> None:
+        self.targets, self.steps = np.zeros((2, size), np.int64)
+        self.max_steps, self.spots = max_steps, dict[int, Sprite]()
+
+    def watch(self, simulator: Simulator, targets: np.ndarray, step: Step | None) -> None:
+        if step is None:
+            return
+        running = targets != NONE
+        self.targets[running] = targets[running]
+        self.steps += running
+        if self.steps.max() > self.max_steps:
+            raise _TooLongError
+        for slot in np.flatnonzero(step.failed).tolist():
+            if isinstance(simulator, Sketching) and (agent := find_agent(simulator.sprites(slot))):
+                self.spots[slot] = _rounded(agent._replace(kind="hit" if step.hit[slot] else "timeout"))
 
 
 @dataclass
@@ -114,40 +134,35 @@ class Recorder:
     seeds: Sequence[int]
     too_long: list[int] = field(default_factory=list)
 
-    def scout(self, most_steps: float = math.inf) -> list[EpisodeEnd]:
+    def find_ends(self, max_steps: float = math.inf) -> list[EpisodeEnd]:
         """How each episode ends. One that is over before its first step is left out.
 
-        One that goes on after `most_steps` is moved from `seeds` to `too_long`.
+        One that goes on after `max_steps` is moved from `seeds` to `too_long`.
         """
         found: list[EpisodeEnd] = []
         for batch in self._batches():
-            last, steps = np.zeros((2, len(batch)), np.int64)
-            spots: dict[int, Sprite] = {}
+            tracker = _EndTracker(len(batch), max_steps)
             try:
-                endings = self._run(batch, partial(_note, last, steps, spots, most_steps))
+                endings = self._run(batch, tracker.watch)
             except _TooLongError:
-                self.too_long += [seed for slot, seed in enumerate(batch) if steps[slot] > most_steps]
+                self.too_long += [seed for slot, seed in enumerate(batch) if tracker.steps[slot] > max_steps]
                 self.seeds = [seed for seed in self.seeds if seed not in self.too_long]
-                return self.scout(most_steps)
-            found += [
-                EpisodeEnd(
-                    seed, endings[slot], self.plan.graph.exits[last[slot]].room, int(steps[slot]), spots.get(slot)
-                )
-                for slot, seed in enumerate(batch)
-                if steps[slot]
-            ]
+                return self.find_ends(max_steps)
+            for slot in np.flatnonzero(tracker.steps).tolist():
+                room, steps = self.plan.graph.exits[tracker.targets[slot]].room, int(tracker.steps[slot])
+                found.append(EpisodeEnd(batch[slot], endings[slot], room, steps, tracker.spots.get(slot)))
         return found
 
-    def film(self, whole: Sequence[EpisodeEnd], clips: Sequence[EpisodeEnd] = ()) -> list[RecordedEpisode]:
-        """These episodes from their start, then those from shortly before their end. Each has this time's ending."""
-        most = min(max(_CLIP_SPRITES // max(len(clips), 1), _FEWEST_SPRITES), _MOST_SPRITES)
-        reels = {one.seed: _FrameBuffer(one.steps) for one in whole}
-        reels |= {one.seed: _FrameBuffer(one.steps, whole=False, most_sprites=most) for one in clips}
+    def record(self, whole: Sequence[EpisodeEnd], clips: Sequence[EpisodeEnd] = ()) -> list[RecordedEpisode]:
+        """Record `whole` episodes from their start, then `clips` near their end. Each has the ending of this replay."""
+        most = min(max(_CLIP_SPRITES // max(len(clips), 1), _MIN_SPRITES), _MAX_SPRITES)
+        buffers = {one.seed: _FrameBuffer(one.steps) for one in whole}
+        buffers |= {one.seed: _FrameBuffer(one.steps, whole=False, max_sprites=most) for one in clips}
         endings: dict[int, Ending] = {}
         for batch in self._batches():
-            if filmed := {slot: reels[seed] for slot, seed in enumerate(batch) if seed in reels}:
-                endings.update(zip(batch, self._run(batch, partial(_film, filmed)), strict=True))
-        return [RecordedEpisode(seed, endings[seed], reel.frames) for seed, reel in reels.items() if reel.frames]
+            if recorded := {slot: buffers[seed] for slot, seed in enumerate(batch) if seed in buffers}:
+                endings.update(zip(batch, self._run(batch, partial(_capture, recorded)), strict=True))
+        return [RecordedEpisode(seed, endings[seed], one.frames) for seed, one in buffers.items() if one.frames]
 
     def _batches(self) -> Iterator[Sequence[int]]:
         slots = slots_for(self.world, max(1, len(self.seeds)))
@@ -161,35 +176,13 @@ class Recorder:
 def record(world: World, policies: Policies, plan: Plan, seed: int) -> list[RecordedEpisode]:
     """The whole episode of one seed, unless it is over before its first step."""
     recorder = Recorder(world, policies, plan, [seed])
-    return recorder.film(recorder.scout())
+    return recorder.record(recorder.find_ends())
 
 
-def _note(
-    last: np.ndarray,
-    steps: np.ndarray,
-    spots: dict[int, Sprite],
-    most_steps: float,
-    simulator: Simulator,
-    targets: np.ndarray,
-    step: Step | None,
-) -> None:
-    """Keep each slot's `last` target, its count of `steps`, and the spot where it failed."""
-    if step is None:
-        return
-    running = targets != NONE
-    last[running] = targets[running]
-    steps += running
-    if steps.max() > most_steps:
-        raise _TooLongError
-    for slot in np.flatnonzero(step.failed).tolist():
-        if isinstance(simulator, Sketching) and (agent := find_agent(simulator.sprites(slot))):
-            spots[slot] = _rounded(agent._replace(kind="hit" if step.hit[slot] else "timeout"))
-
-
-def _film(reels: Mapping[int, _FrameBuffer], simulator: Simulator, targets: np.ndarray, step: Step | None) -> None:
-    for slot, reel in reels.items():
+def _capture(buffers: Mapping[int, _FrameBuffer], simulator: Simulator, targets: np.ndarray, step: Step | None) -> None:
+    for slot, buffer in buffers.items():
         if targets[slot] != NONE:
-            reel.watch(simulator, slot, int(targets[slot]), step)
+            buffer.watch(simulator, slot, int(targets[slot]), step)
 
 
 def find_agent(sprites: list[Sprite]) -> Sprite | None:
@@ -208,7 +201,7 @@ def _rounded(sprite: Sprite) -> Sprite:
     return Sprite(sprite.kind, round(float(sprite.row), 2), round(float(sprite.column), 2))
 
 
-def _photo(pixels: np.ndarray) -> bytes:
+def _jpeg(pixels: np.ndarray) -> bytes:
     image = Image.fromarray(pixels)
     image.thumbnail(_CAMERA)
     return encode(image, "jpeg", quality=60, optimize=True)

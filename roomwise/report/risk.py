@@ -14,9 +14,9 @@ from roomwise.report.wording import percent
 from roomwise.storage.records import ResultData
 from synthesis.results import Leg, LegFigures
 
-_MOST_SIDE_ARROWS = 600
-_MOST_NAMED_ROOMS = 150
-_MOST_TINTED = 35
+_MAX_SIDE_ARROWS = 600
+_MAX_NAMED_ROOMS = 150
+_MAX_TINTED = 35
 """With more rooms than this along a side, those at risk get a dot too."""
 
 
@@ -62,7 +62,7 @@ class RiskMap:
     @property
     def counts_misses(self) -> bool:
         """Whether the legs' figures are for missing the target. See `failure_chance`."""
-        return any(one and one.failure is None for taken in self.legs for one in (taken.predicted, taken.measured))
+        return any(one and one.failure is None for leg in self.legs for one in (leg.predicted, leg.measured))
 
     def colours(self) -> np.ndarray:
         colours = np.full((len(self.graph.rooms), 3), 255, np.uint8)
@@ -72,67 +72,67 @@ class RiskMap:
 
     def shapes(self, scene: MapScene, arrows: bool = True, marks: Sequence[Shape] = ()) -> list[Shape]:
         """The rooms with their names and, with `arrows`, the plan, any `marks`, and each room's risk."""
-        route = [(taken.entrance, taken.target) for taken in self.legs if taken.on_route]
-        others = [(taken.entrance, taken.target) for taken in self.legs if not taken.on_route]
+        route = [(planned.entrance, planned.target) for planned in self.legs if planned.on_route]
+        others = [(planned.entrance, planned.target) for planned in self.legs if not planned.on_route]
         shapes = room_shapes(scene, self.colours())
-        few = len(self.graph.rooms) <= _MOST_NAMED_ROOMS
-        named = range(len(self.graph.rooms)) if few else list(self.rooms)[: 2 * _MOST_SIDE_ARROWS]
+        few = len(self.graph.rooms) <= _MAX_NAMED_ROOMS
+        named = range(len(self.graph.rooms)) if few else list(self.rooms)[: 2 * _MAX_SIDE_ARROWS]
         if arrows:
-            shapes += plan_arrows(scene, others[:_MOST_SIDE_ARROWS], main=False) + plan_arrows(scene, route, main=True)
+            shapes += plan_arrows(scene, others[:_MAX_SIDE_ARROWS], main=False) + plan_arrows(scene, route, main=True)
             if dotted(scene):
                 for found in BANDS[1:]:
                     rooms = [room for room, risk in self.rooms.items() if band(risk) is found]
                     shapes.append(discs(scene.rooms[rooms], found.dot, 0, 8))
             shapes += marks
-            shapes += room_labels(
-                scene, {room: percent(self.rooms[room]) for room in named if self.rooms.get(room)}, -0.13
-            )
+            percents = {room: percent(self.rooms[room]) for room in named if self.rooms.get(room)}
+            shapes += room_labels(scene, percents, -0.13)
         shapes += room_labels(scene, {room: self.graph.rooms[room].name for room in named}, 0.13)
         return shapes + landmarks(scene)
 
 
 def failure_chance(figures: LegFigures) -> float:
-    """A result stored without it has only the chance of missing the target, which leaving by another exit does too."""
+    """The probability that a crossing fails. For a result stored without it: that of missing the target."""
     return 1 - figures.probability if figures.failure is None else figures.failure
 
 
 def dotted(scene: MapScene) -> bool:
-    return max(scene.view.width, scene.view.height) > _MOST_TINTED * scene.span
+    return max(scene.view.width, scene.view.height) > _MAX_TINTED * scene.span
 
 
 def band(risk: float) -> Band:
     return next((found for found in BANDS if risk <= found.limit), BANDS[-1])
 
 
-def assess(graph: RoomGraph, outcome: ResultData) -> RiskMap:
+def assess(graph: RoomGraph, result: ResultData) -> RiskMap:
+    """Join the result's predicted and measured figures to the legs and rooms of `graph`."""
     exits = {exit.name: index for index, exit in enumerate(graph.exits)}
-    route = {figures.leg: figures for figures in outcome.predicted.route}
-    predicted = {figures.leg: figures for figures in outcome.predicted.legs} | route
-    seen = sorted(outcome.measured.legs if outcome.measured else (), key=lambda figures: -figures.crossings)
+    route = {figures.leg: figures for figures in result.predicted.route}
+    predicted = {figures.leg: figures for figures in result.predicted.legs} | route
+    seen = sorted(result.measured.legs if result.measured else (), key=lambda figures: -figures.crossings)
     measured = {figures.leg: figures for figures in seen}
     legs = []
-    for leg in route | (measured if outcome.measured else predicted):
+    for leg in route | (measured if result.measured else predicted):
         entrance, target = exits[leg.entrance], exits[leg.target]
         room = graph.exits[target].room
         legs.append(PlannedLeg(leg, room, entrance, target, leg in route, predicted.get(leg), measured.get(leg)))
-    return RiskMap(graph, legs, _room_risks(graph, legs, outcome))
+    return RiskMap(graph, legs, _room_risks(graph, legs, result))
 
 
 def crossings_by_room(legs: list[PlannedLeg]) -> Counter[int]:
     crossings: Counter[int] = Counter()
-    for taken in legs:
-        if taken.measured:
-            crossings[taken.room] += taken.measured.crossings
+    for planned in legs:
+        if planned.measured:
+            crossings[planned.room] += planned.measured.crossings
     return crossings
 
 
-def _room_risks(graph: RoomGraph, legs: list[PlannedLeg], outcome: ResultData) -> dict[int, float]:
-    if outcome.measured:
-        failed = {found.room: found.total for found in outcome.measured.failures}
+def _room_risks(graph: RoomGraph, legs: list[PlannedLeg], result: ResultData) -> dict[int, float]:
+    if result.measured:
+        failed = {found.room: found.total for found in result.measured.failures}
         crossings = +crossings_by_room(legs)
         return {room: min(1, failed.get(graph.rooms[room].name, 0) / count) for room, count in crossings.items()}
     risks: dict[int, float] = {}
-    for taken in legs:
-        if taken.predicted:
-            risks[taken.room] = max(risks.get(taken.room, 0.0), failure_chance(taken.predicted))
+    for planned in legs:
+        if planned.predicted:
+            risks[planned.room] = max(risks.get(planned.room, 0.0), failure_chance(planned.predicted))
     return risks

@@ -15,7 +15,7 @@ from rooms.protocol import Mapped, World, Zoned
 _SPACING = 20.0
 """Between joined rooms, in a layout of our own."""
 _FEW_ROOMS = 120
-"""Up to here the layout is by stress, which costs the square of the rooms."""
+"""The most rooms for the Kamada-Kawai layout, whose cost is quadratic."""
 
 
 class Viewport(NamedTuple):
@@ -30,45 +30,45 @@ class Viewport(NamedTuple):
 @dataclass(frozen=True)
 class MapScene:
     graph: RoomGraph
-    ground: Image.Image | None
+    backdrop: Image.Image | None
     """The world's backdrop, one pixel per unit."""
     zoned: bool
-    """Whether the rooms are coloured in on the ground. Otherwise each is drawn as a disc."""
+    """Whether the rooms are tinted on the backdrop. Otherwise each is drawn as a disc."""
     rooms: np.ndarray
-    """[room] row and column."""
+    """float [room, 2]: row and column."""
     exits: np.ndarray
-    """[exit] row and column."""
+    """float [exit, 2]: row and column."""
     span: float
     """About how wide a room is. Arrows and text are sized by it."""
     view: Viewport
 
 
-def paint_ground(world: World, colours: np.ndarray) -> tuple[Image.Image | None, bool]:
-    """The backdrop, if the world has one, and whether its rooms could be tinted with their uint8 RGB `colours`."""
+def paint_backdrop(world: World, colours: np.ndarray) -> tuple[Image.Image | None, bool]:
+    """The backdrop, if the world has one, and whether its rooms could be tinted with `colours`, uint8 [room, RGB]."""
     if not isinstance(world, Mapped) or not _placed(world.graph):
         return None, False
-    ground = Image.fromarray(world.backdrop())
+    backdrop = Image.fromarray(world.backdrop())
     if not isinstance(world, Zoned):
-        return ground, False
+        return backdrop, False
     tints = np.vstack([colours, [255, 255, 255]]).astype(np.uint8)
-    return ImageChops.multiply(ground, Image.fromarray(tints.take(world.zones(), axis=0))), True
+    return ImageChops.multiply(backdrop, Image.fromarray(tints.take(world.zones(), axis=0))), True
 
 
-def build_scene(graph: RoomGraph, ground: Image.Image | None = None, zoned: bool = False) -> MapScene:
+def build_scene(graph: RoomGraph, backdrop: Image.Image | None = None, zoned: bool = False) -> MapScene:
     """Use the graph's own positions where it has them, and lay it out otherwise."""
     placed = _placed(graph)
     rooms = np.array([room.position for room in graph.rooms], float) if placed else _lay_out(graph)
     pairs = np.array([(exit.room, exit.to) for exit in graph.exits if _is_door(exit)], int).reshape(-1, 2)
     lengths = np.linalg.norm(rooms[pairs[:, 0]] - rooms[pairs[:, 1]], axis=1)
-    span = float(np.median(lengths[lengths > 0])) if lengths.any() else min(ground.size) if ground else _SPACING
+    span = float(np.median(lengths[lengths > 0])) if lengths.any() else min(backdrop.size) if backdrop else _SPACING
     exits = _place_exits(graph, rooms, span, placed)
-    if ground:
-        view = Viewport(-0.5, -0.5, ground.height, ground.width)
+    if backdrop:
+        view = Viewport(-0.5, -0.5, backdrop.height, backdrop.width)
     else:
         points = np.vstack([rooms, exits])
         low, high = points.min(axis=0) - 0.4 * span, points.max(axis=0) + 0.4 * span
         view = Viewport(*low.tolist(), *(high - low).tolist())
-    return MapScene(graph, ground, zoned, rooms, exits, span, view)
+    return MapScene(graph, backdrop, zoned, rooms, exits, span, view)
 
 
 def room_network(graph: RoomGraph) -> nx.Graph:
@@ -87,7 +87,7 @@ def _is_door(exit: Exit) -> bool:
 
 
 def _lay_out(graph: RoomGraph) -> np.ndarray:
-    """Columns by distance from the start, then eased into shape where the rooms are few."""
+    """Columns by distance from the start, then a Kamada-Kawai layout where the rooms are few."""
     network = room_network(graph)
     rooms, first_column = np.zeros((len(graph.rooms), 2)), 0
     starts = {graph.exits[start].to for start in graph.starts}

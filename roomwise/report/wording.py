@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from roomwise import formatting as rounding
+from roomwise import formatting
 from roomwise.storage.records import GoalSummary, ResultData
 from synthesis.simulation.records import Ending
 
@@ -21,19 +21,19 @@ _PLACES = 3
 
 
 def percent(share: float) -> str:
-    return rounding.percent(rounding.nearest(share, _PLACES))
+    return formatting.percent(formatting.nearest(share, _PLACES))
 
 
 def at_least(share: float, target: float | None = None) -> str:
-    return rounding.percent(rounding.lower(share, target, _PLACES))
+    return formatting.percent(formatting.lower(share, target, _PLACES))
 
 
 def at_most(share: float) -> str:
-    return rounding.percent(rounding.upper(share, _PLACES))
+    return formatting.percent(formatting.upper(share, _PLACES))
 
 
 def exactly(share: float) -> str:
-    return rounding.percent(rounding.exact(share))
+    return formatting.percent(formatting.exact(share))
 
 
 def counted(count: int, noun: str) -> str:
@@ -50,41 +50,41 @@ class Headline:
     alert: str = ""
 
 
-def verdict(outcome: ResultData | None, stale: Sequence[str]) -> Headline:
-    """What a reader may rely on."""
-    if outcome is None:
+def headline(result: ResultData | None, stale: Sequence[str]) -> Headline:
+    """What a reader may rely on, given the result and the reasons, if any, why it is `stale`."""
+    if result is None:
         return Headline("none", "No certificate", ("", "Nothing is certified", ": this run has no certificate yet."))
-    certified = outcome.certified
+    certified = result.certified
     if stale:
         claim = ("This certificate is ", "stale", ". It says nothing about what is now in the run folder.")
         alert = f"Since it was issued: {'; '.join(stale)}. The figures below are from before. Do not rely on them."
         return Headline("stale", "Stale certificate", claim, alert=alert)
-    more, alert = _side_claims(outcome), ""
+    more, alert = _side_claims(result), ""
     ruled = "" if certified.compliant is None else ", with no rule of conduct broken"
-    if not outcome.met and outcome.goal.target is not None:
-        alert = f"The target of {exactly(outcome.goal.target)}{ruled + ',' if ruled else ''} is not certified."
+    if not result.met and result.goal.target is not None:
+        alert = f"The target of {exactly(result.goal.target)}{ruled + ',' if ruled else ''} is not certified."
     if certified.probability <= 0:
         claim = ("The lower bound on success is 0, which is ", "vacuous", ": it guarantees nothing.")
         return Headline("vacuous", "Vacuous certificate", claim, more, alert)
-    lead = (
-        f"With {exactly(certified.confidence)} confidence, the controller {_deed(outcome.goal)} with a probability of "
-    )
-    claim = (lead, f"at least {at_least(certified.probability, outcome.goal.target)}", ".")
+    confidence = exactly(certified.confidence)
+    lead = f"With {confidence} confidence, the controller {_goal_phrase(result.goal)} with a probability of "
+    claim = (lead, f"at least {at_least(certified.probability, result.goal.target)}", ".")
     if alert:
         return Headline("short", "Certified, below the target", claim, more, alert)
-    if outcome.goal.target is not None:
-        met = f"That meets the target of {exactly(outcome.goal.target)}{ruled}."
+    if result.goal.target is not None:
+        met = f"That meets the target of {exactly(result.goal.target)}{ruled}."
         return Headline("met", "Certified", claim, (*more, met))
     return Headline("certified", "Certified", claim, more)
 
 
-def _deed(aim: GoalSummary) -> str:
-    deed = "reaches the goal" if aim.spec.split() == ["F", "goal"] else f"meets the goal “{aim.reading or aim.spec}”"
-    return deed if aim.deadline is None else f"{deed} within {counted(aim.deadline, 'step')}"
+def _goal_phrase(goal: GoalSummary) -> str:
+    default = goal.spec.split() == ["F", "goal"]
+    phrase = "reaches the goal" if default else f"meets the goal “{goal.reading or goal.spec}”"
+    return phrase if goal.deadline is None else f"{phrase} within {counted(goal.deadline, 'step')}"
 
 
-def _side_claims(outcome: ResultData) -> tuple[str, ...]:
-    collision, compliant, target = outcome.certified.collision, outcome.certified.compliant, outcome.goal.target
+def _side_claims(result: ResultData) -> tuple[str, ...]:
+    collision, compliant, target = result.certified.collision, result.certified.compliant, result.goal.target
     claims = [
         f"The chance of any collision in an episode, fatal or not, is at most {at_most(collision)}."
         if collision < 1

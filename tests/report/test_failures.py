@@ -9,7 +9,7 @@ from PIL import Image, ImageColor
 import roomwise
 from roomwise import Sprite
 from roomwise.report import footage
-from roomwise.report.drawing import look
+from roomwise.report.drawing import sprite_style
 from roomwise.report.risk import assess
 from tests.report.conftest import rows
 from tests.report.corridor import HOSTILE, PIT, ROW, STALL, Corridor, MappedCorridor, SketchedWalker
@@ -65,7 +65,7 @@ def test_a_failure_of_every_room_can_be_watched_with_its_cause_on_top(visit, hau
             const top = document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2);
             return document.querySelector(top.getAttribute("href")).getAttribute("fill");
         }""")
-        assert on_top == look(kind).colour
+        assert on_top == sprite_style(kind).colour
 
 
 def colour_at(gif, column):
@@ -79,13 +79,13 @@ def test_play_shows_the_weakest_room_or_the_one_named(cli, haunted, tmp_path):
     for room, column, kind in ((None, STALL, "chaser"), ("first", RARE, "wanderer")):
         gif = roomwise.play(haunted, tmp_path / f"{room}.gif", failed=True, room=room)
         assert Image.open(gif).n_frames == column + 1
-        assert colour_at(gif, column) == pytest.approx(ImageColor.getrgb(look(kind).colour), abs=8)
+        assert colour_at(gif, column) == pytest.approx(ImageColor.getrgb(sprite_style(kind).colour), abs=8)
     ended = cli("play", haunted, "--room", "attic")
     assert ended.status == 2 and "no room 'attic'; most failed in 'last'" in ended.err
 
 
 def test_a_room_that_the_footage_leaves_out_is_played_from_its_seed(synthesized, monkeypatch, tmp_path):
-    monkeypatch.setattr(footage, "_MOST_FAILURES", 1)
+    monkeypatch.setattr(footage, "_MAX_FAILURES", 1)
     run = roomwise.Run(synthesized(MappedCorridor()).path, world=MappedCorridor())
     assert "play --room" in (run.path / "report.html").read_text("utf-8")
     assert Image.open(roomwise.play(run, room="last")).n_frames == STALL + 1
@@ -98,12 +98,14 @@ def test_a_result_with_no_seeds_by_room_still_shows_each_room(corridor_run):
     outcome, plan = run.outcome, run.plan
     bare = tuple(replace(found, endings={}, examples={}) for found in outcome.measured.failures)
     outcome = replace(outcome, measured=replace(outcome.measured, failures=bare))
-    shot = footage.shoot(MappedCorridor(HOSTILE), run.trained().policies, plan, outcome, assess(plan.graph, outcome))
+    shot = footage.record_footage(
+        MappedCorridor(HOSTILE), run.trained().policies, plan, outcome, assess(plan.graph, outcome)
+    )
     assert [replay.frames[-1].step for replay in shot.replays] == [24, PIT, STALL]
 
 
 def test_an_episode_that_is_too_long_is_left_out_and_the_page_says_so(visit, synthesized, monkeypatch):
-    monkeypatch.setattr(footage, "MOST_STEPS", PIT)
+    monkeypatch.setattr(footage, "MAX_STEPS", PIT)
     page = visit(synthesized(MappedCorridor()).path)
     assert page.locator("#episode option").all_inner_texts() == ["Collision in middle"]
     assert "are left out" in page.inner_text("#player")

@@ -89,14 +89,14 @@ def test_the_benchmark_runs(tiny_run):
 
 
 def test_a_long_episode_is_thinned_but_keeps_its_events():
-    reel, walker, quiet = _FrameBuffer(10_001), SketchedWalker(Corridor(), 1), roomwise.Step.quiet(1)
-    reel.watch(walker, 0, 1, None)
+    buffer, walker, quiet = _FrameBuffer(10_001), SketchedWalker(Corridor(), 1), roomwise.Step.quiet(1)
+    buffer.watch(walker, 0, 1, None)
     for step in range(1, 10_002):
         late = np.array([step in (777, 10_001)])
-        reel.watch(walker, 0, 1, quiet._replace(timeout=late))
-    assert 750 <= len(reel.frames) <= 1562 and np.diff([frame.step for frame in reel.frames]).max() == 8
-    assert [frame.step for frame in reel.frames if frame.event] == [777, 10_001]
-    assert [frame.step for frame in reel.frames[-60:]] == list(range(9942, 10_002))
+        buffer.watch(walker, 0, 1, quiet._replace(timeout=late))
+    assert 750 <= len(buffer.frames) <= 1562 and np.diff([frame.step for frame in buffer.frames]).max() == 8
+    assert [frame.step for frame in buffer.frames if frame.event] == [777, 10_001]
+    assert [frame.step for frame in buffer.frames[-60:]] == list(range(9942, 10_002))
 
 
 def test_neighbouring_rooms_differ_in_a_map_s_picture():

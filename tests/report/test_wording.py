@@ -11,7 +11,7 @@ from scipy import sparse
 
 import roomwise
 from roomwise.report.charts import lay_out, ticks
-from roomwise.report.wording import at_least, at_most, exactly, percent, verdict
+from roomwise.report.wording import at_least, at_most, exactly, headline, percent
 from synthesis.verification.chains import LatentChain
 
 
@@ -33,11 +33,11 @@ def test_figures_show_their_distance_from_certainty():
 
 def test_vacuous_bounds_and_missed_targets_are_named(corridor_run):
     outcome = roomwise.Run(corridor_run).outcome
-    nothing = verdict(
+    nothing = headline(
         replace(outcome, certified=replace(outcome.certified, probability=0, collision=1, compliant=0)), []
     )
     assert nothing.status == "vacuous" and [" vacuous" in claim for claim in nothing.more] == [True, True]
-    short = verdict(replace(outcome, goal=replace(outcome.goal, spec="F a", deadline=30, target=0.95)), [])
+    short = headline(replace(outcome, goal=replace(outcome.goal, spec="F a", deadline=30, target=0.95)), [])
     assert (short.status, short.alert) == ("short", "The target of 95% is not certified.")
     assert "“F a” within 30 steps" in short.claim[0]
 

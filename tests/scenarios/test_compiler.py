@@ -92,9 +92,9 @@ def observed(rules, runs):
     engine.reset(engine.slots, engine.slots)
     for actions in zip(*runs, strict=True):
         before, logs[:] = logs[:], [[] for _ in runs]
-        verdict = engine.act(engine.slots, np.array([rules.events.index(action) for action in actions]))
+        compliance = engine.act(engine.slots, np.array([rules.events.index(action) for action in actions]))
         for slot, own in enumerate(seen):
-            own.append((verdict.broken[slot].tolist(), verdict.followed[slot].tolist(), before[slot]))
+            own.append((compliance.broken[slot].tolist(), compliance.followed[slot].tolist(), before[slot]))
     return seen
 
 
@@ -104,7 +104,7 @@ def test_compiled_and_interpreted_programs_agree(bodies, chance):
     program = Program([build(index, *body) for index, body in enumerate(bodies)], actions=ACTIONS, events=INNER)
     runs = [chance.choices(ACTIONS, k=25) for _ in range(4)]
     compiled = compile_rules(program)
-    assert not compiled.doubts
+    assert not compiled.interpreted
     expected = [list(reference(program, run)) for run in runs]
     assert observed(compiled, runs) == expected
     assert observed(compile_rules(program, tables=False), runs) == expected
@@ -172,7 +172,7 @@ def blocks_of(rules, count=4):
 def test_state_outside_the_locals_is_compiled(body):
     rules = compile_rules(Program([scenario(body)], actions=["a"]))
     assert blocks_of(rules) == [False, False, True, True]
-    assert not rules.doubts or body is in_an_iterator  # Python 3.14 hides the state of itertools.
+    assert not rules.interpreted or body is in_an_iterator  # Python 3.14 hides the state of itertools.
 
 
 def test_a_pending_operand_tells_states_apart():
@@ -182,7 +182,7 @@ def test_a_pending_operand_tells_states_apart():
         yield sync(block="a" if same else ())
 
     rules = compile_rules(Program([pair], actions=["a", "b"]))
-    assert not rules.doubts
+    assert not rules.interpreted
     assert [run[-1][0] for run in observed(rules, ["aaa", "baa", "aba", "bba"])] == [[True], [False], [False], [True]]
 
 
@@ -208,7 +208,7 @@ def test_an_endless_counter_runs_as_it_is_beside_a_table(monkeypatch):
             count += 1
 
     rules = compile_rules(Program([late, scenario(equal_waits)], actions=["a"]))
-    assert list(rules.doubts) == [0]
+    assert list(rules.interpreted) == [0]
     assert np.flatnonzero(blocks_of(rules, 40)).tolist() == [30]
 
 
@@ -226,7 +226,7 @@ def test_a_scenario_that_changes_outside_data_runs_as_it_is_and_trials_leave_no_
             yield sync(wait="a", block="a" if len(seen) == 2 else ())
 
     rules = compile_rules(Program([logger, reader], actions=["a"]))
-    assert seen == [] and list(rules.doubts) == [0, 1]
+    assert seen == [] and list(rules.interpreted) == [0, 1]
     assert [broken[1] for broken, _, _ in observed(rules, ["aaaa"])[0]] == [False, False, True, False]
 
 
@@ -242,8 +242,8 @@ def test_a_scenario_that_reads_what_a_sensor_sets_runs_as_it_is():
         while True:
             yield sync(wait="a", block="a" if level else ())
 
-    assert not compile_rules(Program([reader], actions=["a"])).doubts
-    assert "sensor" in compile_rules(Program([reader], [Sensor("seen", record)], actions=["a"])).doubts[0]
+    assert not compile_rules(Program([reader], actions=["a"])).interpreted
+    assert "sensor" in compile_rules(Program([reader], [Sensor("seen", record)], actions=["a"])).interpreted[0]
 
 
 def test_a_scenario_that_draws_random_numbers_runs_as_it_is():
@@ -253,5 +253,5 @@ def test_a_scenario_that_draws_random_numbers_runs_as_it_is():
             yield sync(wait="a", block="a" if random.random() < 0.5 else ())
 
     rules = compile_rules(Program([coin], actions=["a"]))
-    assert rules.doubts == {0: "uses random"}
+    assert rules.interpreted == {0: "uses random"}
     assert 20 < sum(blocks_of(rules, 100)) < 80

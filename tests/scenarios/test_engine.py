@@ -216,7 +216,7 @@ def test_a_shield_keeps_the_check_from_states_behind_a_violation():
 @pytest.mark.parametrize("name", ["aurora", "water-tank"])
 def test_shipped_rules_compile_and_have_no_fault(name):
     rules = compile_rules(read_program(name))
-    assert not rules.doubts and check(rules).complete and not check(rules).findings
+    assert not rules.interpreted and check(rules).complete and not check(rules).findings
 
 
 def test_the_automaton_folds_in_super_steps():

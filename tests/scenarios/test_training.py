@@ -6,7 +6,7 @@ import pytest
 from gymnasium import spaces
 
 from roomwise import InputError, scenarios
-from roomwise.scenarios.training.environments import describe, flat_rows, make_batch, rebuild
+from roomwise.scenarios.training.environments import flat_rows, make_batch, space_from_json, space_to_json
 
 pytest.importorskip("stable_baselines3")
 
@@ -130,11 +130,11 @@ def test_check_and_play_from_the_command_line(cli, tmp_path):
 
 
 def test_no_transition_spans_a_reset_and_truncation_bootstraps_from_the_last_observation():
-    from roomwise.scenarios.training.ppo import Bridge
+    from roomwise.scenarios.training.ppo import VecEnvAdapter
 
-    bridge = Bridge(make_batch("CartPole-v1", 2, {"max_episode_steps": 3}), 0, 0)
-    bridge.reset()
-    steps = [bridge.step(np.ones(2, int)) for _ in range(6)]
+    adapter = VecEnvAdapter(make_batch("CartPole-v1", 2, {"max_episode_steps": 3}), 0, 0)
+    adapter.reset()
+    steps = [adapter.step(np.ones(2, int)) for _ in range(6)]
     assert [ended.all() for _, _, ended, _ in steps] == [False, False, True] * 2
     first, _, _, infos = steps[2]
     assert infos[0]["TimeLimit.truncated"] and infos[0]["terminal_observation"][1] > 0.5 > abs(first[0, 1])
@@ -143,7 +143,7 @@ def test_no_transition_spans_a_reset_and_truncation_bootstraps_from_the_last_obs
 def test_nested_spaces_are_stored_and_flattened_as_gymnasium_does():
     inner = spaces.Tuple([spaces.Discrete(3, start=-1), spaces.MultiDiscrete([2, 3]), spaces.MultiBinary([2, 2])])
     space = spaces.Dict([("z", spaces.Box(-np.inf, 1, (2, 3))), ("a", inner)], seed=0)
-    assert rebuild(json.loads(json.dumps(describe(space)))) == space
+    assert space_from_json(json.loads(json.dumps(space_to_json(space)))) == space
     items = [space.sample() for _ in range(3)]
     batch = gymnasium.vector.utils.concatenate(space, items, gymnasium.vector.utils.create_empty_array(space, 3))
     assert (flat_rows(space, batch) == [spaces.flatten(space, item) for item in items]).all()

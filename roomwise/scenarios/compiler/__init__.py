@@ -1,1 +1,1 @@
-"""From scenarios to tables, and checks on their product."""
+"""Compiling scenarios to finite automata, and model checking their product."""

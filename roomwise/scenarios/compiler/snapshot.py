@@ -2,7 +2,7 @@
 
 Locals are not enough: two equal waits in a row differ only in the instruction pointer, `yield from` keeps its state in
 another generator, and a `for` loop keeps its iterator on the frame's value stack. The garbage collector sees all of
-these. Whatever is not known to be plain data or pure code is reported as a `doubt`.
+these. Whatever is not known to be plain data or pure code is named in `fallback`, the reason to interpret it.
 """
 
 import builtins
@@ -43,13 +43,13 @@ _PURE |= {id(getattr(builtins, name)) for name in _PURE_BUILTINS.split()}
 class _Names(NamedTuple):
     loaded: tuple[str, ...]
     stored: frozenset[str]
-    doubt: str | None
+    fallback: str | None
 
 
 @cache
 def _names(code: CodeType) -> _Names:
     """The globals that the code and the code inside it read, and the globals and cells that they assign."""
-    loaded, stored, doubt = set(), set(), None
+    loaded, stored, fallback = set(), set(), None
     for step in dis.get_instructions(code):
         if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
             loaded.add(step.argval)
@@ -57,23 +57,22 @@ def _names(code: CodeType) -> _Names:
             stored.add(step.argval)
             loaded |= {step.argval} if step.opname.endswith("GLOBAL") else set()
         elif step.opname in ("IMPORT_NAME", "STORE_ATTR", "DELETE_ATTR"):
-            doubt = f"{'imports' if step.opname == 'IMPORT_NAME' else 'sets the attribute'} {step.argval}"
+            fallback = f"{'imports' if step.opname == 'IMPORT_NAME' else 'sets the attribute'} {step.argval}"
         elif step.opname in ("LOAD_ATTR", "LOAD_METHOD") and step.argval.startswith(("__", "gi_")):
-            doubt = f"reads the attribute {step.argval}"
+            fallback = f"reads the attribute {step.argval}"
     for inner in (_names(constant) for constant in code.co_consts if isinstance(constant, CodeType)):
-        loaded, stored, doubt = loaded | set(inner.loaded), stored | inner.stored, doubt or inner.doubt
-    return _Names(tuple(sorted(loaded)), frozenset(stored), doubt)
+        loaded, stored, fallback = loaded | set(inner.loaded), stored | inner.stored, fallback or inner.fallback
+    return _Names(tuple(sorted(loaded)), frozenset(stored), fallback)
 
 
 class Snapshot:
-    """Equal keys mean equal behaviour, unless there is a `doubt`.
+    """Equal keys mean equal behaviour, unless `fallback` gives a reason why they may not.
 
-    `reads` identifies the containers, globals and cells that were reached, and `writes` those that the code could
-    change.
+    `reads` identifies the containers, globals and cells that were reached; `writes`, those that the code could change.
     """
 
     def __init__(self, *values: object) -> None:
-        self.doubt: str | None = None
+        self.fallback: str | None = None
         self.reads: set[Hashable] = set()
         self.writes: set[Hashable] = set()
         self._seen: dict[int, tuple[int, object]] = {}
@@ -82,15 +81,15 @@ class Snapshot:
         try:
             self.key = self._freeze(values)
         except (RecursionError, OverflowError):
-            self.key = self._doubt("holds too much data")
+            self.key = self._fall_back("holds too much data")
 
     def restore(self) -> None:
         """Put back what the containers, globals and cells held."""
         for undo in self._undo:
             undo()
 
-    def _doubt(self, cause: str | None) -> Hashable:
-        self.doubt = self.doubt or cause
+    def _fall_back(self, cause: str | None) -> Hashable:
+        self.fallback = self.fallback or cause
         return cause
 
     def _freeze(self, value: Any) -> Hashable:
@@ -139,7 +138,7 @@ class Snapshot:
 
     def _unknown(self, value: Any) -> Hashable:
         """Its parts are still walked, to learn what it shares with other scenarios."""
-        self._doubt(f"uses {getattr(value, '__name__', None) or f'an object of type {type(value).__name__}'}")
+        self._fall_back(f"uses {getattr(value, '__name__', None) or f'an object of type {type(value).__name__}'}")
         if isinstance(value, MethodType):
             return self._freeze((value.__func__, value.__self__))
         return None if isinstance(value, ModuleType | type) else self._freeze(getattr(value, "__dict__", None))
@@ -164,7 +163,7 @@ class Snapshot:
     def _function(self, function: FunctionType) -> Hashable:
         code, scope = function.__code__, function.__globals__
         names = _names(code)
-        self._doubt(names.doubt)
+        self._fall_back(names.fallback)
         for name in names.loaded:
             self.reads.add((id(scope), name))
             if name in names.stored and name in scope:

@@ -1,11 +1,14 @@
-"""Compiled rules: a row for each state of each scenario, and a column for each event."""
+"""Compiles each scenario's generator to a minimal automaton: one row per state, one column per event.
+
+A scenario whose states cannot be enumerated exactly is interpreted: the engine runs its generator instead.
+"""
 
 import hashlib
 import io
 import marshal
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import redirect_stdout
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -17,13 +20,21 @@ from roomwise.scenarios.language.program import Actions, Program
 from roomwise.scenarios.language.scenario import ENDED, Scenario, ScenarioError, Statement, Thread
 
 UNKNOWN = 0
-"""The row after a transition that was not explored. Only scenarios that run as they are lead there."""
+"""The row after a transition that was not explored. Only interpreted scenarios lead there."""
 
 NOT_REQUESTED = 2**40
+MAX_STATES = 5_000
+MAX_REPLAYED = 1_000_000
+"""A generator cannot be copied, so each trial replays the events that lead to its state. This bounds their sum."""
+MAX_INTERPRETED_STATES = 100
+"""A scenario that will be interpreted is explored only to find its events and its shallow faults."""
+MAX_EVENTS = 1024
+MAX_ONE_HOT = 32
+"""The state of a scenario with more states is observed in binary, not one-hot."""
 
 
-class Points(NamedTuple):
-    """Synchronisation points, each array [row, event] but the last."""
+class SyncTable(NamedTuple):
+    """A row for each synchronisation point. `priority` is [row]; the other arrays are [row, event]."""
 
     after: np.ndarray
     blocks: np.ndarray
@@ -32,13 +43,13 @@ class Points(NamedTuple):
     priority: np.ndarray
 
     @classmethod
-    def blank(cls, rows: int, events: int, first: int = 0) -> "Points":
+    def blank(cls, rows: int, events: int, first: int = 0) -> "SyncTable":
         """Rows, numbered from `first`, in which nothing happens."""
         after = np.arange(first, first + rows).repeat(events).reshape(rows, events)
         return cls(after, np.zeros((rows, events), np.bool_), np.full((rows, events), NOT_REQUESTED), np.zeros(rows))
 
     @classmethod
-    def join(cls, *parts: "Points") -> "Points":
+    def join(cls, *parts: "SyncTable") -> "SyncTable":
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -51,11 +62,11 @@ class CompiledRules:
     events: tuple[str, ...]
     external: int
     """How many events come from the agent and the world. Super steps trigger only the rest."""
-    points: Points
+    table: SyncTable
     starts: np.ndarray
     """Each scenario's first row."""
-    doubts: Mapping[int, str]
-    """The scenarios that run as they are, by index, with the reason. Their rows serve only the check."""
+    interpreted: Mapping[int, str]
+    """The interpreted scenarios, by index, each with the reason. Their rows serve only `check`."""
     errors: Mapping[int, str]
     """The rows in which a scenario has failed."""
     memory: np.ndarray
@@ -67,7 +78,7 @@ class CompiledRules:
         return tuple(scenario.name for scenario in self.program.scenarios)
 
     @cached_property
-    def width(self) -> int:
+    def n_actions(self) -> int:
         """How many events stand for actions."""
         return len(self.actions.events)
 
@@ -81,28 +92,21 @@ class CompiledRules:
 
     @property
     def bits(self) -> int:
-        """The size of what an agent sees of the rules."""
-        return 2 * self.width + self.memory.shape[1]
+        """The number of bits that the rules add to an observation."""
+        return 2 * self.n_actions + self.memory.shape[1]
 
-    def candidates(self, points: Points, rows: np.ndarray) -> np.ndarray:
-        """Which events a super step may trigger next [slot, event], given the rows [scenario, slot]."""
-        order = points.order[rows]
-        enabled = (order != NOT_REQUESTED) & ~points.blocks[rows].any(0)
+    def candidates(self, table: SyncTable, rows: np.ndarray) -> np.ndarray:
+        """bool [slot, event]: what a super step may trigger next, given the `rows` [scenario, slot] of `table`."""
+        order = table.order[rows]
+        enabled = (order != NOT_REQUESTED) & ~table.blocks[rows].any(0)
         enabled[:, :, : self.external] = False
         if self.program.selection == "random":
             return enabled.any(0)
         if self.program.selection == "priority":
-            priority = np.where(enabled, points.priority[rows][:, :, None], -np.inf)
+            priority = np.where(enabled, table.priority[rows][:, :, None], -np.inf)
             enabled &= priority == priority.max((0, 2))[:, None]
         rank = np.where(enabled, order, NOT_REQUESTED).min(0)
         return (rank == rank.min(1, keepdims=True)) & (rank != NOT_REQUESTED)
-
-
-MAX_STATES = 5_000
-MAX_REPLAYED = 1_000_000
-"""A generator cannot be copied, so each trial replays the events that lead to its state. This bounds their sum."""
-MAX_DOUBTFUL_STATES = 100
-"""A scenario that will run as it is gets explored only to find its events and its plainest faults."""
 
 
 @dataclass
@@ -117,12 +121,12 @@ class ExploredState:
 
 
 class Explorer:
-    """`states[0]` is the start. They are the scenario's exact automaton unless there is a `doubt`."""
+    """Breadth-first search of one scenario. `states` (0 is initial) is its exact automaton unless `fallback` is set."""
 
     def __init__(self, scenario: Scenario) -> None:
         self.scenario = scenario
-        self.surroundings = Snapshot(scenario.body)
-        self.doubt = self.surroundings.doubt if sees_value_stack() else "runs on a Python that hides its state"
+        self.closure = Snapshot(scenario.body)
+        self.fallback = self.closure.fallback if sees_value_stack() else "runs on a Python that hides its state"
         self.states: list[ExploredState] = []
         self._numbers: dict[Hashable, int] = {}
         self._threads: dict[int, Thread] = {}
@@ -139,12 +143,13 @@ class Explorer:
                     continue
                 wakes = self._read(number, event)
                 if wakes and self._exhausted():
-                    self.doubt = self.doubt or "has too many states, or endlessly many"
+                    self.fallback = self.fallback or "has too many states, or endlessly many"
                 else:
                     state.after[event] = self._reach((*state.history, event)) if wakes else number
 
     def _exhausted(self) -> bool:
-        return len(self.states) >= (MAX_DOUBTFUL_STATES if self.doubt else MAX_STATES) or self._replayed > MAX_REPLAYED
+        limit = MAX_INTERPRETED_STATES if self.fallback else MAX_STATES
+        return len(self.states) >= limit or self._replayed > MAX_REPLAYED
 
     def _read(self, number: int, event: str) -> bool:
         """Note whether the state blocks the event, and return whether it wakes. Either may run the user's test."""
@@ -168,7 +173,7 @@ class Explorer:
             state = ExploredState(history, ENDED, error=str(error))
         else:
             snapshot = Snapshot(thread.generator, thread.statement)
-            self.doubt = self.doubt or snapshot.doubt
+            self.fallback = self.fallback or snapshot.fallback
             key, state = snapshot.key, ExploredState(history, thread.statement, thread.line)
             if key not in self._numbers:
                 self._threads[len(self.states)] = thread
@@ -179,20 +184,18 @@ class Explorer:
         return self._numbers[key]
 
     def _undo_effects(self) -> None:
-        if self.surroundings.writes and Snapshot(self.scenario.body).key != self.surroundings.key:
-            self.doubt = self.doubt or "changes data outside itself"
-            self.surroundings.restore()
-
-
-MAX_EVENTS = 1024
-MAX_ONE_HOT = 32
-"""A scenario with more states shows its state's number in binary."""
+        if self.closure.writes and Snapshot(self.scenario.body).key != self.closure.key:
+            self.fallback = self.fallback or "changes data outside itself"
+            self.closure.restore()
 
 
 def compile_rules(
     program: Program, actions: Actions | None = None, signals: Sequence[str] = (), *, tables: bool = True
 ) -> CompiledRules:
-    """`signals` are the events that the world causes besides the sensors'. Without `tables` all run as they are."""
+    """Compile `program` for `actions`, by default its own. With `tables=False` every scenario is interpreted.
+
+    `signals` are the events that the world causes besides the sensors'.
+    """
     actions = actions or program.action_events
     sensed = [*signals, *(sensor.name for sensor in program.sensors)]
     external = [*actions.events, *sensed]
@@ -205,23 +208,21 @@ def compile_rules(
         for state in explorer.states:
             if fault := misuse(state.statement, events, sensed):
                 raise ScenarioError(f"scenario {explorer.scenario.name} {fault}", program.file, state.line)
-    doubts = _doubts(explorers, program) if tables else dict.fromkeys(range(len(explorers)), "was not compiled")
+    interpreted = _fallbacks(explorers, program) if tables else dict.fromkeys(range(len(explorers)), "was not compiled")
 
-    parts, starts = [Points.blank(1, len(events))], [1]
+    parts, starts = [SyncTable.blank(1, len(events))], [1]
     errors: dict[int, str] = {}
     memory = [np.zeros((1, 0), np.uint8)]
     for index, explorer in enumerate(explorers):
-        states = explorer.states if index in doubts else _minimise(explorer.states, events)
-        parts.append(_points(states, events, index, starts[-1]))
+        states = explorer.states if index in interpreted else _minimise(explorer.states, events)
+        parts.append(_sync_table(states, events, index, starts[-1]))
         errors |= {starts[-1] + number: state.error for number, state in enumerate(states) if state.error}
-        memory.append(np.zeros((len(states), 0), np.uint8) if index in doubts else _memory(len(states)))
+        memory.append(np.zeros((len(states), 0), np.uint8) if index in interpreted else _memory(len(states)))
         starts.append(starts[-1] + len(states))
-    exact = [part for index, part in enumerate(parts[1:]) if index not in doubts]
+    exact = [part for index, part in enumerate(parts[1:]) if index not in interpreted]
     fingerprint = _fingerprint(program, actions, events, exact)
-    points, first = Points.join(*parts), np.array(starts[:-1])
-    return CompiledRules(
-        program, actions, events, len(external), points, first, doubts, errors, _apart(memory), fingerprint
-    )
+    table, first, bits = SyncTable.join(*parts), np.array(starts[:-1]), _block_diagonal(memory)
+    return CompiledRules(program, actions, events, len(external), table, first, interpreted, errors, bits, fingerprint)
 
 
 def misuse(statement: Statement, events: Sequence[str], sensed: Sequence[str]) -> str | None:
@@ -251,16 +252,16 @@ def _explore(explorers: list[Explorer], external: list[str], program: Program) -
             explorer.explore(events)
 
 
-def _doubts(explorers: list[Explorer], program: Program) -> dict[int, str]:
+def _fallbacks(explorers: list[Explorer], program: Program) -> dict[int, str]:
     """A table freezes the data that its scenario reads, so no code that still runs may be able to change that."""
-    doubts = {index: explorer.doubt for index, explorer in enumerate(explorers) if explorer.doubt}
+    interpreted = {index: explorer.fallback for index, explorer in enumerate(explorers) if explorer.fallback}
     changing = set().union(*(Snapshot(sensor.test).writes for sensor in program.sensors))
     while True:
-        changing = changing.union(*(explorers[index].surroundings.writes for index in doubts))
-        sharing = {index for index, explorer in enumerate(explorers) if explorer.surroundings.reads & changing}
-        if sharing <= set(doubts):
-            return dict(sorted(doubts.items()))
-        doubts = dict.fromkeys(sharing, "reads data that a sensor or another scenario can change") | doubts
+        changing = changing.union(*(explorers[index].closure.writes for index in interpreted))
+        sharing = {index for index, explorer in enumerate(explorers) if explorer.closure.reads & changing}
+        if sharing <= set(interpreted):
+            return dict(sorted(interpreted.items()))
+        interpreted = dict.fromkeys(sharing, "reads data that a sensor or another scenario can change") | interpreted
 
 
 def _numbered(keys: Sequence[Hashable]) -> list[int]:
@@ -270,8 +271,8 @@ def _numbered(keys: Sequence[Hashable]) -> list[int]:
 
 def _minimise(states: list[ExploredState], events: Sequence[str]) -> list[ExploredState]:
     """Merge the states that no sequence of events tells apart (Moore, 1956), and number them breadth first."""
-    looks = [(one.statement.request, frozenset(one.blocked), one.statement.priority, one.error) for one in states]
-    classes, count = _numbered(looks), 0
+    outputs = [(one.statement.request, frozenset(one.blocked), one.statement.priority, one.error) for one in states]
+    classes, count = _numbered(outputs), 0
     while count != (count := max(classes) + 1):
         classes = _numbered(
             [(own, *(classes[one.after[e]] for e in events)) for own, one in zip(classes, states, strict=True)]
@@ -281,26 +282,22 @@ def _minimise(states: list[ExploredState], events: Sequence[str]) -> list[Explor
         for event in events:
             if numbers.setdefault(classes[state.after[event]], len(kept)) == len(kept):
                 kept.append(states[state.after[event]])
-    afters = [{event: numbers[classes[state.after[event]]] for event in events} for state in kept]
-    return [
-        ExploredState(one.history, one.statement, one.line, one.error, after, one.blocked)
-        for one, after in zip(kept, afters, strict=True)
-    ]
+    return [replace(one, after={event: numbers[classes[one.after[event]]] for event in events}) for one in kept]
 
 
-def _points(states: list[ExploredState], events: tuple[str, ...], scenario: int, first: int) -> Points:
-    points = Points.blank(len(states), len(events))
+def _sync_table(states: list[ExploredState], events: tuple[str, ...], scenario: int, first: int) -> SyncTable:
+    table = SyncTable.blank(len(states), len(events))
     for row, state in enumerate(states):
-        points.after[row] = [first + state.after[event] if event in state.after else UNKNOWN for event in events]
-        points.blocks[row] = [event in state.blocked for event in events]
-        write_requests(points, row, state.statement, events, scenario)
-    return points
+        table.after[row] = [first + state.after[event] if event in state.after else UNKNOWN for event in events]
+        table.blocks[row] = [event in state.blocked for event in events]
+        write_requests(table, row, state.statement, events, scenario)
+    return table
 
 
-def write_requests(points: Points, row: int, statement: Statement, events: tuple[str, ...], scenario: int) -> None:
+def write_requests(table: SyncTable, row: int, statement: Statement, events: tuple[str, ...], scenario: int) -> None:
     for place, event in enumerate(statement.request):
-        points.order[row, events.index(event)] = scenario * len(events) + place
-    points.priority[row] = statement.priority
+        table.order[row, events.index(event)] = scenario * len(events) + place
+    table.priority[row] = statement.priority
 
 
 def _memory(states: int) -> np.ndarray:
@@ -309,14 +306,13 @@ def _memory(states: int) -> np.ndarray:
     return (np.arange(states)[:, None] >> np.arange((states - 1).bit_length()) & 1).astype(np.uint8)
 
 
-def _apart(memories: list[np.ndarray]) -> np.ndarray:
-    """The scenarios' rows one under another, each in columns of its own."""
-    ends = np.cumsum([part.shape[1] for part in memories])
-    margins = [(end - part.shape[1], ends[-1] - end) for part, end in zip(memories, ends, strict=True)]
-    return np.concatenate([np.pad(part, ((0, 0), margin)) for part, margin in zip(memories, margins, strict=True)])
+def _block_diagonal(blocks: list[np.ndarray]) -> np.ndarray:
+    ends = np.cumsum([part.shape[1] for part in blocks])
+    margins = [(end - part.shape[1], ends[-1] - end) for part, end in zip(blocks, ends, strict=True)]
+    return np.concatenate([np.pad(part, ((0, 0), margin)) for part, margin in zip(blocks, margins, strict=True)])
 
 
-def _fingerprint(program: Program, actions: Actions, events: tuple[str, ...], exact: list[Points]) -> str:
+def _fingerprint(program: Program, actions: Actions, events: tuple[str, ...], exact: list[SyncTable]) -> str:
     functions = [*(scenario.body for scenario in program.scenarios), *(sensor.test for sensor in program.sensors)]
     code = program.digest or [marshal.dumps(getattr(function, "__code__", None), 2) for function in functions]
     tables = [(part.after - part.after.min(), *part[1:]) for part in exact]

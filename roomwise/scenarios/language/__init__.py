@@ -1,1 +1,1 @@
-"""What a file of rules is written with."""
+"""The scenario language: behavioural programming with Python generators."""

@@ -1,13 +1,13 @@
-"""How an agent's actions become events."""
+"""A program of scenarios: how the agent's actions map to its events, and how it is read from a file."""
 
 import hashlib
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import resources
 from pathlib import Path
-from types import ModuleType
 from typing import Any, Literal, Protocol, get_args
 
 import numpy as np
@@ -18,6 +18,12 @@ from rooms.files import read_text
 from rooms.plugins import Code, import_file
 from roomwise.scenarios.language.scenario import Scenario, ScenarioError, Sensor
 
+_SHIPPED_FOLDER = Path(str(resources.files("roomwise.scenarios.rules")))
+SHIPPED = {path.stem.replace("_", "-"): path for path in sorted(_SHIPPED_FOLDER.glob("[!_]*.py"))}
+MAX_SCENARIOS = 1000
+
+Selection = Literal["priority", "order", "random"]
+
 
 class Actions(Protocol):
     @property
@@ -27,13 +33,13 @@ class Actions(Protocol):
         """Raise `ScenarioError` unless these are the actions of `space`."""
 
     def classify(self, actions: np.ndarray) -> np.ndarray:
-        """Each action's index in `events`."""
+        """int [n]: the index in `events` of each of n actions."""
 
     def clean(self, actions: np.ndarray) -> np.ndarray:
-        """A copy of the actions in which each does what its event says."""
+        """A copy of the actions, snapped so that each does what its event says."""
 
     def replace(self, actions: np.ndarray, allowed: np.ndarray) -> np.ndarray:
-        """Stand-ins for blocked actions, given which events are allowed [row, event]."""
+        """The shield's replacements for n blocked actions, given the allowed events, bool [n, event]."""
 
 
 @dataclass(frozen=True)
@@ -43,16 +49,13 @@ class Named:
     names: tuple[str, ...]
     start: int = 0
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "_event_of", np.array([self.events.index(name) for name in self.names], np.intp))
-
     @property
     def events(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(self.names))
 
-    @property
+    @cached_property
     def event_of(self) -> np.ndarray:
-        return vars(self)["_event_of"]
+        return np.array([self.events.index(name) for name in self.names], np.intp)
 
     def check(self, space: spaces.Space) -> None:
         if not isinstance(space, spaces.Discrete) or space.n != len(self.names):
@@ -148,13 +151,6 @@ class Classified:
         return np.array(list(self.examples.values()))[allowed.argmax(1)]
 
 
-_SHIPPED_FOLDER = Path(str(resources.files("roomwise.scenarios.rules")))
-SHIPPED = {path.stem.replace("_", "-"): path for path in sorted(_SHIPPED_FOLDER.glob("[!_]*.py"))}
-MAX_SCENARIOS = 1000
-
-Selection = Literal["priority", "order", "random"]
-
-
 @dataclass(frozen=True)
 class Program:
     scenarios: Sequence[Scenario]
@@ -164,7 +160,7 @@ class Program:
     events: Sequence[str] = ()
     """Events that scenarios request of each other, where a trial run would not find them."""
     selection: Selection = "priority"
-    """Which enabled event happens: the highest priority and then the first, the first, or one drawn evenly."""
+    """Which enabled event happens: the highest priority with ties by order, the first, or a uniform draw."""
     super_step_limit: int = 1000
     file: Path | None = None
     digest: str = ""
@@ -204,15 +200,13 @@ def _names(value: object) -> bool:
 
 
 def read_program(file: str | Path, code: Code | None = None, base: Path = Path()) -> Program:
-    """Run a Python file of rules, or take shipped rules by name."""
+    """Load shipped rules by name, or run the Python `file`, relative to `base`, if `code` permits it."""
     if str(file) in SHIPPED:
-        return _program_of(import_file(SHIPPED[str(file)]))
-    if Path(file).suffix.lower() != ".py":
+        module = import_file(SHIPPED[str(file)])
+    elif Path(file).suffix.lower() == ".py":
+        module = (code or Code()).module(str(file), base)
+    else:
         raise ScenarioError(f"rules are a .py file or a shipped name{suggestion(str(file), list(SHIPPED))}", file)
-    return _program_of((code or Code()).module(str(file), base))
-
-
-def _program_of(module: ModuleType) -> Program:
     found, file = vars(module), Path(str(module.__file__))
 
     def marked(kind: type) -> list:

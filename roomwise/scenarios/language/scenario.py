@@ -1,4 +1,4 @@
-"""What a file of rules is written with: scenarios, their synchronisation points, and sensors."""
+"""Scenarios, their synchronisation points and sensors, and the threads (b-threads) that run scenarios."""
 
 import inspect
 import math
@@ -12,6 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rooms.errors import InputError
+
+MAX_LINES = 2_000_000
+"""Lines of Python that a scenario may run between two synchronisation points."""
 
 EventSet = str | Iterable[str] | Callable[[str], bool]
 """One event's name, several names, or a test on a name."""
@@ -55,7 +58,7 @@ class Scenario:
     penalty: float = 1.0
     """The weight of the penalty for an action that it blocks."""
     reward: float = 0.0
-    """What an action that it requests earns."""
+    """The reward for an action that it requests."""
 
     def __post_init__(self) -> None:
         if not inspect.isgeneratorfunction(self.body):
@@ -91,14 +94,11 @@ def sensor(name: str) -> Callable[[Callable[[Any], np.ndarray]], Sensor]:
     return lambda test: Sensor(name, test)
 
 
-MAX_LINES = 2_000_000
-"""Lines of Python that a scenario may run between two synchronisation points."""
-
 Members = frozenset[str] | Callable[[str], bool]
 
 
 class Statement(NamedTuple):
-    """A checked `Sync`."""
+    """A validated, hashable `Sync`."""
 
     request: tuple[str, ...] = ()
     wait: Members = frozenset()
@@ -141,7 +141,7 @@ class _Endless(BaseException):
 
 
 def failure(who: str, function: Callable, error: BaseException, line: int | None = None) -> ScenarioError:
-    """The error of a user's function, placed at the last line of its own file that ran."""
+    """Wrap an error of a user's `function`, located at the last line of its own file that ran, or else at `line`."""
     file = getattr(getattr(function, "__code__", None), "co_filename", None)
     lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
     cause = f"{type(error).__name__}: {error}"
@@ -151,7 +151,7 @@ def failure(who: str, function: Callable, error: BaseException, line: int | None
 
 
 class Thread:
-    """A scenario that has been woken by `history`, in order."""
+    """A running scenario, which has been resumed with each event of `history` in order."""
 
     def __init__(self, scenario: Scenario, history: Sequence[str] = ()) -> None:
         self.scenario, self.history = scenario, [None, *history]

@@ -1,1 +1,1 @@
-"""Running rules beside a world or an environment."""
+"""Running compiled rules alongside a world or a Gymnasium environment."""

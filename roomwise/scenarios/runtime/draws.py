@@ -1,4 +1,4 @@
-"""The seeded choice among enabled events. It is apart so that only programs that draw import numba."""
+"""Seeded random event selection. It is a module of its own so that only programs that use it import numba."""
 
 import numpy as np
 from numba import njit
@@ -8,7 +8,7 @@ from rooms.chance import begin, uniform
 
 @njit(cache=True)
 def draw(streams: np.ndarray, slots: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-    """One of each row's candidates, evenly."""
+    """int64 [n]: a uniform draw from each row of `candidates`, bool [n, event]. Advances the `streams` of `slots`."""
     events = np.empty(len(slots), np.int64)
     for row, slot in enumerate(slots):
         begin(streams, slot, streams[slot])

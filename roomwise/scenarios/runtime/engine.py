@@ -1,4 +1,4 @@
-"""The rules of a batch of episodes, each in a slot."""
+"""Runs compiled rules for a batch of episodes. A slot is an episode's index in the batch."""
 
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -11,7 +11,7 @@ from rooms.errors import suggestion
 from roomwise.scenarios.compiler.tables import (
     NOT_REQUESTED,
     CompiledRules,
-    Points,
+    SyncTable,
     compile_rules,
     misuse,
     write_requests,
@@ -31,10 +31,10 @@ class Compliance(NamedTuple):
 
 
 class Engine:
-    """Every call ends with a super step, so between calls no event is enabled.
+    """Every call ends with a super step (internal events until none is enabled), so between calls none is enabled.
 
-    `rows` [scenario, slot] holds each scenario's place in `points`. A scenario that runs as it is has a row of its own
-    for each slot, which is rewritten whenever it wakes. `listener` is told the slots and events of all that happens.
+    `rows` [scenario, slot] holds each scenario's state as a row of `table`. An interpreted scenario has a row for each
+    slot, rewritten whenever it wakes. `listener(slots, events)` is called for every event.
     """
 
     def __init__(
@@ -42,37 +42,37 @@ class Engine:
     ) -> None:
         self.rules, self.size, self.listener = rules, size, listener
         self.slots = np.arange(size)
-        shared, live = len(rules.points.after), list(rules.doubts)
-        self.points = Points.join(rules.points, Points.blank(len(live) * size, len(rules.events), shared))
+        shared, interpreted = len(rules.table.after), list(rules.interpreted)
+        self.table = SyncTable.join(rules.table, SyncTable.blank(len(interpreted) * size, len(rules.events), shared))
         self._starts = rules.starts.repeat(size).reshape(-1, size)
-        self._starts[live] = shared + np.arange(len(live) * size).reshape(-1, size)
+        self._starts[interpreted] = shared + np.arange(len(interpreted) * size).reshape(-1, size)
         self.rows = self._starts.copy()
-        self._memory = np.pad(rules.memory, ((0, len(live) * size), (0, 0)))
-        self._failed = np.isin(np.arange(len(self.points.after)), list(rules.errors))
+        self._memory = np.pad(rules.memory, ((0, len(interpreted) * size), (0, 0)))
+        self._failed = np.isin(np.arange(len(self.table.after)), list(rules.errors))
         self._threads: dict[tuple[int, int], Thread] = {}
         self._streams = np.zeros(size, np.uint64)
-        self._marked_rows, self._marked_streams = self.rows.copy(), self._streams.copy()
-        self._marked_lengths: dict[tuple[int, int], int] = {}
+        self._saved_rows, self._saved_streams = self.rows.copy(), self._streams.copy()
+        self._saved_lengths: dict[tuple[int, int], int] = {}
 
     def reset(self, slots: np.ndarray, seeds: np.ndarray) -> None:
         self.rows[:, slots] = self._starts[:, slots]
         self._streams[slots] = np.asarray(seeds).astype(np.uint64) ^ np.uint64(_OWN_STREAM)
-        for key in self._live(slots):
+        for key in self._thread_keys(slots):
             self._start(key, [])
         self._super_step(slots)
 
     def act(self, slots: np.ndarray, events: np.ndarray) -> Compliance:
-        """The events of the agent's actions happen, blocked or not."""
+        """Trigger the `events` [n] of the agent's actions in `slots` [n], blocked or not."""
         cells = self.rows[:, slots] * len(self.rules.events) + events
-        verdict = Compliance(self.points.blocks.take(cells).T, self.points.order.take(cells).T != NOT_REQUESTED)
+        compliance = Compliance(self.table.blocks.take(cells).T, self.table.order.take(cells).T != NOT_REQUESTED)
         self._advance(slots, events, cells)
         self._super_step(slots)
-        return verdict
+        return compliance
 
     def signal(self, slots: np.ndarray, event: str) -> None:
-        """An event of the world happens."""
+        """Trigger an event of the world in `slots`."""
         if len(slots):
-            self._trigger(slots, np.full(len(slots), self.rules.events.index(event)))
+            self._advance(slots, np.full(len(slots), self.rules.events.index(event)))
             self._super_step(slots)
 
     def sense(self, slots: np.ndarray, observations: Any, *, only_slots: bool = False) -> None:
@@ -87,11 +87,11 @@ class Engine:
 
     def blocked(self) -> np.ndarray:
         """bool [slot, action's event]."""
-        return self.points.blocks.take(self.rows, 0).max(0)[:, : self.rules.width]
+        return self.table.blocks.take(self.rows, 0).max(0)[:, : self.rules.n_actions]
 
     def requested(self) -> np.ndarray:
         """bool [slot, action's event], blocked or not."""
-        return self.points.order.take(self.rows, 0).min(0)[:, : self.rules.width] != NOT_REQUESTED
+        return self.table.order.take(self.rows, 0).min(0)[:, : self.rules.n_actions] != NOT_REQUESTED
 
     def features(self, moves: np.ndarray | None = None) -> np.ndarray:
         """uint8 [slot, bit]: what a policy observes of the rules, which is `blocked`, `requested` and `memory`.
@@ -109,19 +109,19 @@ class Engine:
 
     def blockers(self, slot: int) -> list[str]:
         """The names of the scenarios that block some action."""
-        blocking = self.points.blocks[self.rows[:, slot], : self.rules.width].max(1, initial=False)
+        blocking = self.table.blocks[self.rows[:, slot], : self.rules.n_actions].max(1, initial=False)
         return [name for name, blocks in zip(self.rules.names, blocking, strict=True) if blocks]
 
-    def mark(self, slots: np.ndarray) -> None:
-        self._marked_rows[:, slots], self._marked_streams[slots] = self.rows[:, slots], self._streams[slots]
-        self._marked_lengths |= {key: len(self._threads[key].history) for key in self._live(slots)}
+    def checkpoint(self, slots: np.ndarray) -> None:
+        self._saved_rows[:, slots], self._saved_streams[slots] = self.rows[:, slots], self._streams[slots]
+        self._saved_lengths |= {key: len(self._threads[key].history) for key in self._thread_keys(slots)}
 
-    def rewind(self, slots: np.ndarray) -> None:
-        """Undo all that happened since `mark`."""
-        self.rows[:, slots], self._streams[slots] = self._marked_rows[:, slots], self._marked_streams[slots]
-        for key in self._live(slots):
-            if len(self._threads[key].history) > self._marked_lengths[key]:
-                self._start(key, self._threads[key].history[1 : self._marked_lengths[key]])
+    def rollback(self, slots: np.ndarray) -> None:
+        """Undo all that happened since `checkpoint`."""
+        self.rows[:, slots], self._streams[slots] = self._saved_rows[:, slots], self._saved_streams[slots]
+        for key in self._thread_keys(slots):
+            if len(self._threads[key].history) > self._saved_lengths[key]:
+                self._start(key, self._threads[key].history[1 : self._saved_lengths[key]])
 
     def _super_step(self, slots: np.ndarray) -> None:
         rules = self.rules
@@ -129,16 +129,20 @@ class Engine:
             return
         last: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=6)
         for count in range(rules.program.super_step_limit + 1):
-            candidates = rules.candidates(self.points, self.rows[:, slots])
+            candidates = rules.candidates(self.table, self.rows[:, slots])
             going = candidates.any(1)
             slots, candidates = slots[going], candidates[going]
             if not len(slots):
                 return
             if count < rules.program.super_step_limit:
-                events = self._draw(slots, candidates) if rules.program.selection == "random" else candidates.argmax(1)
+                events = candidates.argmax(1)
+                if rules.program.selection == "random":
+                    from roomwise.scenarios.runtime.draws import draw
+
+                    events = draw(self._streams, slots, candidates)
                 last.append((slots, events))
-                self._trigger(slots, events)
-        requesting = (self.points.order[self.rows[:, slots[0]]] != NOT_REQUESTED)[:, candidates[0]].any(1)
+                self._advance(slots, events)
+        requesting = (self.table.order[self.rows[:, slots[0]]] != NOT_REQUESTED)[:, candidates[0]].any(1)
         raise ScenarioError(
             f"a super step did not end within {rules.program.super_step_limit:,} events (SUPER_STEP_LIMIT). The last "
             f"were {', '.join(rules.events[events[among == slots[0]][0]] for among, events in last)}, and scenario "
@@ -146,26 +150,19 @@ class Engine:
             rules.program.file,
         )
 
-    def _draw(self, slots: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-        from roomwise.scenarios.runtime.draws import draw
-
-        return draw(self._streams, slots, candidates)
-
-    def _trigger(self, slots: np.ndarray, events: np.ndarray) -> None:
-        self._advance(slots, events, self.rows[:, slots] * len(self.rules.events) + events)
-
-    def _advance(self, slots: np.ndarray, events: np.ndarray, cells: np.ndarray) -> None:
+    def _advance(self, slots: np.ndarray, events: np.ndarray, cells: np.ndarray | None = None) -> None:
+        cells = self.rows[:, slots] * len(self.rules.events) + events if cells is None else cells
         if self.listener:
             self.listener(slots, events)
-        self.rows[:, slots] = rows = self.points.after.take(cells)
+        self.rows[:, slots] = rows = self.table.after.take(cells)
         if self.rules.errors and self._failed[rows].any():
             raise ScenarioError(self.rules.errors[rows[self._failed[rows]][0]])
-        for scenario in self.rules.doubts:
+        for scenario in self.rules.interpreted:
             for slot, event in zip(slots.tolist(), events.tolist(), strict=True):
                 self._wake((scenario, slot), self.rules.events[event])
 
-    def _live(self, slots: np.ndarray) -> list[tuple[int, int]]:
-        return [(scenario, slot) for scenario in self.rules.doubts for slot in slots.tolist()]
+    def _thread_keys(self, slots: np.ndarray) -> list[tuple[int, int]]:
+        return [(scenario, slot) for scenario in self.rules.interpreted for slot in slots.tolist()]
 
     def _start(self, key: tuple[int, int], history: list) -> None:
         self._threads[key] = Thread(self.rules.program.scenarios[key[0]], history)
@@ -181,11 +178,11 @@ class Engine:
 
     def _write(self, key: tuple[int, int]) -> None:
         rules, thread, row = self.rules, self._threads[key], self.rows[key]
-        if fault := misuse(thread.statement, rules.events, rules.events[rules.width : rules.external]):
+        if fault := misuse(thread.statement, rules.events, rules.events[rules.n_actions : rules.external]):
             raise ScenarioError(f"scenario {thread.scenario.name} {fault}", rules.program.file, thread.line)
-        self.points.blocks[row] = [_guarded(thread, thread.statement.blocks, event) for event in rules.events]
-        self.points.order[row] = NOT_REQUESTED
-        write_requests(self.points, row, thread.statement, rules.events, key[0])
+        self.table.blocks[row] = [_guarded(thread, thread.statement.blocks, event) for event in rules.events]
+        self.table.order[row] = NOT_REQUESTED
+        write_requests(self.table, row, thread.statement, rules.events, key[0])
 
 
 def _read(sensor: Sensor, observations: Any, count: int) -> np.ndarray:
@@ -208,7 +205,7 @@ def _guarded(thread: Thread, test: Callable[[str], bool], event: str) -> bool:
 def play(program: Program, events: Iterable[str] = (), *, seed: int = 0, tables: bool = True) -> list[str]:
     """Run a program with no agent, so that super steps trigger all that is requested, and return every event.
 
-    `events` come from outside, each after the super step of the one before.
+    `events` are external, and each follows the super step of the one before. `seed` is for random selection.
     """
     events, log = list(events), []
     for event in events if program.sensors else ():

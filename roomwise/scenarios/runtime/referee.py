@@ -1,4 +1,4 @@
-"""What breaking a rule costs, and what following a request earns."""
+"""Enforcing rules on an agent: the penalty that shapes its rewards, and the monitor that shields its actions."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,12 +15,17 @@ from roomwise.scenarios.settings import ScenarioSettings
 
 DEFAULT_GAIN = 1e-3
 """It suits a learner that needs about 100,000 steps."""
+RULES = "rules"
+"""The key of the rules' bits in an observation."""
+OBSERVATION = "observation"
+
+AnyRules = str | Path | Program | CompiledRules
 
 
 class Penalty:
-    """`value` is a Lagrange multiplier: never negative, and moved in proportion to the excess of violations.
+    """`value` is a Lagrange multiplier, tuned by dual ascent on the violation rate, or else the fixed penalty.
 
-    Its steps are in units of `scale`, by default the mean size of the rewards so far. Wrappers may share one.
+    Its steps are in units of `scale`, by default the mean |reward| so far. Wrappers may share one.
     """
 
     def __init__(self, settings: ScenarioSettings, scale: float | None = None) -> None:
@@ -28,20 +33,21 @@ class Penalty:
         self.value = settings.delta if settings.mode == "fixed" else 0.0
         self._size, self._steps = 0.0, 0
 
-    def shape(self, rewards: np.ndarray, verdict: Compliance, rules: CompiledRules) -> np.ndarray:
+    def shape(self, rewards: np.ndarray, compliance: Compliance, rules: CompiledRules) -> np.ndarray:
+        """float [n]: the `rewards` [n] of one step, less penalties and plus bonuses. This also tunes `value`."""
         settings = self.settings
         if settings.mode == "watch":
             return rewards
-        weights = verdict.broken @ rules.penalties
+        weights = compliance.broken @ rules.penalties
         charged = weights > 0
         if settings.mode == "fixed":
-            punished = settings.alpha * rewards - self.value * weights
-            punished = np.minimum(punished, rewards) if settings.capped else punished
+            penalised = settings.alpha * rewards - self.value * weights
+            penalised = np.minimum(penalised, rewards) if settings.capped else penalised
         else:
             self._tune(rewards, int(charged.sum()))
-            punished = rewards - self.value * weights
-        earned = np.where(verdict.broken.any(1), 0.0, verdict.followed @ rules.rewards)
-        return np.where(charged, punished, rewards + earned)
+            penalised = rewards - self.value * weights
+        earned = np.where(compliance.broken.any(1), 0.0, compliance.followed @ rules.rewards)
+        return np.where(charged, penalised, rewards + earned)
 
     def _tune(self, rewards: np.ndarray, violations: int) -> None:
         self._size += float(np.abs(rewards).sum())
@@ -51,22 +57,10 @@ class Penalty:
         self.value = float(min(max(self.value + step, 0.0), self.settings.max_penalty or np.inf))
 
 
-RULES = "rules"
-"""The key of the rules' bits in an observation."""
-OBSERVATION = "observation"
-
-AnyRules = str | Path | Program | CompiledRules
-
-
 def rules_for(rules: AnyRules, space: spaces.Space) -> CompiledRules:
     """Compile a file or program. Unless it names them, the actions of a `Discrete` space are "0", "1" and so on."""
-    program = (
-        rules.program
-        if isinstance(rules, CompiledRules)
-        else rules
-        if isinstance(rules, Program)
-        else read_program(rules)
-    )
+    rules = rules if isinstance(rules, Program | CompiledRules) else read_program(rules)
+    program = rules.program if isinstance(rules, CompiledRules) else rules
     actions = rules.actions if isinstance(rules, CompiledRules) else program.action_events
     if not actions.events:
         if not isinstance(space, spaces.Discrete):
@@ -80,30 +74,32 @@ def rules_for(rules: AnyRules, space: spaces.Space) -> CompiledRules:
 
 
 def preferred(allowed: np.ndarray, requested: np.ndarray) -> np.ndarray:
-    """What a shield chooses among: the allowed events that are requested, or else all that are allowed."""
+    """bool [n, event]: a shield's choices. The allowed events that are requested, or else all that are allowed."""
     return np.where((allowed & requested).any(1, keepdims=True), allowed & requested, allowed)
 
 
 class Ruling(NamedTuple):
     actions: np.ndarray
-    """To be carried out."""
+    """The actions to execute."""
     shielded: np.ndarray
     """Where the shield replaced the agent's action."""
-    verdict: Compliance
+    compliance: Compliance
 
 
 class Referee:
+    """A runtime monitor of the rules, and their shield in mode "shield", for `size` environments."""
+
     def __init__(
         self, rules: AnyRules, settings: ScenarioSettings, observations: spaces.Space, actions: spaces.Space, size: int
     ) -> None:
-        self.rules, self.settings, self._plain = rules_for(rules, actions), settings, observations
+        self.rules, self.settings, self._inner_space = rules_for(rules, actions), settings, observations
         refuse_faults(self.rules, shielded=settings.mode == "shield")
         self.engine = Engine(self.rules, size)
         self._seeds = np.random.default_rng().integers(2**63, size=size).astype(np.uint64)
         self._flat = isinstance(observations, spaces.Box) and len(observations.shape) == 1
         self.observation_space = self._extended(observations) if settings.visible else observations
 
-    def begin(self, slots: np.ndarray, seed: Any = None) -> None:
+    def reset(self, slots: np.ndarray, seed: Any = None) -> None:
         """Restart the rules. As in Gymnasium, slot i takes `seed + i`, and with no seed its sequence goes on."""
         self._seeds[slots] += np.uint64(2**32)
         for slot in slots.tolist() if seed is not None else ():
@@ -112,20 +108,21 @@ class Referee:
         self.engine.reset(slots, self._seeds[slots])
 
     def judge(self, slots: np.ndarray, actions: np.ndarray) -> Ruling:
-        """`actions` has a row for each of `slots`."""
-        kinds, shielded = self.rules.actions, np.zeros(len(slots), np.bool_)
+        """Shield the `actions`, a row for each of `slots`, and advance the rules by those that are executed."""
+        encoding, shielded = self.rules.actions, np.zeros(len(slots), np.bool_)
         if self.settings.mode != "watch":
-            actions = kinds.clean(actions)
-        events = kinds.classify(actions)
+            actions = encoding.clean(actions)
+        events = encoding.classify(actions)
         if self.settings.mode == "shield":
             allowed = ~self.engine.blocked()[slots]
             shielded = ~allowed[np.arange(len(slots)), events]
             if shielded.any():
-                actions[shielded] = kinds.replace(actions[shielded], self._best(slots[shielded], allowed[shielded]))
-                events = kinds.classify(actions)
+                choices = self._shield_choices(slots[shielded], allowed[shielded])
+                actions[shielded] = encoding.replace(actions[shielded], choices)
+                events = encoding.classify(actions)
         return Ruling(actions, shielded, self.engine.act(slots, events))
 
-    def _best(self, slots: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    def _shield_choices(self, slots: np.ndarray, allowed: np.ndarray) -> np.ndarray:
         if not allowed.any(1).all():
             names = " and ".join(self.engine.blockers(slots[allowed.any(1).argmin()]))
             raise ScenarioError(f"the shield has no action left: all are blocked, by {names}", self.rules.program.file)
@@ -137,14 +134,15 @@ class Referee:
             raise TypeError("only discrete actions have a mask")
         return ~self.engine.blocked()[:, self.rules.actions.event_of]
 
-    def show(self, observations: Any, slot: int | slice = slice(None), bits: np.ndarray | None = None) -> Any:
-        """The batch of observations, or one slot's observation, as the agent sees it."""
+    def augment(self, observations: Any, slot: int | slice = slice(None), bits: np.ndarray | None = None) -> Any:
+        """The batch of observations, or one slot's observation, with the rules' bits if the agent observes them."""
         if not self.settings.visible:
             return observations
         bits = (self.engine.features() if bits is None else bits)[slot].view(np.int8)
         if self._flat:
-            return np.concatenate([observations, bits], axis=-1, dtype=self._plain.dtype, casting="unsafe")
-        return {**(observations if isinstance(self._plain, spaces.Dict) else {OBSERVATION: observations}), RULES: bits}
+            return np.concatenate([observations, bits], axis=-1, dtype=self._inner_space.dtype, casting="unsafe")
+        parts = observations if isinstance(self._inner_space, spaces.Dict) else {OBSERVATION: observations}
+        return {**parts, RULES: bits}
 
     def _extended(self, space: Any) -> spaces.Space:
         count = self.rules.bits

@@ -29,7 +29,7 @@ TUNING = {"gain": 1e-4, "max_penalty": 0.5}
 
 
 def with_scenarios(world: World, settings: ScenarioSettings, source: Source | None = None) -> World:
-    """The world under the rules that the settings name, or as it is if they name none."""
+    """The world under the rules that the settings name, or unchanged if they name none."""
     if settings.file is None:
         return world
     source = source or Source()
@@ -37,7 +37,7 @@ def with_scenarios(world: World, settings: ScenarioSettings, source: Source | No
 
 
 class RuledWorld(WorldWrapper):
-    """Rules speak of the world's actions, and see forced moves too. Their state lasts through doors and lost lives."""
+    """Rules constrain the world's actions, forced moves included. Their state persists across doors and lost lives."""
 
     def __init__(self, inner: World, rules: Program | CompiledRules, settings: ScenarioSettings | None = None) -> None:
         super().__init__(inner)
@@ -89,9 +89,7 @@ class RuledWorld(WorldWrapper):
 
 
 class RuledSimulator(SimulatorWrapper):
-    """Sensors read the observation, which depends on the target. So when a slot is observed for a second target before
-    it steps, what the first reading did is undone.
-    """
+    """Sensors read the observation, which depends on the target, so observing for a new target rolls them back."""
 
     def __init__(self, world: RuledWorld, size: int) -> None:
         super().__init__(world.inner.simulator(size))
@@ -115,7 +113,7 @@ class RuledSimulator(SimulatorWrapper):
         if self.settings.visible:
             observation[RULES] = features
         if self.settings.mode == "shield":
-            blocked = features[:, : self.rules.width] == 1
+            blocked = features[:, : self.rules.n_actions] == 1
             # Where all actions are blocked one must still be taken, and it counts as a violation.
             observation[ALLOWED] = ~blocked | blocked.all(1, keepdims=True)
         return observation
@@ -124,9 +122,9 @@ class RuledSimulator(SimulatorWrapper):
         self._sense(targets)
         step = self.inner.step(actions, targets)
         slots = np.flatnonzero(np.asarray(targets) != NONE)
-        verdict = self._judge(slots, self.inner.moves_made() if self._overruling else np.asarray(actions)[:, None])
-        step.broken[slots] = verdict.broken @ self._bits
-        step.reward[slots] = self.penalty.shape(step.reward[slots], verdict, self.rules)
+        compliance = self._judge(slots, self.inner.moves_made() if self._overruling else np.asarray(actions)[:, None])
+        step.broken[slots] = compliance.broken @ self._bits
+        step.reward[slots] = self.penalty.shape(step.reward[slots], compliance, self.rules)
         passed, door = step.exit != NONE, self._doors[step.exit]
         for event, happened in zip(SIGNALS, (step.hit, step.timeout, passed & door, passed & ~door), strict=True):
             self.engine.signal(np.flatnonzero(happened), event)
@@ -134,13 +132,13 @@ class RuledSimulator(SimulatorWrapper):
         return step
 
     def _judge(self, slots: np.ndarray, moves: np.ndarray) -> Compliance:
-        """Show the rules each slot's moves in order. A wait is no move."""
+        """Advance the rules by each slot's `moves` [slot, move], in order. `NONE` is no move."""
         broken, followed = np.zeros((2, len(slots), len(self._bits)), np.bool_)
         for events in moves[slots].T:
             if len(moved := np.flatnonzero(events != NONE)):
-                verdict = self.engine.act(slots[moved], events[moved])
-                broken[moved] |= verdict.broken
-                followed[moved] |= verdict.followed
+                compliance = self.engine.act(slots[moved], events[moved])
+                broken[moved] |= compliance.broken
+                followed[moved] |= compliance.followed
         return Compliance(broken, followed)
 
     def wrap_reset_at(self, slots: np.ndarray, seeds: np.ndarray, entrances: np.ndarray) -> None:
@@ -149,7 +147,7 @@ class RuledSimulator(SimulatorWrapper):
         self.inner.reset_at(slots, seeds, entrances)
 
     def wrap_advise(self, targets: np.ndarray) -> np.ndarray:
-        """The teacher does not know the rules, so it keeps quiet where it would break one."""
+        """The teacher does not know the rules, so it gives no advice where it would break one."""
         advice = self.inner.advise(targets)
         if self.settings.mode == "watch":
             return advice
@@ -166,8 +164,8 @@ class RuledSimulator(SimulatorWrapper):
         slots = np.flatnonzero((targets != NONE) & (targets != self._sensed_for))
         if not len(slots):
             return
-        self.engine.rewind(slots[self._sensed_for[slots] != NONE])
-        self.engine.mark(slots)
+        self.engine.rollback(slots[self._sensed_for[slots] != NONE])
+        self.engine.checkpoint(slots)
         observation = self.inner.observe(targets) if observation is None else observation
         self.engine.sense(slots, observation)
         self._sensed_for[slots] = targets[slots]

@@ -1,6 +1,6 @@
 """Gymnasium wrappers that put any environment under rules, for any learner.
 
-Each step's info has `violation`, `broken` (for each rule), `shielded`, the `action` carried out and the `raw_reward`.
+Each step's info has `violation`, `broken` (for each rule), `shielded`, the `action` executed and the `raw_reward`.
 """
 
 from typing import Any
@@ -19,15 +19,9 @@ def batch_of(space: gymnasium.Space, items: list) -> Any:
     return concatenate(space, items, empty)
 
 
-def _facts(ruling: Ruling, rewards: np.ndarray) -> dict[str, Any]:
-    broken = ruling.verdict.broken
-    return {
-        "violation": broken.any(1),
-        "broken": broken,
-        "shielded": ruling.shielded,
-        "action": ruling.actions,
-        "raw_reward": rewards,
-    }
+def _step_info(ruling: Ruling, raw: np.ndarray) -> dict[str, Any]:
+    actions, shielded, (broken, _) = ruling
+    return {"violation": broken.any(1), "broken": broken, "shielded": shielded, "action": actions, "raw_reward": raw}
 
 
 class ScenarioWrapper(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
@@ -45,24 +39,24 @@ class ScenarioWrapper(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
         observation, info = self.env.reset(seed=seed, options=options)
-        self.referee.begin(self._slots, seed)
-        return self._see(observation), info
+        self.referee.reset(self._slots, seed)
+        return self._observe(observation), info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
         ruling = self.referee.judge(self._slots, np.asarray(action).reshape(1, *self.action_space.shape or ()))
         observation, reward, terminated, truncated, info = self.env.step(ruling.actions[0])
         rewards = np.array([float(reward)])
-        shaped = self.penalty.shape(rewards, ruling.verdict, self.referee.rules).item()
-        facts = {key: values[0] for key, values in _facts(ruling, rewards).items()}
-        return self._see(observation), shaped, terminated, truncated, info | facts
+        shaped = self.penalty.shape(rewards, ruling.compliance, self.referee.rules).item()
+        extra = {key: values[0] for key, values in _step_info(ruling, rewards).items()}
+        return self._observe(observation), shaped, terminated, truncated, info | extra
 
     def action_masks(self) -> np.ndarray:
         return self.referee.action_masks()[0]
 
-    def _see(self, observation: Any) -> Any:
+    def _observe(self, observation: Any) -> Any:
         if self.referee.rules.program.sensors:
             self.referee.engine.sense(self._slots, batch_of(self.env.observation_space, [observation]))
-        return self.referee.show(observation, 0)
+        return self.referee.augment(observation, 0)
 
 
 class VectorScenarioWrapper(VectorWrapper):
@@ -83,9 +77,9 @@ class VectorScenarioWrapper(VectorWrapper):
         slots = np.flatnonzero((options or {}).get("reset_mask", np.ones(self.num_envs)))
         observations, infos = self.env.reset(seed=seed, options=options)
         self._restarting[slots] = False
-        self.referee.begin(slots, seed)
+        self.referee.reset(slots, seed)
         self.referee.engine.sense(slots, observations)
-        return self.referee.show(observations), infos
+        return self.referee.augment(observations), infos
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict]:
         referee, acting = self.referee, ~self._restarting
@@ -95,25 +89,25 @@ class VectorScenarioWrapper(VectorWrapper):
         actions[slots] = ruling.actions
         observations, raw, terminated, truncated, infos = self.env.step(actions)
         rewards = np.array(raw, np.float64)
-        for key, values in _facts(ruling, rewards[slots]).items():
+        for key, values in _step_info(ruling, rewards[slots]).items():
             infos[key], infos[f"_{key}"] = np.zeros((self.num_envs, *values.shape[1:]), values.dtype), acting
             infos[key][slots] = values
-        rewards[slots] = self.penalty.shape(rewards[slots], ruling.verdict, referee.rules)
+        rewards[slots] = self.penalty.shape(rewards[slots], ruling.compliance, referee.rules)
 
         ended = np.logical_or(terminated, truncated)
         if self._mode == AutoresetMode.SAME_STEP and ended.any():
-            infos["final_obs"] = self._finish(np.flatnonzero(ended), infos["final_obs"])
-            referee.begin(np.flatnonzero(ended))
+            infos["final_obs"] = self._final_observations(np.flatnonzero(ended), infos["final_obs"])
+            referee.reset(np.flatnonzero(ended))
         elif self._mode == AutoresetMode.NEXT_STEP:
-            referee.begin(np.flatnonzero(self._restarting))
+            referee.reset(np.flatnonzero(self._restarting))
             self._restarting = ended
         referee.engine.sense(referee.engine.slots, observations)
-        return referee.show(observations), rewards, terminated, truncated, infos
+        return referee.augment(observations), rewards, terminated, truncated, infos
 
     def action_masks(self) -> np.ndarray:
         return self.referee.action_masks()
 
-    def _finish(self, slots: np.ndarray, last: np.ndarray) -> np.ndarray:
+    def _final_observations(self, slots: np.ndarray, last: np.ndarray) -> np.ndarray:
         """The last observations of ended episodes, with the rules' state before they restart."""
         engine = self.referee.engine
         if self.referee.rules.program.sensors:
@@ -121,5 +115,5 @@ class VectorScenarioWrapper(VectorWrapper):
             engine.sense(slots, batch, only_slots=True)
         shown, bits = np.full(self.num_envs, None, object), engine.features()
         for slot in slots:
-            shown[slot] = self.referee.show(last[slot], slot, bits)
+            shown[slot] = self.referee.augment(last[slot], slot, bits)
         return shown

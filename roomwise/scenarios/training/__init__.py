@@ -1,1 +1,1 @@
-"""Training any Gymnasium environment under rules."""
+"""Training an agent under rules, with PPO, in any Gymnasium environment."""

@@ -1,4 +1,4 @@
-"""The network of a trained policy. It needs torch, but not the library that trained it."""
+"""A policy's network, and its ONNX export with the rules and the shield. It needs torch, not Stable-Baselines3."""
 
 import json
 from collections.abc import Sequence
@@ -18,11 +18,11 @@ from roomwise.scenarios.runtime.referee import preferred
 from roomwise.scenarios.settings import ScenarioSettings
 
 RULE_SCALE = 0.01
-"""It makes a bit of the rules five times as loud as a usual input. PPO then learns a rule in far fewer steps."""
+"""A set rule bit is then five times a typical input after scaling. PPO learns a rule in far fewer steps."""
 
 
 class Scaling(nn.Module):
-    """Centres and scales each input, and tames heavy tails with asinh. It is fixed before training begins."""
+    """Centres and scales each input, and compresses heavy tails with asinh. It is fixed before training begins."""
 
     centre: Tensor
     scale: Tensor
@@ -47,7 +47,7 @@ class Scaling(nn.Module):
 
 
 class Actor(nn.Module):
-    """Flat observations, with the bits of the rules last, to the likeliest action."""
+    """The deterministic policy: from flat observations [n, width], with the rules' bits last, to the modal actions."""
 
     def __init__(self, width: int, rule_bits: int, layers: Sequence[int], space: spaces.Space) -> None:
         super().__init__()
@@ -69,43 +69,47 @@ class Actor(nn.Module):
         return self(torch.from_numpy(rows)).numpy().astype(self.space.dtype)
 
 
-class Guarded(nn.Module):
-    """(observation, state, sensed) to (action, next_state). An episode's first state is 0."""
+class ActorWithRules(nn.Module):
+    """The actor with the rules' automaton: (observation, state, sensed) to (action, next_state). State 0 is initial."""
 
-    def __init__(self, actor: Actor, kinds: Named | Signs, settings: ScenarioSettings, table: ProductAutomaton) -> None:
+    def __init__(
+        self, actor: Actor, encoding: Named | Signs, settings: ScenarioSettings, table: ProductAutomaton
+    ) -> None:
         super().__init__()
-        self.actor, self.kinds, self.settings = actor, kinds, settings
+        self.actor, self.encoding, self.settings = actor, encoding, settings
         self.sensors = [table.events.index(name) for name in table.sensors]
         self.after, self.blocked = torch.as_tensor(table.after), torch.as_tensor(table.blocked)
         self.bits = torch.as_tensor(np.concatenate([table.blocked, table.requested, table.memory], 1, dtype=np.float32))
         best = preferred(~table.blocked, table.requested)
-        if isinstance(self.kinds, Signs):
+        if isinstance(self.encoding, Signs):
             # The nearest allowed action depends only on the state and on the sign of the blocked one.
-            edges = [np.full((len(best), self.kinds.index + 1), sign * self.kinds.dead_zone) for sign in (-1, 0, 1)]
-            stand_ins = np.stack([self.kinds.replace(edge, best)[:, -1] for edge in edges], 1).astype(np.float32)
+            edges = [
+                np.full((len(best), self.encoding.index + 1), sign * self.encoding.dead_zone) for sign in (-1, 0, 1)
+            ]
+            replacements = np.stack([self.encoding.replace(edge, best)[:, -1] for edge in edges], 1).astype(np.float32)
         else:
-            stand_ins = self.kinds.replace(np.zeros(len(best)), best)[:, None].repeat(best.shape[1], 1)
-        self.stand_ins = torch.as_tensor(stand_ins)
+            replacements = self.encoding.replace(np.zeros(len(best)), best)[:, None].repeat(best.shape[1], 1)
+        self.replacements = torch.as_tensor(replacements)
 
     def forward(self, observation: Tensor, state: Tensor, sensed: Tensor) -> tuple[Tensor, Tensor]:
         for index, sensor in enumerate(self.sensors):
             state = torch.where(sensed[:, index], self.after[:, sensor][state], state)
         action = self.actor(torch.cat([observation, self.bits[state]], 1) if self.settings.visible else observation)
-        value = action[:, self.kinds.index] if isinstance(self.kinds, Signs) else action
-        if isinstance(self.kinds, Signs) and self.settings.mode != "watch":
-            value = torch.where(value.abs() < self.kinds.dead_zone, 0.0, value)
+        value = action[:, self.encoding.index] if isinstance(self.encoding, Signs) else action
+        if isinstance(self.encoding, Signs) and self.settings.mode != "watch":
+            value = torch.where(value.abs() < self.encoding.dead_zone, 0.0, value)
         if self.settings.mode == "shield":
             event = self._event(value)
-            value = torch.where(self.blocked[state, event], self.stand_ins[state, event], value)
-        if isinstance(self.kinds, Signs):
-            chosen = torch.arange(action.shape[1]) == self.kinds.index
+            value = torch.where(self.blocked[state, event], self.replacements[state, event], value)
+        if isinstance(self.encoding, Signs):
+            chosen = torch.arange(action.shape[1]) == self.encoding.index
             return torch.where(chosen, value[:, None], action), self.after[state, self._event(value)]
         return value, self.after[state, self._event(value)]
 
     def _event(self, value: Tensor) -> Tensor:
-        if isinstance(self.kinds, Named):
-            return torch.as_tensor(self.kinds.event_of)[value - self.kinds.start]
-        zone = self.kinds.dead_zone
+        if isinstance(self.encoding, Named):
+            return torch.as_tensor(self.encoding.event_of)[value - self.encoding.start]
+        zone = self.encoding.dead_zone
         return 1 + (value >= zone).long() - (value <= -zone).long()
 
 
@@ -122,4 +126,4 @@ def agent_to_onnx(actor: Actor, rules: CompiledRules, settings: ScenarioSettings
         "sensed": np.zeros((2, len(table.sensors)), np.bool_),
     }
     metadata = {"sensors": json.dumps(table.sensors), "rules": rules.fingerprint}
-    return to_onnx(Guarded(actor, rules.actions, settings, table), example, ["action", "next_state"], metadata)
+    return to_onnx(ActorWithRules(actor, rules.actions, settings, table), example, ["action", "next_state"], metadata)

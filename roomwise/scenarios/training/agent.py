@@ -16,7 +16,7 @@ from roomwise.scenarios.language.program import read_program
 from roomwise.scenarios.runtime.referee import Referee, rules_for
 from roomwise.scenarios.runtime.wrappers import VectorScenarioWrapper, batch_of
 from roomwise.scenarios.settings import TaskConfig
-from roomwise.scenarios.training.environments import describe, flat_rows, make_batch, rebuild
+from roomwise.scenarios.training.environments import flat_rows, make_batch, space_from_json, space_to_json
 from roomwise.storage.folder import Folder
 from roomwise.storage.outputs import write_output
 
@@ -25,7 +25,7 @@ CONFIG, INTERFACE, POLICY = "task.json", "interface.json", "policy.safetensors"
 
 @dataclass
 class Agent:
-    """It acts in the bare environment: call `reset` when an episode begins, and `act` once for every step."""
+    """It acts in the unwrapped environment: call `reset` when an episode begins, and `act` once for every step."""
 
     config: TaskConfig
     rules: CompiledRules
@@ -36,28 +36,24 @@ class Agent:
         from roomwise.scenarios.training.actor import Actor
 
         self.referee = Referee(self.rules, self.config.scenarios, self.observation_space, self.action_space, 1)
-        self._interface = [self.rules.fingerprint, describe(self.observation_space), describe(self.action_space)]
+        self._interface = [
+            self.rules.fingerprint,
+            space_to_json(self.observation_space),
+            space_to_json(self.action_space),
+        ]
         width = spaces.flatdim(self.referee.observation_space)
-        self.actor: Actor = Actor(
-            width, self.rules.bits * self.config.scenarios.visible, self.config.ppo.layers, self.action_space
-        )
+        rule_bits = self.rules.bits * self.config.scenarios.visible
+        self.actor: Actor = Actor(width, rule_bits, self.config.ppo.layers, self.action_space)
         self.reset()
 
-    @classmethod
-    def untrained(cls, config: TaskConfig, rules: Any) -> "Agent":
-        env = make_batch(config.env, 1, config.arguments)
-        env.close()
-        return cls(
-            config, rules_for(rules, env.single_action_space), env.single_observation_space, env.single_action_space
-        )
-
     def reset(self, seed: int | None = None) -> None:
-        self.referee.begin(self.referee.engine.slots, seed)
+        self.referee.reset(self.referee.engine.slots, seed)
 
     def act(self, observation: Any) -> Any:
+        """The action to execute for one unwrapped observation. It advances the rules."""
         slots, observations = self.referee.engine.slots, batch_of(self.observation_space, [observation])
         self.referee.engine.sense(slots, observations)
-        return self.referee.judge(slots, self.decide(self.referee.show(observations))).actions[0]
+        return self.referee.judge(slots, self.decide(self.referee.augment(observations))).actions[0]
 
     def environments(self, size: int, **arguments: Any) -> VectorScenarioWrapper:
         """A batch of its environment, under its rules."""
@@ -107,4 +103,4 @@ def load(folder: str | Path, code: Iterable[str | Path] | str | Path = ()) -> Ag
 
 def _parse_interface(data: bytes) -> tuple[str, spaces.Space, spaces.Space]:
     fingerprint, observations, actions = json.loads(data)
-    return fingerprint, rebuild(observations), rebuild(actions)
+    return fingerprint, space_from_json(observations), space_from_json(actions)

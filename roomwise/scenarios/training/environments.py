@@ -1,4 +1,4 @@
-"""Batches of a registered Gymnasium environment."""
+"""Gymnasium environments: making a batch by name, flattening observations, and storing spaces as JSON."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -25,7 +25,7 @@ def find_id(name: str) -> str:
 
 
 def make_batch(name: str, size: int, arguments: Mapping[str, Any] | None = None) -> VectorEnv:
-    """`size` environments that restart within the step that ends an episode, batched natively where they can be."""
+    """`size` environments with same-step autoreset, natively vectorised if possible. `arguments` go to each."""
     id, arguments = find_id(name), arguments or {}
     try:
         if id in gymnasium.registry and gymnasium.registry[id].vector_entry_point:
@@ -48,7 +48,7 @@ def flat_rows(space: spaces.Space, observations: Any) -> np.ndarray:
     return np.asarray(observations, np.float32).reshape(len(observations), -1)
 
 
-def describe(space: spaces.Space) -> list[Any]:
+def space_to_json(space: spaces.Space) -> list[Any]:
     match space:
         case spaces.Box():
             return ["Box", space.low.tolist(), space.high.tolist(), str(space.dtype)]
@@ -59,13 +59,13 @@ def describe(space: spaces.Space) -> list[Any]:
         case spaces.MultiBinary():
             return ["MultiBinary", space.n]
         case spaces.Tuple():
-            return ["Tuple", *map(describe, space.spaces)]
+            return ["Tuple", *map(space_to_json, space.spaces)]
         case spaces.Dict():
-            return ["Dict", *([key, describe(part)] for key, part in space.spaces.items())]
+            return ["Dict", *([key, space_to_json(part)] for key, part in space.spaces.items())]
     raise InputError(f"PPO here needs observations and actions that are arrays or numbers, not {space}")
 
 
-def rebuild(description: Any) -> spaces.Space:
+def space_from_json(description: Any) -> spaces.Space:
     match description:
         case ["Box", low, high, dtype]:
             return spaces.Box(np.array(low, dtype), np.array(high, dtype), dtype=dtype)
@@ -76,7 +76,7 @@ def rebuild(description: Any) -> spaces.Space:
         case ["MultiBinary", shape]:
             return spaces.MultiBinary(shape)
         case ["Tuple", *parts]:
-            return spaces.Tuple(map(rebuild, parts))
+            return spaces.Tuple(map(space_from_json, parts))
         case ["Dict", *parts]:
-            return spaces.Dict([(key, rebuild(part)) for key, part in parts])
+            return spaces.Dict([(key, space_from_json(part)) for key, part in parts])
     raise ValueError("it describes no space")

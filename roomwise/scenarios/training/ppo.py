@@ -19,8 +19,8 @@ from roomwise.scenarios.training.environments import flat_rows
 SCALING_STEPS = 200
 
 
-class Bridge(VecEnv):
-    """A same-step vector environment as Stable-Baselines3 wants it, with flat observations and centred rewards."""
+class VecEnvAdapter(VecEnv):
+    """A same-step-autoreset Gymnasium `VectorEnv` as a `VecEnv`, with flat observations and centred rewards."""
 
     def __init__(self, env: VectorEnv, seed: int, centring: float) -> None:
         self.env, self.first_seed, self.centring = env, seed, centring
@@ -41,11 +41,11 @@ class Bridge(VecEnv):
     def step_wait(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[dict]]:
         observations, rewards, terminated, truncated, infos = self.env.step(self._actions)
         ended = terminated | truncated
-        told: list[dict] = [{} for _ in range(self.num_envs)]
+        vec_infos: list[dict] = [{} for _ in range(self.num_envs)]
         for slot in np.flatnonzero(ended):
             last = np.asarray(spaces.flatten(self.env.single_observation_space, infos["final_obs"][slot]), np.float32)
-            told[slot] = {"terminal_observation": last, "TimeLimit.truncated": not terminated[slot]}
-        return self._flat(observations), self._centred(rewards, ended), ended, told
+            vec_infos[slot] = {"terminal_observation": last, "TimeLimit.truncated": not terminated[slot]}
+        return self._flat(observations), self._centred(rewards, ended), ended, vec_infos
 
     def _centred(self, rewards: np.ndarray, ended: np.ndarray) -> np.ndarray:
         if not self.centring:
@@ -75,7 +75,7 @@ class Bridge(VecEnv):
         return [False] * self.num_envs
 
 
-class _Scaled(BaseFeaturesExtractor):
+class _ScalingExtractor(BaseFeaturesExtractor):
     def __init__(self, space: spaces.Box, scaling: Scaling) -> None:
         super().__init__(space, space.shape[0])
         self.scaling = scaling
@@ -84,22 +84,22 @@ class _Scaled(BaseFeaturesExtractor):
         return self.scaling(observations)
 
 
-def fit(env: VectorEnv, actor: Actor, settings: PpoSettings, seed: int, watch: Callable[[int], None]) -> int:
-    """Train `actor` in place, and return the steps taken. `watch` is told the steps so far after every update."""
-    bridge = Bridge(env, seed, settings.centring)
-    layout = {"net_arch": list(settings.layers), "log_std_init": settings.log_deviation}
+def fit(env: VectorEnv, actor: Actor, settings: PpoSettings, seed: int, callback: Callable[[int], None]) -> int:
+    """Train `actor` in place, and return the environment steps. `callback(steps so far)` follows every update."""
+    adapter = VecEnvAdapter(env, seed, settings.centring)
     model = PPO(
         "MlpPolicy",
-        VecNormalize(bridge, norm_obs=False, gamma=settings.discount),
+        VecNormalize(adapter, norm_obs=False, gamma=settings.discount),
         learning_rate=settings.learning_rate,
         n_steps=settings.rollout,
         batch_size=min(settings.batch, settings.rollout * env.num_envs),
         n_epochs=settings.epochs,
         gamma=settings.discount,
         policy_kwargs={
-            "features_extractor_class": _Scaled,
+            "features_extractor_class": _ScalingExtractor,
             "features_extractor_kwargs": {"scaling": actor.scaling},
-            **layout,
+            "net_arch": list(settings.layers),
+            "log_std_init": settings.log_deviation,
         },
         seed=seed % 2**32,
         device="cpu",
@@ -107,9 +107,9 @@ def fit(env: VectorEnv, actor: Actor, settings: PpoSettings, seed: int, watch: C
     model.set_logger(Logger(None, []))
     actor.body, actor.head = model.policy.mlp_extractor.policy_net, model.policy.action_net  # type: ignore[assignment]
 
-    samples: list[Any] = [bridge.reset()]
+    samples: list[Any] = [adapter.reset()]
     for _ in range(min(SCALING_STEPS, settings.steps // (20 * env.num_envs))):
-        samples.append(bridge.step(model.predict(np.zeros_like(samples[0]))[0])[0])
+        samples.append(adapter.step(model.predict(np.zeros_like(samples[0]))[0])[0])
     actor.scaling.fit(np.concatenate(samples))
 
     steps = (len(samples) - 1) * env.num_envs
@@ -117,5 +117,5 @@ def fit(env: VectorEnv, actor: Actor, settings: PpoSettings, seed: int, watch: C
         model.lr_schedule = lambda _, rate=settings.learning_rate * (1 - steps / settings.steps): rate  # type: ignore[misc]
         model.learn(settings.rollout * env.num_envs, reset_num_timesteps=False, log_interval=None)  # type: ignore[arg-type]
         steps += settings.rollout * env.num_envs
-        watch(steps)
+        callback(steps)
     return steps

@@ -1,4 +1,4 @@
-"""How a policy does under rules, in held-out episodes."""
+"""Training an agent under rules, and evaluating a policy in held-out episodes."""
 
 import importlib.util
 import json
@@ -22,10 +22,11 @@ from roomwise import config as configs
 from roomwise.formatting import table
 from roomwise.progress import Bars
 from roomwise.scenarios.language.program import Program, read_program
+from roomwise.scenarios.runtime.referee import rules_for
 from roomwise.scenarios.runtime.wrappers import VectorScenarioWrapper
 from roomwise.scenarios.settings import TaskConfig
 from roomwise.scenarios.training.agent import Agent
-from roomwise.scenarios.training.environments import find_id
+from roomwise.scenarios.training.environments import find_id, make_batch
 from roomwise.storage.folder import Folder, check_vacant, read_bytes
 from roomwise.storage.layout import Manifest
 
@@ -34,6 +35,10 @@ HELD_OUT = int(episode_seeds(0, Purpose.VERIFY, 1)[0])
 
 MAX_STEPS = 20_000
 """An environment with no time limit has its episodes cut here."""
+RESULT = "result.json"
+
+GAIN_TIMES_STEPS, MAX_GAIN = 200.0, 2e-3
+"""The default gain is GAIN_TIMES_STEPS / steps. Above MAX_GAIN the penalty changes too fast for PPO."""
 
 
 @dataclass(frozen=True)
@@ -57,9 +62,9 @@ def evaluate(
     seed: int = HELD_OUT,
     watch: Callable[[dict], None] | None = None,
 ) -> PolicyEvaluation:
-    """The first episode of every sub-environment, so that short episodes weigh no more than long ones.
+    """Run `policy`, from a batch of observations to actions, for one episode in each sub-environment of `env`.
 
-    `watch` gets each step's infos.
+    Short episodes thus weigh no more than long ones. Episode i has `seed + i`. `watch` gets each step's infos.
     """
     names = env.referee.rules.names
     observations, _ = env.reset(seed=seed)
@@ -78,16 +83,8 @@ def evaluate(
         if not running.any():
             break
     error = float(returns.std(ddof=1) / np.sqrt(len(returns))) if len(returns) > 1 else 0.0
-    by_rule = dict(zip(names, broken.tolist(), strict=True))
-    return PolicyEvaluation(
-        len(returns), steps, float(returns.mean()), error, violations / steps, by_rule, shielded / steps
-    )
-
-
-RESULT = "result.json"
-
-TUNING_REACH, MAX_GAIN = 200.0, 2e-3
-"""The default gain is the first over the steps of training. Above the second the penalty outruns PPO and spoils it."""
+    by_rule, mean = dict(zip(names, broken.tolist(), strict=True)), float(returns.mean())
+    return PolicyEvaluation(len(returns), steps, mean, error, violations / steps, by_rule, shielded / steps)
 
 
 @dataclass(frozen=True)
@@ -123,11 +120,8 @@ class TrainingOutcome:
         }
 
     def __str__(self) -> str:
-        figures, config, last = self.figures, self.agent.config, self.curve[-1]
-        rows = [
-            {"rule": name, "violations": n, "share of steps": n / figures.steps}
-            for name, n in figures.violations.items()
-        ]
+        figures, counts, config, last = self.figures, self.figures.violations, self.agent.config, self.curve[-1]
+        rows = [{"rule": rule, "violations": n, "share of steps": n / figures.steps} for rule, n in counts.items()]
         how = {"shield": f"the shield replaced {figures.shield_rate:.3%} of actions", "watch": "no penalty"}
         return (
             f"{config.env}: {last.steps:,} steps in {self.seconds:.0f} s, "
@@ -152,7 +146,11 @@ def train(
     progress: bool = True,
     **settings: Any,
 ) -> TrainingOutcome:
-    """`settings` are those of `ScenarioSettings`. They, `ppo` and `arguments` override the config file."""
+    """Train with PPO in the Gymnasium `env` under `scenarios`, a file, shipped name or `Program`, and save to `out`.
+
+    `settings` are those of `ScenarioSettings`, `ppo` those of `PpoSettings`, and `arguments` go to the environment.
+    All override the `config` file. `steps` counts environment steps. `force` replaces an earlier `out`.
+    """
     if importlib.util.find_spec("stable_baselines3") is None:
         raise InputError("this needs Stable-Baselines3: in the checkout, run pip install '.[sb3]'")
     file = None if scenarios is None or isinstance(scenarios, Program) else str(scenarios)
@@ -167,7 +165,9 @@ def train(
     code, base = Code(), Path(config).parent if config and file is None else Path()
     program = scenarios if isinstance(scenarios, Program) else read_program(str(task.scenarios.file), code, base)
     source = {"rules.py": read_bytes(program.file)} if program.file else {}
-    agent = Agent.untrained(task, program)
+    with closing(make_batch(task.env, 1, task.arguments)) as probe:
+        observations, actions = probe.single_observation_space, probe.single_action_space
+    agent = Agent(task, rules_for(program, actions), observations, actions)
     read = [Path(file) for file in (config, program.file) if file]
     if out is not None:
         Folder(out).check_new(force, source, [*agent.files(), RESULT], read)
@@ -192,7 +192,7 @@ def _configure(file: str | Path | None, given: dict[str, Any]) -> TaskConfig:
         task = TaskConfig.model_validate(configs.merge({"ppo": PPO_DEFAULTS.get(data["env"], {})}, data))
     except ValidationError as error:
         raise configs.blame(layers, *explain_error(error, TaskConfig)) from None
-    gain = task.scenarios.gain or min(TUNING_REACH / task.ppo.steps, MAX_GAIN)
+    gain = task.scenarios.gain or min(GAIN_TIMES_STEPS / task.ppo.steps, MAX_GAIN)
     return task.model_copy(update={"scenarios": task.scenarios.model_copy(update={"gain": gain})})
 
 
