@@ -132,6 +132,14 @@ class Limited(Protocol):
 
 
 @runtime_checkable
+class Walkable(Protocol):
+    """A world that knows how quick a crossing can be, so that a deadline which no agent can meet is refused."""
+
+    def fewest_steps(self, entrance: int, target: int) -> int:
+        """A lower bound on the steps from `entrance` to any exit `target` of its room, less the exit's `delay`."""
+
+
+@runtime_checkable
 class Advising(Protocol):
     """A simulator with a teacher (a scripted expert), for training only. It may use privileged information."""
 
@@ -298,7 +306,7 @@ class PartChecking(Protocol):
 
 
 WORLD_PROTOCOLS: tuple[type, ...] = (
-    *(Limited, Separable, Ruled, Timed, Costly),
+    *(Limited, Walkable, Separable, Ruled, Timed, Costly),
     *(Practising, Patient, Scripted),
     *(Mapped, Zoned, Deployable, Located),
     *(Native, Assembled, PartChecking),

@@ -88,6 +88,8 @@ class WorldType:
     """Keys that belong to one map, such as its start. Policies taken to another map leave them behind."""
     unsuited: Callable[[Any], frozenset[str]] = lambda world: frozenset()
     """Further keys that policies leave behind when taken to this world, such as those of things that its map lacks."""
+    fixed_by_map: Callable[[Path], frozenset[str]] = lambda map: frozenset()
+    """Keys that this map file settles itself, such as its scale, and that are therefore never inherited."""
     describe: Callable[[Any], Mapping[str, Any]] = lambda world: {}
     """What `roomwise map` says of a world besides its rooms and doors, such as `width`, `height`, `free_cells`."""
     trials: Mapping[str, tuple[Mapping[str, Any], ...]] = field(default_factory=dict)

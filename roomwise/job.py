@@ -105,9 +105,12 @@ class Job:
         return [*self.type.describe(self.built).get("notes", ()), *limits]
 
     def check(self, goal: bool = True) -> "Job":
-        """Load all the user's code, and refuse a bad or unreachable goal, and a method that would not be sound."""
+        """Load all the user's code, and refuse a goal or deadline that cannot be met, and an unsound method."""
+        from roomwise.deadlines import check_deadline
+
         factories(self.config, self.source)
-        _ = self.goal if goal else self.world
+        if goal:
+            check_deadline(self.world, self.goal)
         self.method.episodes(self.world, self.config.certificate, self.budget(1))
         return self
 
@@ -203,7 +206,7 @@ class PolicyOrigin:
         if self.map and Path(self.map).name != (default and default.name):
             raise InputError(f"give the MAP to plan on; the policies were made on {Path(self.map).name}")
 
-    def layer(self, name: str, kind: WorldType, unsuited: frozenset[str] = frozenset()) -> Layer:
+    def layer(self, name: str, kind: WorldType, unsuited: frozenset[str]) -> Layer:
         """Its settings that are not defaults, less those that belong to its map, its goal or another type of world."""
         data = self.config.model_dump(mode="json", exclude_defaults=True, exclude={"map", "world", "goal"})
         for key in ("target", "first_attempt"):
@@ -305,9 +308,10 @@ def _build_inheriting(origin: PolicyOrigin, name: str, layers: Sequence[Layer], 
     """The job whose defaults are the settings of `origin`."""
     # The stored networks can only be read by the code that made them, whatever a full config says.
     readers = Layer({table: {"name": getattr(origin.config, table).name} for table in _BUILT_IN})
-    taken = origin.layer(name, kind)
+    fixed = kind.fixed_by_map(source.map) if source.map else frozenset()
+    taken = origin.layer(name, kind, fixed)
     job = build([taken, *layers, readers], source, kind)
-    if (suited := origin.layer(name, kind, kind.unsuited(job.built))).data != taken.data:
+    if (suited := origin.layer(name, kind, fixed | kind.unsuited(job.built))).data != taken.data:
         job = build([taken := suited, *layers, readers], source, kind)
     given = merge(*(layer.data for layer in layers))
     usual = dict(leaves(kind.defaults))

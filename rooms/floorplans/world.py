@@ -9,7 +9,7 @@ import numpy as np
 
 from rooms.errors import InputError
 from rooms.floorplans.cut import find_cut
-from rooms.floorplans.formats import cut_text
+from rooms.floorplans.formats import CUT_ENDING, cut_text
 from rooms.floorplans.placement import Locator, given_points, populate
 from rooms.floorplans.plan import OPEN_YAW, FloorPlan
 from rooms.floorplans.reading import read_plan
@@ -147,6 +147,7 @@ WORLD = WorldType(
     defaults={"planner": {"collision_cost": 1.0}},
     # A floor plan has no cherries, whatever the map that the policies come from had.
     local=frozenset({*_OF_ONE_MAP.split(), "cherry_chance"}),
+    fixed_by_map=lambda map: frozenset({"cell_size", "robot_radius"} if map.suffix.lower() == CUT_ENDING else ()),
     describe=describe,
     revision=REVISION,
     conditions=conditions,

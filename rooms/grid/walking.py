@@ -3,7 +3,6 @@
 import numpy as np
 from numba import njit
 
-from rooms.graph import OUTSIDE
 from rooms.grid.layout import Cell
 from rooms.grid.rules import GridRules
 from rooms.grid.scene import FAR
@@ -49,22 +48,14 @@ def farthest_pair(free: np.ndarray, among: np.ndarray) -> tuple[Cell, Cell, int]
 
 def overlong(rules: GridRules, segments: Segmentation, tables: Tables) -> dict[tuple[int, int], str]:
     """The cause for each entrance and target whose shortest walk outlasts all lives, with nothing in the way."""
-    graph, passages, fields = segments.graph, segments.passages, tables.fields
+    graph, fields = segments.graph, tables.fields
     allowed = f"room_steps is {rules.room_steps}" + (f", with {rules.lives} lives" if rules.lives > 1 else "")
     budget, causes = rules.room_steps * rules.lives, {}
     if fields.max(initial=0, where=fields < FAR) <= budget:
         return {}
     for entrance, way_in in enumerate(graph.exits):
-        if way_in.to == OUTSIDE:
-            continue
-        landings = np.array([passage.landing for passage in passages[entrance]])
         for target in graph.targets(entrance):
-            field, top, left = distance_field(tables, target)
-            starts = landings - (top, left)
-            steps = int(field[tuple(starts.T)].min())
-            if max(budget, DETOUR) < steps < FAR:
-                # The field may have charged for passing another exit.
-                steps = _shortest(field, starts)
+            steps = fewest_steps(segments, tables, entrance, target, budget)
             if budget < steps < FAR:
                 room, goal = graph.rooms[way_in.to].name, graph.exits[target].name
                 cause = f"crossing {room} from {way_in.name} to {goal} takes {steps} steps, but {allowed}"
@@ -72,6 +63,12 @@ def overlong(rules: GridRules, segments: Segmentation, tables: Tables) -> dict[t
     return causes
 
 
-def _shortest(field: np.ndarray, starts: np.ndarray) -> int:
+def fewest_steps(segments: Segmentation, tables: Tables, entrance: int, target: int, enough: int = 0) -> int:
+    """The steps of a crossing with nothing in the way, or `FAR`. A figure up to `enough` may include a detour."""
+    field, top, left = distance_field(tables, target)
+    starts = np.array([passage.landing for passage in segments.passages[entrance]]) - (top, left)
+    if not max(enough, DETOUR) < (steps := int(field[tuple(starts.T)].min())) < FAR:
+        return steps
+    # The field may have charged for passing another exit.
     walks = (walking_distances(field != FAR, (row, column))[field == 0] for row, column in starts.tolist())
     return int(min(walk[walk >= 0].min(initial=FAR) for walk in walks))

@@ -154,6 +154,11 @@ class GridWorld:
 
         return overlong(self.rules, self.segmentation, self.tables)
 
+    def fewest_steps(self, entrance: int, target: int) -> int:
+        from rooms.grid.walking import fewest_steps
+
+        return fewest_steps(self.segmentation, self.tables, entrance, target)
+
     def dependence(self) -> str | None:
         if not self.rules.independent:
             return "adversaries, cherries and power carry over between rooms (independent = true stops that)"
