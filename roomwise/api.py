@@ -21,6 +21,7 @@ from rooms.errors import InputError
 from rooms.protocol import World
 from roomwise import claims, pipeline, refinement
 from roomwise.config import check_options, option_layers
+from roomwise.formatting import lower
 from roomwise.job import Job, prepare
 from roomwise.result import Result, stored_result
 from roomwise.starting import PolicySource, command_line, open_for_training
@@ -191,6 +192,8 @@ def certify(
                 resources.bars.say(f"The plan is stale ({reason}), so a new one is made.")
             folder.save_candidate(candidate := pipeline.replan(job, resources, trained, folder.kinds))
         result = pipeline.certify(job, resources, folder, candidate, earlier.training if earlier else None)
+        if earlier and result.bound < earlier.bound:
+            resources.bars.say(f"This certificate replaces the earlier one, whose bound was {lower(earlier.bound):f}.")
         return _reported(folder, job, result)
 
 

@@ -65,7 +65,7 @@ def horizon(job: Job, plan: "Plan") -> str:
     limits = [f"{deadline:,} steps for the whole task" if deadline else "no deadline for the whole task"]
     if isinstance(room_steps, int):
         limits.append(f"{room_steps:,} steps for each try at crossing a room")
-    if job.method.episodic:
+    if job.method.runs_episodes:
         limits.append(f"at most {crossing_limit(plan):,} crossings")
     return f"one episode, with {', '.join(limits[:-1])}{' and ' * (len(limits) > 1)}{limits[-1]}."
 
@@ -100,7 +100,7 @@ def out_of_reach(job: Job, earlier: ResultData, attempt: int) -> str | None:
     if wins / measured.episodes >= settings.target or expected_to_certify(job, at_best, attempt):
         return None
     price = f"attempt {attempt}"
-    if job.method.episodic:
+    if job.method.runs_episodes:
         episodes = job.method.episodes(job.world, settings, job.budget(attempt))
         price += f" and {episodes:,} episodes (about {episodes * measured.steps // measured.episodes:,} steps)"
     ruled = "" if measured.compliant is None else " with no rule broken"

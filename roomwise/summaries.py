@@ -102,8 +102,8 @@ def _weakest(result: ResultData) -> str:
 def result_text(result: ResultData) -> str:
     """The goal and conditions, the route, the three figures and the certificate's assumptions."""
     certified, goal, training = result.certified, result.goal, result.training
-    episodic = find_method(certified.method).episodic
-    basis = f"{result.measured.episodes:,} fresh episodes" if episodic and result.measured else ""
+    runs_episodes = find_method(certified.method).runs_episodes
+    basis = f"{result.measured.episodes:,} fresh episodes" if runs_episodes and result.measured else ""
     notes = [
         f"Certified with {percent(exact(certified.confidence))} confidence by the {certified.method} method"
         + (f", from {basis}" if basis else "")

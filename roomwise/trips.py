@@ -227,7 +227,7 @@ def certify_trips(
     The whole sweep is one attempt, whose error budget its cases share equally.
     """
     name = options["method"] if options.get("method") in METHODS else GENERAL
-    if not (method := find_method(name)).episodic:
+    if not (method := find_method(name)).runs_episodes:
         raise InputError(f"trips and sweeps are certified by {GENERAL}; leave out --method {name}")
     policies, settings, own = run.trained().policies, requested.settings(), run.config.world
 

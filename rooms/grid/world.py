@@ -227,7 +227,7 @@ def conditions(world: GridWorld, cell_size: float | None = None) -> dict[str, st
         "cherries": _cherries(world),
         "slip": slip if rules.slip else "none",
         "sensing": f"{length(rules.sensor_range)} each way, through walls{missed}",
-        "rooms": f"{alone if rules.independent else 'what moves carries over between them'}; {doors}",
+        "rooms": f"{alone if rules.independent else 'adversaries persist from room to room'}; {doors}",
     }
 
 
@@ -274,7 +274,7 @@ def build(source: Source, settings: GridSettings) -> GridWorld:
 def describe(world: GridWorld) -> dict[str, Any]:
     cells = world.layout.cells
     free = int(np.isin(cells, (WALL, LAVA), invert=True).sum())
-    return {"width": cells.shape[1], "height": cells.shape[0], "free_cells": free}
+    return {"width": cells.shape[1], "height": cells.shape[0], "free_cells": free, "adversaries": _adversaries(world)}
 
 
 WORLD = WorldType(

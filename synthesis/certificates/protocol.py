@@ -85,13 +85,13 @@ class CertificateMethod(Protocol):
 
     explanation: str
     """A sentence for the report that names the method and says how it gets its bounds."""
-    episodic: bool
+    runs_episodes: bool
     """Whether the bounds rest on fresh whole episodes. Only such a method serves trips and sweeps."""
 
     def certify(self, attempt: Attempt) -> Certification:
         """Bounds that all hold, except with probability `attempt.budget.delta`."""
 
-    def obstacle(self, world: World) -> str | None:
+    def why_unsound(self, world: World) -> str | None:
         """Why the method would be unsound in this world, or None if it is sound."""
         return None
 

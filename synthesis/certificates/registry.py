@@ -39,8 +39,8 @@ def find_method(name: str) -> "CertificateMethod":
 def choose_method(name: str, world: World) -> "CertificateMethod":
     """The method that a config asks for. It raises `InputError` if that would be unsound in this world."""
     if name == "auto":
-        return next(method for method in map(find_method, _AUTO) if method.obstacle(world) is None)
+        return next(method for method in map(find_method, _AUTO) if method.why_unsound(world) is None)
     method = find_method(name)
-    if reason := method.obstacle(world):
+    if reason := method.why_unsound(world):
         raise InputError(f"the {name} certificate would not hold in this world: {reason}. Use --method {GENERAL}")
     return method

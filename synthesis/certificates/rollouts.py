@@ -23,7 +23,7 @@ class RolloutMethod(CertificateMethod):
     explanation = (
         "By rollouts: an exact binomial bound over whole episodes that played no part in training or planning."
     )
-    episodic = True
+    runs_episodes = True
 
     def certify(self, attempt: Attempt) -> Certification:
         world, budget = attempt.world, attempt.budget

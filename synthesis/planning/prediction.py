@@ -89,10 +89,10 @@ def evaluate(
     timed = plan.goal.deadline is not None
     route = legs.along(plan.route(steps=(lambda *leg: durations[legs.along([leg])[0]]) if timed else None))
     counts = np.zeros(len(legs)) if crossings is None else crossings
-    visits, losses = _visits_and_losses(chain)
+    visits, failed = _visits_and_failures(chain)
     # A leg of the route that the chain never comes to fails where it passes no exit.
     passed = np.bincount(estimates.leg, estimates.chance, len(legs))
-    failures = np.divide(losses, visits, out=1.0 - passed, where=visits > 0).clip(0, 1)
+    failures = np.divide(failed, visits, out=1.0 - passed, where=visits > 0).clip(0, 1)
 
     def figures(some: np.ndarray) -> tuple[LegFigures, ...]:
         return tuple(
@@ -100,8 +100,8 @@ def evaluate(
             for n in some
         )
 
-    costliest = np.argsort(-losses, kind="stable")[: min(MAX_COSTS, (losses > _NO_COST).sum())]
-    costs = tuple(Cost(legs.named(leg), float(losses[leg])) for leg in costliest)
+    costliest = np.argsort(-failed, kind="stable")[: min(MAX_COSTS, (failed > _NO_COST).sum())]
+    costs = tuple(Cost(legs.named(leg), float(failed[leg])) for leg in costliest)
     rooms: Counter[str] = Counter()
     for cost in costs:
         rooms.update({cost.leg.room: cost.loss})
@@ -125,13 +125,13 @@ def focus(predicted: Predicted, graph: RoomGraph) -> dict[tuple[int, int], float
     return weights
 
 
-def _visits_and_losses(chain: ProductMdp) -> tuple[np.ndarray, np.ndarray]:
+def _visits_and_failures(chain: ProductMdp) -> tuple[np.ndarray, np.ndarray]:
     """For each leg, the expected crossings of it in an episode, and the chance that the episode is lost on it."""
     model = chain.model(chain.transitions.chance)
     # The slight discount keeps the expected visits finite in a plan that cycles for ever.
     flow = sparse.eye_array(model.size) - model.matrix.T * (1 - 1e-12)
     visits = np.atleast_1d(spsolve(flow.tocsc(), np.eye(1, model.size, BEGIN)[0]))
     lost = 1 - model.matrix.sum(axis=1) - model.win
-    losses = visits * np.where(lost > _NO_COST, lost, 0)
+    failed = visits * np.where(lost > _NO_COST, lost, 0)
     leg, size = chain.leg[1:], len(chain.legs)
-    return np.bincount(leg, visits[1:], size), np.bincount(leg, losses[1:], size)
+    return np.bincount(leg, visits[1:], size), np.bincount(leg, failed[1:], size)

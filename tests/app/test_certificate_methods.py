@@ -11,7 +11,7 @@ from synthesis.certificates.registry import METHODS
 
 class HoeffdingMethod(CertificateMethod):
     explanation = "By hoeffding: the measured frequencies, widened by a square root."
-    episodic = True
+    runs_episodes = True
 
     def certify(self, attempt):
         measured = attempt.measure(attempt.settings.certificate.episodes)

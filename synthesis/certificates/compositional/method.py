@@ -34,7 +34,7 @@ class CompositionalMethod(CertificateMethod):
         "By the compositional method: exact intervals for each kind of room, joined along the frozen plan in the "
         "worst case."
     )
-    episodic = False
+    runs_episodes = False
 
     def certify(self, attempt: Attempt) -> Certification:
         """Unless the plan was recalled, whole episodes are measured too, which tests the claim of independence."""
@@ -45,7 +45,7 @@ class CompositionalMethod(CertificateMethod):
         require_agreement(certificate, measured)
         return Certification(certificate, measured, store)
 
-    def obstacle(self, world: World) -> str | None:
+    def why_unsound(self, world: World) -> str | None:
         if isinstance(world, Separable):
             return world.dependence()
         return (
