@@ -97,7 +97,7 @@ def test_new_budgets_keep_the_comments_in_a_config(old):
 def test_an_interrupted_run_leaves_the_old_one_and_resumes_as_the_hint_says(cli, old, forced, monkeypatch):
     before = contents(old)
     with monkeypatch.context() as patch:
-        patch.setattr(Run, "save_result", lambda run, result: signal.raise_signal(signal.SIGINT))
+        patch.setattr(Run, "save_result", lambda run, *result: signal.raise_signal(signal.SIGINT))
         ended = cli(*forced, old)
     assert ended.status == 130 and "is unchanged" in ended.err and contents(old) == before
     assert roomwise.certify(old, **QUIET).certified.attempt == 3
