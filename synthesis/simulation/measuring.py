@@ -43,7 +43,7 @@ class _Measurement:
         self.legs, self.discount, self.rules = legs, discount, rules
         self.rooms = np.array([exit.to for exit in legs.graph.exits])
         self.endings = np.zeros((len(legs.graph.rooms), len(Ending)), np.int64)
-        self.crossings, self.arrivals, self.values, self.failures = np.zeros((4, len(legs)))
+        self.crossings, self.arrivals, self.values, self.leg_failures = np.zeros((4, len(legs)))
         self.violations = np.zeros(len(rules or ()), np.int64)
         self.examples: dict[str, tuple[int, ...]] = {}
         self.first_seeds = np.zeros(self.endings.shape, np.uint64)
@@ -68,7 +68,7 @@ class _Measurement:
         np.add.at(self.endings, (rooms, episodes.ending), 1)
         leg, arrived = self.legs.taken(crossings), crossings.exit == crossings.target
         np.add.at(self.crossings, leg, 1.0)
-        np.add.at(self.failures, leg[last & ~success[crossings.episode]], 1.0)
+        np.add.at(self.leg_failures, leg[last & ~success[crossings.episode]], 1.0)
         np.add.at(self.arrivals, leg[arrived], 1.0)
         np.add.at(self.values, leg[arrived], self.discount ** crossings.steps[arrived])
         for ending in np.unique(episodes.ending):
@@ -97,12 +97,12 @@ class _Measurement:
                 probability=float(self.arrivals[leg] / count),
                 value=float(self.values[leg] / count),
                 crossings=int(count),
-                failure=float(self.failures[leg] / count),
+                failure=float(self.leg_failures[leg] / count),
             )
             for leg, count in enumerate(self.crossings.tolist())
             if count
         )
-        failures = tuple(map(self.failures, np.flatnonzero(self.endings[:, Ending.HIT :].any(axis=1)).tolist()))
+        failures = tuple(map(self.leg_failures, np.flatnonzero(self.endings[:, Ending.HIT :].any(axis=1)).tolist()))
         return Measured(
             probability=totals[Ending.SUCCESS] / episodes,
             value=self.value / episodes,
