@@ -1,0 +1,1 @@
+"""A wheeled robot on a real site, in metres and seconds."""
