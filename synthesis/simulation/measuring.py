@@ -102,7 +102,7 @@ class _Measurement:
             for leg, count in enumerate(self.crossings.tolist())
             if count
         )
-        failures = tuple(map(self.leg_failures, np.flatnonzero(self.endings[:, Ending.HIT :].any(axis=1)).tolist()))
+        failures = tuple(map(self.failures, np.flatnonzero(self.endings[:, Ending.HIT :].any(axis=1)).tolist()))
         return Measured(
             probability=totals[Ending.SUCCESS] / episodes,
             value=self.value / episodes,
