@@ -14,6 +14,13 @@ OUTSIDE = -1
 Position = tuple[float, float]
 """Row and column in the units of the world's backdrop; the centre of cell (r, c) is (r, c)."""
 
+_BOUND_FOR = "to:"
+
+
+def bound_for(place: str) -> str:
+    """The label of a start whose episodes have their own destination. In them, `goal` means that place."""
+    return _BOUND_FOR + place
+
 
 @dataclass(frozen=True, slots=True)
 class Room:
@@ -62,7 +69,15 @@ class RoomGraph:
 
     @cached_property
     def labels(self) -> frozenset[str]:
-        return frozenset().union(*(exit.labels for exit in self.exits))
+        """The names that a goal can mention."""
+        given = frozenset().union(*(exit.labels for exit in self.exits))
+        return given - set(map(bound_for, self.destinations.values())) | {"goal"} if self.destinations else given
+
+    @cached_property
+    def destinations(self) -> dict[int, str]:
+        """For each start that is `bound_for` a place, that place's label."""
+        labels = ((start, label) for start in self.starts for label in self.exits[start].labels)
+        return {start: label.removeprefix(_BOUND_FOR) for start, label in labels if label.startswith(_BOUND_FOR)}
 
     @cached_property
     def doors(self) -> int:

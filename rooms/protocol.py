@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 NONE = -1
 """As a target, it leaves a slot idle. As an exit passed, it says that the crossing goes on or failed."""
 
+AT_FAULT = -(2**63)
+"""The sign bit of `Step.broken`, which no rule of conduct uses. In a `Physical` world, the agent caused this hit."""
+
 Observation = dict[str, np.ndarray]
 """Arrays with one row per slot. The keys of `World.observation_space` are what a policy sees."""
 
@@ -44,7 +47,7 @@ class Step(NamedTuple):
     failed: np.ndarray
     """bool: no life is left. The slot must be reset or left idle."""
     broken: np.ndarray
-    """int64: bit i says that rule of conduct i was broken (see `Ruled`)."""
+    """int64: bit i says that rule of conduct i was broken (see `Ruled`). See also `AT_FAULT`."""
     reward: np.ndarray
     """float32, for training only: shaping, on a scale where losing a life costs 1. The trainer adds that cost."""
 
@@ -203,6 +206,37 @@ class Timed(Protocol):
         """The steps that an episode may last, unless the user gives a deadline."""
 
 
+class Journey(NamedTuple):
+    """The trip that begins at one start of a `Physical` world. Starts that give the same trip have the same name."""
+
+    name: str
+    metres: float
+    """The length of its shortest path."""
+    deadline: float
+    """Seconds, after which the simulator ends it with a time-out."""
+
+
+class FaultProof(NamedTuple):
+    """The case that no hit is ever `AT_FAULT`, in sentences. It stands if nothing is `broken`."""
+
+    assumptions: tuple[str, ...]
+    broken: tuple[str, ...]
+
+
+@runtime_checkable
+class Physical(Protocol):
+    """A world in metres and seconds, where an episode is a trip that ends at its deadline or at the first hit."""
+
+    @property
+    def step_seconds(self) -> float:
+        """How long a step lasts. An episode may end part of the way through its last one."""
+
+    def journeys(self) -> Mapping[int, Journey]:
+        """The trip of each start."""
+
+    def fault_proof(self) -> FaultProof: ...
+
+
 @runtime_checkable
 class Costly(Protocol):
     """A world in which each parallel episode is expensive, such as one process each."""
@@ -306,7 +340,7 @@ class PartChecking(Protocol):
 
 
 WORLD_PROTOCOLS: tuple[type, ...] = (
-    *(Limited, Walkable, Separable, Ruled, Timed, Costly),
+    *(Limited, Walkable, Separable, Ruled, Timed, Physical, Costly),
     *(Practising, Patient, Scripted),
     *(Mapped, Zoned, Deployable, Located),
     *(Native, Assembled, PartChecking),

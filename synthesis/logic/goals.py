@@ -1,7 +1,7 @@
 """Goals as automata over the exits passed, built by formula progression."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -49,9 +49,14 @@ def compile_goal(spec: str, graph: RoomGraph, deadline: int | None = None) -> Go
     """The goal's automaton. A formula is refused if it is bad, or if it or one of its operands can never hold."""
     from synthesis.logic.vacuity import vacuous_operand  # SciPy is slow to import, and a controller does without it
 
-    states, initial, table, letter = automaton(spec, [exit.labels for exit in graph.exits])
-    goal = Goal(spec, deadline, states, initial, table, letter)
-    formula = parse(spec, graph.labels)[0]
+    formula, named = parse(spec, graph.labels)
+    if graph.destinations and "goal" in named:
+        goal = Goal(spec, deadline, *_by_destination(spec, graph))
+        labels = _with_goal(graph, set(graph.destinations.values()))
+        exits = (replace(exit, labels=held) for exit, held in zip(graph.exits, labels, strict=True))
+        graph = replace(graph, exits=tuple(exits))
+    else:
+        goal = Goal(spec, deadline, *automaton(spec, [exit.labels for exit in graph.exits]))
     vacuous, read = vacuous_operand(formula, graph), formula.bracketed()[:_MAX_TEXT]
     if not _can_be_met(goal, graph):
         why = f". It is read as {read}, where {vacuous}" if vacuous else ""
@@ -85,6 +90,28 @@ def automaton(spec: str, labels: Sequence[frozenset[str]]) -> tuple[tuple[str, .
     table = np.array(rows, np.int64)
     classes, kept = _equivalent(table)
     return tuple(_text(found[state]) for state in kept), int(classes[numbers[first]]), classes[table[kept]], letter
+
+
+def _with_goal(graph: RoomGraph, places: set[str]) -> list[frozenset[str]]:
+    """Each exit's labels, with `goal` on these places and nowhere else."""
+    return [exit.labels | {"goal"} if exit.labels & places else exit.labels - {"goal"} for exit in graph.exits]
+
+
+def _by_destination(spec: str, graph: RoomGraph) -> tuple[tuple[str, ...], int, np.ndarray, np.ndarray]:
+    """As `automaton`, with a copy of the formula's automaton for each destination. The start selects the copy."""
+    states = ["true", "false", "read the trip's destination"]
+    rows = [np.repeat([[ACCEPTED], [VIOLATED], [VIOLATED]], len(graph.exits), axis=1)]
+    for place in sorted(set(graph.destinations.values())):
+        texts, initial, table, letter = automaton(spec, _with_goal(graph, {place}))
+        by_exit = np.where(table > VIOLATED, table + len(states) - 2, table)[:, letter]
+        starts = [start for start, destination in graph.destinations.items() if destination == place]
+        rows[0][2, starts] = by_exit[initial, starts]
+        rows.append(by_exit[2:])
+        states += [f"{text}, where the goal is {place}" for text in texts[2:]]
+        if len(states) > MAX_STATES:
+            raise InputError(f"over all destinations, the goal needs more than {MAX_STATES:,} states; give one goal")
+    table, letter = np.unique(np.concatenate(rows), axis=1, return_inverse=True)
+    return tuple(states), 2, table.astype(np.int64), letter.ravel().astype(np.int64)
 
 
 class _Progression:

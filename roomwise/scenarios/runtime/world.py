@@ -123,7 +123,7 @@ class RuledSimulator(SimulatorWrapper):
         step = self.inner.step(actions, targets)
         slots = np.flatnonzero(np.asarray(targets) != NONE)
         compliance = self._judge(slots, self.inner.moves_made() if self._overruling else np.asarray(actions)[:, None])
-        step.broken[slots] = compliance.broken @ self._bits
+        step.broken[slots] |= compliance.broken @ self._bits
         step.reward[slots] = self.penalty.shape(step.reward[slots], compliance, self.rules)
         passed, door = step.exit != NONE, self._doors[step.exit]
         for event, happened in zip(SIGNALS, (step.hit, step.timeout, passed & door, passed & ~door), strict=True):
