@@ -168,6 +168,54 @@ class Failures:
 
 
 @dataclass(frozen=True)
+class TripFigures:
+    """How the episodes of one trip ended, in a world in metres and seconds. The six counts add up to `episodes`."""
+
+    name: str
+    metres: float
+    """The length of the shortest path."""
+    deadline: float
+    """Seconds."""
+    episodes: int
+    arrived: int
+    """In time and untouched, with the goal met."""
+    at_fault: int
+    struck: int
+    late: int
+    violated: int
+    """The robot touched a place that the goal forbids."""
+    cut: int
+    """Stopped for going round in circles. The bounds count these as late, as struck and, without proof, as at fault."""
+    median_seconds: float | None
+    """Of the arrivals, each rounded up to a whole step, as are the next two. None if there was no arrival."""
+    p95_seconds: float | None
+    longest_seconds: float | None
+
+
+@dataclass(frozen=True)
+class Driving:
+    """What the controller did in a world in metres and seconds."""
+
+    overall: TripFigures
+    """Its length and deadline are means over the episodes."""
+    trips: tuple[TripFigures, ...]
+    seconds: float
+    """The time on trips in all, however they ended, with each rounded down to a whole step."""
+    seconds_per_metre: float | None
+    """The time that the arrivals took, over the length of their shortest paths."""
+    times: tuple[tuple[float, int], ...]
+    """Each duration in seconds, with the number of arrivals that took it."""
+    examples: dict[str, tuple[int, ...]]
+    """For each count of `TripFigures`, the seeds of the first episodes that ended so."""
+
+    @property
+    def worst(self) -> TripFigures | None:
+        """The trip that failed in the greatest share of its episodes, or None if none failed."""
+        failing = [trip for trip in self.trips if trip.arrived < trip.episodes]
+        return min(failing, key=lambda trip: trip.arrived / trip.episodes, default=None)
+
+
+@dataclass(frozen=True)
 class Measured:
     """What the frozen controller did in fresh episodes."""
 
@@ -188,6 +236,8 @@ class Measured:
     failures: tuple[Failures, ...] = ()
     examples: dict[str, tuple[int, ...]] = field(default_factory=dict)
     """For each way of ending, such as "success" or "hit", the seeds of the first episodes that ended so."""
+    driving: Driving | None = None
+    """None unless the world is in metres and seconds."""
 
 
 @dataclass(frozen=True)
@@ -215,6 +265,25 @@ class Certificate:
     """A lower bound on the chance of success with no rule of conduct broken."""
     steps: int = 0
     """Simulator steps that were sampled for it."""
+    at_fault: float | None = None
+    """An upper bound on the chance that a trip ends in a contact which the robot caused.
+
+    It and the fields below are None unless the world is in metres and seconds. Chances are averages over the trips.
+    """
+    at_fault_proved: bool | None = None
+    """Whether `at_fault` is 0 by proof. Otherwise it is statistical, as the others are."""
+    struck: float | None = None
+    """An upper bound on the chance that a trip ends in any other contact."""
+    late: float | None = None
+    """An upper bound on the chance that a trip reaches its deadline untouched, without arriving."""
+    worst_trip: float | None = None
+    """A lower bound on the chance of success that holds for every single trip, and not only on average."""
+    mean_seconds: float | None = None
+    """A lower bound on the mean duration of a trip, however it ends."""
+    strikes_per_hour: float | None = None
+    """An upper bound on the long-run rate per hour on trips: `struck` over `mean_seconds`. None if that is 0."""
+    faults_per_hour: float | None = None
+    """The same for `at_fault`."""
 
     @property
     def bound(self) -> float:

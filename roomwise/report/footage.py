@@ -146,7 +146,8 @@ def _round_robin(items: list[tuple[int, T]], ranks: Mapping[int, tuple[int, int]
 
 
 def _certificate_hash(result: ResultData) -> str:
-    return digest(repr(astuple(result.certified)).encode())
+    """Of the fields that every release has had, which include the hashes of the controller and the world."""
+    return digest(repr(astuple(result.certified)[:11]).encode())
 
 
 def _png(ground: Image.Image) -> bytes:

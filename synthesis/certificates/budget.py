@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from rooms.protocol import Ruled, World
+from rooms.protocol import Physical, Ruled, World
 from synthesis.results import Measured
 
 
@@ -17,7 +17,7 @@ class BoundedEvent(NamedTuple):
     """A wanted event gets a lower bound, and any other an upper bound."""
     count: Callable[[Measured], int]
     """In how many of the episodes it happened."""
-    store_share: float
+    store_share: float = 0.0
     """Its share of δ in a store of room kinds. A store serves many maps and rules, so the shares are fixed."""
 
 
@@ -26,9 +26,24 @@ COLLISION = BoundedEvent("collision", False, lambda measured: measured.collision
 COMPLIANCE = BoundedEvent("compliant", True, lambda measured: measured.compliant or 0, 0.08)
 
 
+def _trips_ending(outcome: str) -> BoundedEvent:
+    """A trip that was cut short might have gone on to end in any way, so it counts toward each."""
+
+    def count(measured: Measured) -> int:
+        assert measured.driving is not None
+        return getattr(measured.driving.overall, outcome) + measured.driving.overall.cut
+
+    return BoundedEvent(outcome, False, count)
+
+
+DRIVING = tuple(map(_trips_ending, ("at_fault", "struck", "late")))
+OTHER_DRIVING_BOUNDS = 2
+"""Those on the worst trip and on the mean trip time, which are not counts of one event."""
+
+
 def bounded_events(world: World) -> tuple[BoundedEvent, ...]:
     """What a certificate bounds in this world. An event added here gets its share of δ, and its bound by rollouts."""
-    return (SUCCESS, COLLISION, COMPLIANCE) if isinstance(world, Ruled) else (SUCCESS, COLLISION)
+    return (SUCCESS, COLLISION, *[COMPLIANCE] * isinstance(world, Ruled), *DRIVING * isinstance(world, Physical))
 
 
 def attempt_delta(confidence: float, attempt: int) -> float:
@@ -54,5 +69,5 @@ class ErrorBudget:
         return attempt_delta(self.confidence, self.attempt) / self.cases
 
     def per_bound(self, world: World) -> float:
-        """`delta`, split equally among the world's bounded events."""
-        return self.delta / len(bounded_events(world))
+        """`delta`, split equally among all that is bounded in this world."""
+        return self.delta / (len(bounded_events(world)) + OTHER_DRIVING_BOUNDS * isinstance(world, Physical))

@@ -1,10 +1,12 @@
 """The `rollouts` method: exact binomial bounds from fresh whole episodes. It is sound in any world."""
 
 import math
+from typing import Any
 
 from rooms.errors import InputError
-from rooms.protocol import World
+from rooms.protocol import Physical, World
 from synthesis.certificates.budget import ErrorBudget, bounded_events
+from synthesis.certificates.driving import driving_bounds, fault_statements
 from synthesis.certificates.protocol import Attempt, CertificateMethod, Certification
 from synthesis.intervals import lower_bound, upper_bound
 from synthesis.settings import MAX_EPISODES, CertificateSettings
@@ -29,11 +31,16 @@ class RolloutMethod(CertificateMethod):
         world, budget = attempt.world, attempt.budget
         episodes = self.episodes(world, attempt.settings.certificate, budget)
         measured = attempt.measure(episodes)
-        bounds = {}
+        bounds: dict[str, Any] = {}
         for event in bounded_events(world):
             bound = lower_bound if event.wanted else upper_bound
             bounds[event.field] = float(bound(event.count(measured), episodes, budget.per_bound(world)))
-        certificate = attempt.certificate("rollouts", ASSUMPTIONS, budget.delta, steps=measured.steps, **bounds)
+        assumptions: tuple[str, ...] = ASSUMPTIONS
+        if isinstance(world, Physical) and measured.driving:
+            proof = world.fault_proof()
+            bounds |= driving_bounds(measured.driving, proof, bounds, budget.per_bound(world))
+            assumptions += fault_statements(measured.driving, proof)
+        certificate = attempt.certificate("rollouts", assumptions, budget.delta, steps=measured.steps, **bounds)
         return Certification(certificate, measured, attempt.store)
 
     def episodes(self, world: World, settings: CertificateSettings, budget: ErrorBudget) -> int:

@@ -1,14 +1,16 @@
 """Adding up what a controller did, chunk by chunk, in memory that does not grow with the episodes."""
 
 from concurrent.futures import Executor
+from dataclasses import replace
 
 import numpy as np
 
 from latent.policies import Policies
-from rooms.protocol import Ruled, World
+from rooms.protocol import Physical, Ruled, World
 from synthesis.plan import Plan
 from synthesis.results import Failures, LegFigures, Measured
 from synthesis.settings import SynthesisSettings
+from synthesis.simulation.driving import DrivingTally
 from synthesis.simulation.legs import Legs
 from synthesis.simulation.records import Ending, Rollouts, distinct
 from synthesis.simulation.rollouts import Chunk, Watch, crossing_limit, run_chunks
@@ -33,9 +35,12 @@ def measure(
     chunks = Chunk(world, policies, plan, seeds, sampling.slots, crossing_limit(plan)).cut(sampling.chunk)
     rules = world.rule_names if isinstance(world, Ruled) else None
     measurement = _Measurement(Legs.of(world.graph, policies), settings.planner.discount, rules)
+    driving = DrivingTally(world) if isinstance(world, Physical) else None
     for chunk, sample in zip(chunks, run_chunks(chunks, executor, watch), strict=True):
         measurement.add(chunk.seeds, sample)
-    return measurement.result()
+        if driving:
+            driving.add(chunk.seeds, sample.episodes)
+    return replace(measurement.result(), driving=driving.result() if driving else None)
 
 
 class _Measurement:
