@@ -3,7 +3,7 @@
 import json
 from typing import TYPE_CHECKING, Any
 
-from rooms.protocol import Located, Ruled
+from rooms.protocol import Located, Physical, Ruled
 from roomwise.config import leaves
 from roomwise.formatting import nearest
 from roomwise.job import Job
@@ -44,7 +44,10 @@ def conditions(job: Job) -> dict[str, str]:
         for keys, value in leaves(job.config.world)
     }
     graph = job.world.graph
-    if len(starts := [graph.exits[start] for start in graph.starts if graph.exits[start].chance]) > 1:
+    starts = [graph.exits[start] for start in graph.starts if graph.exits[start].chance]
+    if isinstance(job.world, Physical):
+        stated = _journeys(job.world) | stated
+    elif len(starts) > 1:
         listed = ", ".join(f"{start.name} ({start.chance:.3g})" for start in starts[:8]) + ", ..." * (len(starts) > 8)
         stated["starts"] = (
             f"one of {len(starts):,}, drawn with these chances: {listed}. Every figure is an average over the starts; "
@@ -57,10 +60,24 @@ def conditions(job: Job) -> dict[str, str]:
     return stated
 
 
+def _journeys(world: Physical) -> dict[str, str]:
+    names, metres, _ = zip(*set(world.journeys().values()), strict=True)
+    if len(names) == 1:
+        return {"trip": f"{names[0]}, {metres[0]:,.1f} m by the shortest path"}
+    return {
+        "trips": f"one of {len(names):,}, all equally likely, of {min(metres):,.1f} to {max(metres):,.1f} m by the "
+        "shortest path. Figures are averages over them, unless they say otherwise"
+    }
+
+
 def horizon(job: Job, plan: "Plan") -> str:
     """How long an episode may last before it counts as failed."""
     from synthesis.simulation.rollouts import crossing_limit
 
+    if isinstance(job.world, Physical):
+        deadlines = [journey.deadline for journey in job.world.journeys().values()]
+        span = " to ".join(dict.fromkeys(f"{end(deadlines):,.1f}" for end in (min, max)))
+        return f"one trip from rest, which ends on arrival, at the first contact or at its deadline of {span} s."
     deadline, room_steps = plan.goal.deadline, job.config.world.get("room_steps")
     limits = [f"{deadline:,} steps for the whole task" if deadline else "no deadline for the whole task"]
     if isinstance(room_steps, int):

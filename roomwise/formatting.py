@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal
+from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
 
 PLACES = 4
 _MOST_PLACES = 10
@@ -33,6 +33,11 @@ def exact(share: float) -> Decimal:
 def percent(share: Decimal) -> str:
     """What one of the functions above gave, as a percentage with the same digits."""
     return f"{share:.0%}" if share in (0, 1) else f"{share.scaleb(2):f}%"
+
+
+def rate(bound: float) -> str:
+    """An upper bound that is no probability, such as a rate per hour, rounded up to two significant digits."""
+    return f"{Context(2, ROUND_CEILING).create_decimal(exact(bound)):,f}" if bound else "0"
 
 
 def _rounded(share: float, places: int, rounding: str) -> Decimal:

@@ -2,14 +2,16 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 
-from roomwise.formatting import exact, lower, nearest, percent, printable, table, upper
+from roomwise.formatting import exact, lower, nearest, percent, printable, rate, table, upper
 from roomwise.storage.records import ResultData
 from synthesis.certificates.registry import find_method
-from synthesis.results import Figures, LegFigures, RoomCheck, Verification
+from synthesis.results import Certificate, Driving, Figures, LegFigures, RoomCheck, TripFigures, Verification
 
 ROWS = 24
 """The most legs in one table. JSON has them all."""
+TRIP_ROWS = 6
 
 
 def _gap(bound: float | None) -> str:
@@ -33,15 +35,72 @@ def _figures(result: ResultData) -> str:
 
     seen = (measured.successes, measured.collisions, measured.timeouts, measured.compliant) if measured else [None] * 4
     success, collision, timeout, compliant = map(share, seen)
-    rows = [row("success", predicted.probability, success, at_least(certified.probability))]
+    driving = result.driving
+    name = "in time and untouched" if driving else "success"
+    rows = [row(name, predicted.probability, success, at_least(certified.probability))]
     if certified.compliant is not None:
         rows.append(row("success, no rule broken", None, compliant, at_least(certified.compliant)))
+    if driving:
+        overall = driving.overall
+        rows += [
+            row("contact, at fault", None, share(overall.at_fault), fault_bound(certified, "at most ")),
+            row("contact, struck", None, share(overall.struck), f"at most {upper(certified.struck or 0):f}"),
+            row("late", None, share(overall.late + overall.cut), f"at most {upper(certified.late or 0):f}"),
+            *[row("goal violated", None, share(overall.violated), None)] * bool(overall.violated),
+        ]
+        averaged = f", averaged over the {len(driving.trips):,} trips" * (len(driving.trips) > 1)
+        return table(rows, f"The chance of each ending of one trip{averaged}:")
     rows += [
         row("any collision", None, collision, f"at most {upper(certified.collision):f}"),
         row("time-out", None, timeout, None),
         row("discounted value", predicted.value, measured.value if measured else None, None),
     ]
     return table(rows)
+
+
+def fault_bound(certified: Certificate, prefix: str = "") -> str:
+    """The bound on contacts at fault, and what kind of bound it is."""
+    return "0, by proof" if certified.at_fault_proved else f"{prefix}{upper(certified.at_fault or 0):f}, not proved"
+
+
+def driving_notes(certified: Certificate, driving: Driving) -> list[str]:
+    """Sentences on the worst trip, the rates per hour and the trip times."""
+    overall, notes = driving.overall, []
+    if len(driving.trips) > 1:
+        worst = driving.worst
+        seen = f"{worst.name}, with {worst.episodes - worst.arrived:,} of {worst.episodes:,} failed" if worst else ""
+        notes.append(
+            f"Worst trip: {seen or 'none, as none failed'}. Each of the {len(driving.trips):,} on its own succeeds "
+            f"with a chance of at least {lower(certified.worst_trip or 0):f}."
+        )
+    if certified.strikes_per_hour is not None:
+        faults = certified.faults_per_hour
+        notes.append(
+            f"Per hour on trips, certified: at most {rate(certified.strikes_per_hour)} strikes, and "
+            f"{f'at most {rate(faults)}' if faults else 'no'} contacts at fault. Measured: {overall.struck:,} and "
+            f"{overall.at_fault:,} in {driving.seconds / 3600:,.1f} hours."
+        )
+    if driving.seconds_per_metre:
+        notes.append(
+            f"Arrivals took {overall.median_seconds:,.1f} s at the median, and 95% at most {overall.p95_seconds:,.1f} s"
+            f": {driving.seconds_per_metre:.2f} s for each metre of the shortest path."
+        )
+    return notes
+
+
+def _trips(trips: Sequence[TripFigures]) -> str:
+    def seconds(time: float | None) -> Decimal | None:
+        return None if time is None else round(Decimal(time), 1)
+
+    shown = sorted(trips, key=lambda trip: (trip.arrived / max(trip.episodes, 1), -trip.metres))[:TRIP_ROWS]
+    rows = [
+        {"trip": trip.name, "shortest, m": seconds(trip.metres), "median, s": seconds(trip.median_seconds)}
+        | {"deadline, s": seconds(trip.deadline), "driven": trip.episodes, "at fault": trip.at_fault}
+        | {"struck": trip.struck, "late": trip.late + trip.cut}
+        for trip in shown
+    ]
+    which = f"The {TRIP_ROWS} worst of the {len(trips):,} trips" if len(trips) > TRIP_ROWS else "Trips"
+    return table(rows, f"{which}, as measured:")
 
 
 def _route(route: Sequence[LegFigures], measured: Sequence[LegFigures], name_start: bool) -> str:
@@ -118,11 +177,13 @@ def result_text(result: ResultData) -> str:
     if goal.target is not None:
         ruled = "" if certified.compliant is None else ", for success with no rule broken,"
         ending.append(f"The target {goal.target}{ruled} is {'certified' if result.met else 'NOT certified'}.")
-    route = result.predicted.route
+    route, driving = result.predicted.route, result.driving
+    legs = result.measured.legs if result.measured else ()
     parts = [
         _subject(result),
-        _route(route, result.measured.legs if result.measured else (), "starts" in result.conditions) if route else "",
+        _trips(driving.trips) if driving else _route(route, legs, "starts" in result.conditions) if route else "",
         _figures(result),
+        "\n".join(map(printable, driving_notes(certified, driving))) if driving else "",
         "\n".join(notes),
         " ".join(ending),
     ]

@@ -17,18 +17,23 @@ from rooms.config import Settings, read_toml, validate
 from rooms.errors import InputError
 from roomwise import claims
 from roomwise.config import MAX_BYTES, leaves, merge, nest
-from roomwise.formatting import exact, lower, nearest, percent, printable, table, upper
+from roomwise.formatting import exact, lower, nearest, percent, printable, rate, table, upper
 from roomwise.job import Job
 from roomwise.progress import Bars
 from roomwise.storage.layout import PREDICTION, TRIPS
 from roomwise.storage.run import Run
-from roomwise.summaries import conditions_text
+from roomwise.summaries import conditions_text, fault_bound
+from synthesis.certificates.driving import unproved
 from synthesis.certificates.protocol import Attempt
 from synthesis.certificates.registry import GENERAL, METHODS, find_method
 from synthesis.plan import Plan
 from synthesis.results import Certificate, Measured
 
 MAX_CASES = 1000
+_DRIVING_COLUMNS = (
+    "certified: a lower bound on arriving in time and untouched. at fault, struck and late: upper bounds for one trip. "
+    "strikes an hour: an upper bound. s/m: measured seconds for each metre of the shortest path."
+)
 
 Trips = str | Path | Sequence[Mapping[str, Any]] | None
 """A TOML file with [[trips]] and perhaps [sweep], or the trips themselves."""
@@ -128,6 +133,9 @@ class Case:
     @property
     def ends_text(self) -> str:
         """Such as "from (1.5, 2) m to dock"."""
+        if driving := self.measured.driving:
+            trips = driving.trips
+            return trips[0].name if len(trips) == 1 else f"a random one of {len(trips):,} trips (figures are averages)"
 
         def end(key: str) -> str:
             if (point := self.ends.get(f"{key}_xy")) is not None:
@@ -137,6 +145,12 @@ class Case:
 
         start = end("start") if self.starts == 1 else f"a random one of {self.starts:,} starts (figures are averages)"
         return f"from {start} to {end('goal')}"
+
+    @property
+    def deadline_text(self) -> str:
+        if self.measured.driving:
+            return "within its deadline in seconds"
+        return f"within {self.deadline:,} steps" if self.deadline else "with no deadline"
 
 
 @dataclass(frozen=True)
@@ -190,6 +204,9 @@ class TripResults:
         notes = self.limit_texts()
         if any(case.certified.compliant is not None for case in self.cases):
             notes.insert(0, "compliant: the bound on success with no rule broken, which a target is held against.")
+        if any(case.measured.driving for case in self.cases):
+            notes.insert(0, _DRIVING_COLUMNS)
+            notes += dict.fromkeys(text for case in self.cases for text in unproved(case.certified))
         parts = [
             [*dict.fromkeys(map(_trip_text, self.cases)), *conditions_text(self.conditions)],
             [table([self._row(case) for case in self.cases], title)],
@@ -215,7 +232,13 @@ class TripResults:
         row["certified"] = lower(certified.probability, self.target)
         if certified.compliant is not None:
             row["compliant"] = lower(certified.compliant, self.target)
-        row["collision at most"] = upper(certified.collision)
+        if driving := case.measured.driving:
+            hourly, pace = certified.strikes_per_hour, driving.seconds_per_metre
+            row |= {"at fault": fault_bound(certified), "struck": upper(certified.struck or 0)}
+            row |= {"late": upper(certified.late or 0), "strikes an hour": None if hourly is None else rate(hourly)}
+            row["s/m"] = pace and f"{pace:.2f}"
+        else:
+            row["collision at most"] = upper(certified.collision)
         return row if self.target is None else row | {f"{self.target} holds": case.holds}
 
 
@@ -338,8 +361,8 @@ def _limits(cases: list[Case]) -> Iterator[Limit]:
 
 
 def _trip_text(case: Case) -> str:
-    deadline = f"within {case.deadline:,} steps" if case.deadline else "with no deadline"
-    return printable(f"Trip: {case.trip}" + (f"; {case.ends_text}; {case.spec}, {deadline}" if case.spec else ""))
+    task = f"; {case.ends_text}; {case.spec}, {case.deadline_text}" if case.spec else ""
+    return printable(f"Trip: {case.trip}{task}")
 
 
 def _words(setting: Mapping[str, Any]) -> str:

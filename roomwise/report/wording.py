@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from roomwise import formatting
-from roomwise.storage.records import GoalSummary, ResultData
+from roomwise.storage.records import ResultData
+from synthesis.certificates.driving import unproved
 from synthesis.simulation.records import Ending
 
 ENDINGS = {
@@ -67,7 +68,7 @@ def headline(result: ResultData | None, stale: Sequence[str]) -> Headline:
         claim = ("The lower bound on success is 0, which is ", "vacuous", ": it guarantees nothing.")
         return Headline("vacuous", "Vacuous certificate", claim, more, alert)
     confidence = exactly(certified.confidence)
-    lead = f"With {confidence} confidence, the controller {_goal_phrase(result.goal)} with a probability of "
+    lead = f"With {confidence} confidence, {_success_phrase(result)} with a probability of "
     claim = (lead, f"at least {at_least(certified.probability, result.goal.target)}", ".")
     if alert:
         return Headline("short", "Certified, below the target", claim, more, alert)
@@ -77,19 +78,27 @@ def headline(result: ResultData | None, stale: Sequence[str]) -> Headline:
     return Headline("certified", "Certified", claim, more)
 
 
-def _goal_phrase(goal: GoalSummary) -> str:
-    default = goal.spec.split() == ["F", "goal"]
-    phrase = "reaches the goal" if default else f"meets the goal “{goal.reading or goal.spec}”"
+def _success_phrase(result: ResultData) -> str:
+    goal = result.goal
+    default, meets = goal.spec.split() == ["F", "goal"], f"meets the goal “{goal.reading or goal.spec}”"
+    if driving := result.driving:
+        trips = driving.trips
+        trip = f"the trip {trips[0].name}" if len(trips) == 1 else f"a trip drawn from all {len(trips):,}"
+        return f"on {trip} the robot {'arrives' if default else meets} in time and untouched"
+    phrase = f"the controller {'reaches the goal' if default else meets}"
     return phrase if goal.deadline is None else f"{phrase} within {counted(goal.deadline, 'step')}"
 
 
 def _side_claims(result: ResultData) -> tuple[str, ...]:
     collision, compliant, target = result.certified.collision, result.certified.compliant, result.goal.target
-    claims = [
-        f"The chance of any collision in an episode, fatal or not, is at most {at_most(collision)}."
-        if collision < 1
-        else "The bound on collisions is vacuous: they are not ruled out in any share of episodes."
-    ]
+    if result.certified.at_fault_proved:
+        claims = ["It is never at fault in a contact, by proof, under the shield’s assumptions below."]
+    elif result.driving:
+        claims = unproved(result.certified)
+    elif collision < 1:
+        claims = [f"The chance of any collision in an episode, fatal or not, is at most {at_most(collision)}."]
+    else:
+        claims = ["The bound on collisions is vacuous: they are not ruled out in any share of episodes."]
     if compliant is not None:
         claims.append(
             f"The chance of success with no rule of conduct broken is at least {at_least(compliant, target)}."

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter
 
-from synthesis.results import Certificate, Measured, Pac, Predicted, Verification
+from synthesis.results import Certificate, Driving, Measured, Pac, Predicted, Verification
 
 if TYPE_CHECKING:
     from latent.policies import Trained
@@ -76,6 +76,11 @@ class ResultData:
     def bound(self) -> float:
         """What a target is held against: under rules of conduct, success counts only with no rule broken."""
         return self.certified.bound
+
+    @property
+    def driving(self) -> Driving | None:
+        """What was measured of the trips, in a world in metres and seconds."""
+        return self.measured.driving if self.measured else None
 
     @property
     def weakest(self) -> str | None:

@@ -4,7 +4,7 @@ from typing import Any
 
 from rooms.protocol import FaultProof
 from synthesis.intervals import lower_bound, mean_upper_bound
-from synthesis.results import Driving
+from synthesis.results import Certificate, Driving
 
 _STATISTICAL = "at_fault is a statistical bound, and not proved: "
 
@@ -43,3 +43,8 @@ def fault_statements(driving: Driving, proof: FaultProof) -> tuple[str, ...]:
     if count := driving.overall.at_fault:
         return (f"{_STATISTICAL}{count:,} simulated trips ended at fault, so one of the shield's assumptions fails.",)
     return tuple(f"For at_fault = 0: {assumption}" for assumption in proof.assumptions)
+
+
+def unproved(certificate: Certificate) -> list[str]:
+    """The statements of a certificate that say why its bound on fault is statistical."""
+    return [text for text in certificate.assumptions if text.startswith(_STATISTICAL)]
