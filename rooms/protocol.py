@@ -287,6 +287,52 @@ class Sketching(Protocol):
     def sprites(self, slot: int) -> list[Sprite]: ...
 
 
+class SitePlan(NamedTuple):
+    """What it takes to draw a `Mapped` world in metres."""
+
+    to_metres: np.ndarray
+    """[2, 3]: the affine map from a `Position`, as (row, column, 1), to x and y in the map's frame."""
+    robot_radius: float
+    top_speed: float
+    lanes: np.ndarray
+    """[n, 2, 2]: the two ends, as x and y, of each stretch along which vehicles drive."""
+    legend: Mapping[str, tuple[int, int, int]]
+    """What the backdrop's colours mean."""
+
+
+@runtime_checkable
+class Scaled(Protocol):
+    """A `Physical`, `Mapped` and `Zoned` world that is drawn in metres. Its simulator is `Tracking`."""
+
+    def site_plan(self) -> SitePlan: ...
+
+
+class Moment(NamedTuple):
+    """The true state of a trip, in metres, seconds and radians in the map's frame. Bodies keep their order."""
+
+    seconds: float
+    pose: np.ndarray
+    """x, y and yaw."""
+    speed: float
+    metres: float
+    """Driven so far."""
+    people: np.ndarray
+    """[n, 5]: x, y, vx, vy, radius."""
+    attentive: np.ndarray
+    """bool [n]: whether each person steers round the robot."""
+    vehicles: np.ndarray
+    """[n, 7]: x, y, vx, vy, yaw, length, width."""
+    contact: np.ndarray
+    """x and y of the point of contact, or NaN."""
+
+
+@runtime_checkable
+class Tracking(Protocol):
+    """A simulator that gives its true state to draw. A failed slot shows the moment at which it failed."""
+
+    def snapshot(self, slot: int) -> Moment: ...
+
+
 @runtime_checkable
 class Filming(Protocol):
     """A simulator with a camera."""
@@ -342,10 +388,10 @@ class PartChecking(Protocol):
 WORLD_PROTOCOLS: tuple[type, ...] = (
     *(Limited, Walkable, Separable, Ruled, Timed, Physical, Costly),
     *(Practising, Patient, Scripted),
-    *(Mapped, Zoned, Deployable, Located),
+    *(Mapped, Zoned, Scaled, Deployable, Located),
     *(Native, Assembled, PartChecking),
 )
-SIMULATOR_PROTOCOLS: tuple[type, ...] = (Enterable, Touching, Overruling, Advising, Sketching, Filming)
+SIMULATOR_PROTOCOLS: tuple[type, ...] = (Enterable, Touching, Overruling, Advising, Sketching, Tracking, Filming)
 """The optional protocols, which `rooms.wrappers` forwards."""
 
 
