@@ -142,6 +142,31 @@ class Walkable(Protocol):
         """A lower bound on the steps from `entrance` to any exit `target` of its room, less the exit's `delay`."""
 
 
+class LegDescriptions(NamedTuple):
+    """What is known of n legs with no simulation."""
+
+    features: np.ndarray
+    """float32 [n, d], of the order of 1. A column means the same on every map of this type of world."""
+    steps: np.ndarray
+    """[n]: the length of the shortest walk, at least 1."""
+    lane: np.ndarray
+    """[n]: the lane of the target in which that walk ends."""
+
+
+@runtime_checkable
+class Described(Protocol):
+    """A world that can describe its legs, so that a room which was never simulated has a latent model.
+
+    A wide door is many entrances, its *lanes*: where the agent comes in decides what the next leg costs.
+    """
+
+    def lanes(self) -> np.ndarray:
+        """[exit]: how many lanes each has, at least 1."""
+
+    def describe_legs(self, entrances: np.ndarray, targets: np.ndarray, lanes: np.ndarray) -> LegDescriptions:
+        """The legs from `lanes` [n] of `entrances` [n] to `targets` [n], in time linear in n and in the map."""
+
+
 @runtime_checkable
 class Advising(Protocol):
     """A simulator with a teacher (a scripted expert), for training only. It may use privileged information."""
@@ -386,7 +411,7 @@ class PartChecking(Protocol):
 
 
 WORLD_PROTOCOLS: tuple[type, ...] = (
-    *(Limited, Walkable, Separable, Ruled, Timed, Physical, Costly),
+    *(Limited, Walkable, Described, Separable, Ruled, Timed, Physical, Costly),
     *(Practising, Patient, Scripted),
     *(Mapped, Zoned, Scaled, Deployable, Located),
     *(Native, Assembled, PartChecking),

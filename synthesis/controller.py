@@ -11,6 +11,7 @@ from rooms.errors import InputError
 from rooms.graph import RoomGraph
 from rooms.protocol import NONE, Observation, world_actions
 from synthesis.logic.goals import ACCEPTED, VIOLATED, Goal
+from synthesis.plan import Reactions
 from synthesis.simulation.records import Ending
 
 
@@ -26,8 +27,11 @@ class Guide(Protocol):
     @property
     def policies(self) -> tuple[str, ...]: ...
 
+    @property
+    def reactions(self) -> Reactions | None: ...
+
     def choose(
-        self, entrances: np.ndarray, states: np.ndarray, elapsed: np.ndarray
+        self, entrances: np.ndarray, states: np.ndarray, elapsed: np.ndarray, classes: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]: ...
 
 
@@ -35,6 +39,7 @@ class Controller:
     """Runs one episode, or a batch with one in each slot. It sees observations and the exits passed, nothing else.
 
     Call `reset`. Then, while it is `running`: observe with its `targets`, `act`, and `advance` it by any exit passed.
+    Advance it after every step, exit or not: a plan with reactions may change the target after a crossing's first.
     """
 
     def __init__(self, plan: Guide, policies: Policies) -> None:
@@ -57,6 +62,13 @@ class Controller:
         self.elapsed = np.zeros(size, np.int64)
         self.ending = np.full(size, NONE, np.int8)
         """Each slot's `Ending`, or `NONE` while it runs."""
+        self.crossed = np.zeros(size, np.int64)
+        """The crossings that each episode has finished."""
+        self.began = np.zeros(size, np.int64)
+        """What `elapsed` was when the crossing began."""
+        self.first_codes, self.first_members = np.zeros((2, size), np.int64)
+        """The latent code of the crossing's first step, and the policy that gave it."""
+        self._unread = np.zeros(size, np.bool_)
 
     def reset(self, starts: Any = None, slots: np.ndarray | None = None) -> None:
         """Begin one episode at a start, by name or index, or a batch at an array of them, in all or the given slots.
@@ -72,7 +84,7 @@ class Controller:
             self._single = np.ndim(starts) == 0
             self.open(len(entrances))
             slots = np.arange(len(entrances))
-        self.states[slots], self.elapsed[slots] = self.plan.goal.initial, 0
+        self.states[slots], self.elapsed[slots], self.crossed[slots] = self.plan.goal.initial, 0, 0
         self._enter(np.asarray(slots), entrances)
 
     def act(self, observation: Observation) -> Any:
@@ -86,8 +98,27 @@ class Controller:
 
     def decide(self, observation: Observation) -> Decision:
         """As `act`, for a batch, but giving the latent codes and the policies' own actions. Idle slots get 0."""
+        self.react()
         running = self.running
+        decision = self._decide(observation, running)
+        first = running & (self.elapsed == self.began)
+        self.first_codes[first], self.first_members[first] = decision.codes[first], self.members[first]
+        self._unread = first
         self.elapsed += running
+        return decision
+
+    def react(self) -> None:
+        """Apply the plan's reactions to the crossings whose first step was the last one taken. `advance` calls it."""
+        reactions = self.plan.reactions
+        if reactions is None or not self._unread.any():
+            return
+        slots = np.flatnonzero(self._unread & self.running & (self.crossed < reactions.limit))
+        self._unread[:] = False
+        classes = self.first_codes[slots] >> reactions.shifts[self.first_members[slots]]
+        situation = self.entrances[slots], self.states[slots], self.began[slots]
+        self.targets[slots], self.members[slots] = self.plan.choose(*situation, classes)
+
+    def _decide(self, observation: Observation, running: np.ndarray) -> Decision:
         if len(self._members) == 1 and running.all():
             return self._members[0].decide(observation)
         codes, actions = np.zeros((2, len(running)), np.int64)
@@ -102,10 +133,12 @@ class Controller:
         `touched` is the place on which a slot lost a life. That can violate the goal, but never counts toward it.
         """
         exits = self._indices(exits)
+        self.react()
         self.stop(np.flatnonzero(self.running & failed), Ending.HIT)
         self.stop(np.flatnonzero(self.violates(touched)), Ending.VIOLATED)
         slots = np.flatnonzero(self.running & (exits != NONE))
         if len(slots):
+            self.crossed[slots] += 1
             self._enter(slots, exits[slots])
 
     def violates(self, touched: Any) -> np.ndarray:
@@ -139,7 +172,8 @@ class Controller:
         goal = self.plan.goal
         self.entrances[slots] = entrances
         self.states[slots] = states = goal.after(self.states[slots], entrances)
-        self.elapsed[slots] = elapsed = self.elapsed[slots] + self._delays[entrances]
+        self.began[slots] = self.elapsed[slots] = elapsed = self.elapsed[slots] + self._delays[entrances]
+        self._unread[slots] = False
         targets, members = self.plan.choose(entrances, states, elapsed)
         ending = np.where(targets == NONE, Ending.OFF_PLAN, NONE)
         ending[states == ACCEPTED] = Ending.SUCCESS

@@ -1,4 +1,7 @@
-"""The frozen plan, a finite-memory high-level policy: the exit to aim for, by entrance, automaton state and time."""
+"""The frozen plan, a finite-memory high-level policy: the exit to aim for, by entrance, automaton state and time.
+
+A plan may also have *reactions*, which read the class of the latent code on the first step of a crossing.
+"""
 
 import hashlib
 import json
@@ -26,6 +29,21 @@ class DecisionTable(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
+class Reactions:
+    """Rules that take over after the first step of a crossing, according to the class of that step's latent code.
+
+    An observation is made for a target, so some rule must hold before there is a code to read.
+    """
+
+    shifts: np.ndarray
+    """[policy]: the class of a code is its top bits, `code >> shift`."""
+    rules: tuple[DecisionTable, ...]
+    """For each class. Where it has no rule, the crossing goes on as it began."""
+    limit: int
+    """The crossings of an episode in which they hold. After that the plan makes for the goal, so it cannot circle."""
+
+
+@dataclass(frozen=True, eq=False)
 class Plan:
     """Decision rules over the exits of `graph` and the states of `goal`. Exits and policies go by index."""
 
@@ -34,31 +52,45 @@ class Plan:
     policies: tuple[str, ...]
     """The names of all the policies, sorted."""
     rules: DecisionTable
+    reactions: Reactions | None = None
+
+    @property
+    def tables(self) -> tuple[DecisionTable, ...]:
+        """`rules`, and then the reactions' table for each class."""
+        return (self.rules, *(self.reactions.rules if self.reactions else ()))
 
     @cached_property
-    def _keys(self) -> np.ndarray:
-        return self._key(self.rules.entrance, self.rules.state, self.rules.after)
+    def _keys(self) -> list[np.ndarray]:
+        return [self._key(rules.entrance, rules.state, rules.after) for rules in self.tables]
 
     def _key(self, entrances: np.ndarray, states: np.ndarray, elapsed: np.ndarray) -> np.ndarray:
         latest = self.goal.deadline or 0
         untimed = np.asarray(entrances, np.int64) * len(self.goal.states) + states
         return untimed * (latest + 1) + elapsed.clip(0, latest)
 
-    def choose(self, entrances: np.ndarray, states: np.ndarray, elapsed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Targets [n] and policies [n], from entrances, automaton states and elapsed steps [n]; `NONE` with no rule."""
-        rules = self.rules
-        if not len(rules.target):
-            return np.full(len(entrances), NONE), np.full(len(entrances), NONE)
-        rule = np.searchsorted(self._keys, self._key(entrances, states, elapsed), "right") - 1
-        found = (rule >= 0) & (rules.entrance[rule] == entrances) & (rules.state[rule] == states)
-        return np.where(found, rules.target[rule], NONE), np.where(found, rules.policy[rule], NONE)
+    def choose(
+        self, entrances: np.ndarray, states: np.ndarray, elapsed: np.ndarray, classes: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Targets [n] and policies [n], from entrances, automaton states and elapsed steps [n]; `NONE` with no rule.
+
+        They are for the first step of a crossing, or, given the latent `classes` [n] of that step, for the rest of it.
+        """
+        targets, policies = np.full((2, len(entrances)), NONE)
+        wanted = self._key(entrances, states, elapsed)
+        for number, (rules, keys) in enumerate(zip(self.tables, self._keys, strict=True)):
+            if len(keys) and (number == 0 or classes is not None):
+                rule = np.searchsorted(keys, wanted, "right") - 1
+                found = (rule >= 0) & (rules.entrance[rule] == entrances) & (rules.state[rule] == states)
+                found &= number == 0 or classes == number - 1
+                targets[found], policies[found] = rules.target[rule[found]], rules.policy[rule[found]]
+        return targets, policies
 
     def route(
         self, start: int | None = None, steps: Callable[[int, int, int], float] | None = None
     ) -> list[tuple[int, int, int]]:
         """Each crossing's entrance, target and policy if all reach their targets, by default from the likeliest start.
 
-        Under a deadline the plan reads the clock, and `steps` says how long a crossing takes.
+        It leaves reactions out. Under a deadline the plan reads the clock, and `steps` says how long a crossing takes.
         """
         exits = self.graph.exits
         entrance = max(self.graph.starts, key=lambda index: exits[index].chance) if start is None else start
@@ -81,16 +113,18 @@ class Plan:
         digest = hashlib.sha256(json.dumps([goal.spec, goal.deadline, goal.initial, *names]).encode())
         for array in (goal.table, goal.letter, *self.rules):
             digest.update(array.astype("<i8").tobytes())
+        if reactions := self.reactions:
+            tables = [np.column_stack(rules).tolist() for rules in reactions.rules]
+            digest.update(json.dumps([reactions.shifts.tolist(), tables, int(reactions.limit)]).encode())
         return digest.hexdigest()
 
     def to_json(self) -> str:
         """The plan by name, with the graph and the goal's automaton: all that a controller needs but the policies."""
         goal, rooms, exits = self.goal, self.graph.rooms, self.graph.exits
         room_names = {OUTSIDE: None} | {index: room.name for index, room in enumerate(rooms)}
-        sections: dict[str, Any] = {
-            "goal": {"spec": goal.spec, "deadline": goal.deadline, "initial": goal.initial},
-            "policies": list(self.policies),
-            "rules": [
+
+        def named(rules: DecisionTable) -> list[dict[str, Any]]:
+            return [
                 {
                     "room": room_names[exits[entrance].to],
                     "entrance": exits[entrance].name,
@@ -99,8 +133,13 @@ class Plan:
                     "target": exits[target].name,
                     "policy": self.policies[policy],
                 }
-                for entrance, state, after, target, policy in np.column_stack(self.rules).tolist()
-            ],
+                for entrance, state, after, target, policy in np.column_stack(rules).tolist()
+            ]
+
+        sections: dict[str, Any] = {
+            "goal": {"spec": goal.spec, "deadline": goal.deadline, "initial": goal.initial},
+            "policies": list(self.policies),
+            "rules": named(self.rules),
             "states": [{"left": text, "next": row} for text, row in zip(goal.states, goal.table.tolist(), strict=True)],
             "rooms": [{"name": room.name, "position": room.position} for room in rooms],
             "exits": [
@@ -110,6 +149,12 @@ class Plan:
                 for exit, letter in zip(exits, goal.letter.tolist(), strict=True)
             ],
         }
+        if reactions := self.reactions:
+            sections["reactions"] = {
+                "limit": reactions.limit,
+                "rules": [named(rules) for rules in reactions.rules],
+                "shifts": dict(zip(self.policies, reactions.shifts.tolist(), strict=True)),
+            }
         # Worlds may hand over numpy's numbers.
         return json.dumps(sections, default=lambda number: number.item())
 
@@ -140,9 +185,16 @@ def _read(data: dict[str, Any]) -> Plan:
     )
     numbers = {exit.name: index for index, exit in enumerate(exits)}
     policies = {name: index for index, name in enumerate(data["policies"])}
-    rows = sorted(
-        (numbers[rule["entrance"]], rule["state"], rule["after"], numbers[rule["target"]], policies[rule["policy"]])
-        for rule in data["rules"]
-    )
-    rules = DecisionTable(*np.array(rows, np.int64).reshape(-1, 5).T)
-    return Plan(RoomGraph(rooms, exits), goal, tuple(policies), rules)
+
+    def table(rules: list[dict[str, Any]]) -> DecisionTable:
+        rows = sorted(
+            (numbers[rule["entrance"]], rule["state"], rule["after"], numbers[rule["target"]], policies[rule["policy"]])
+            for rule in rules
+        )
+        return DecisionTable(*np.array(rows, np.int64).reshape(-1, 5).T)
+
+    reactions = None
+    if stored := data.get("reactions"):
+        shifts = np.array([stored["shifts"][name] for name in policies], np.int64)
+        reactions = Reactions(shifts, tuple(map(table, stored["rules"])), int(stored["limit"]))
+    return Plan(RoomGraph(rooms, exits), goal, tuple(policies), table(data["rules"]), reactions)

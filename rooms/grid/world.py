@@ -15,7 +15,7 @@ from rooms.grid.layout import ADVERSARIES, CHERRY, DOOR, LAVA, SHIPPED, START, W
 from rooms.grid.rules import CHERRY_CHANCE, SHAPING, GridRules, Traffic, Vehicle, check_size
 from rooms.grid.segmentation import segment
 from rooms.grid.tracker import DIRECTIONS
-from rooms.protocol import Kind, Script, Sharing, World
+from rooms.protocol import Kind, LegDescriptions, Script, Sharing, World
 from rooms.registry import Source, WorldType
 
 if TYPE_CHECKING:
@@ -158,6 +158,16 @@ class GridWorld:
         from rooms.grid.walking import fewest_steps
 
         return fewest_steps(self.segmentation, self.tables, entrance, target)
+
+    def lanes(self) -> np.ndarray:
+        from rooms.grid.descriptions import lanes
+
+        return lanes(self.tables)
+
+    def describe_legs(self, entrances: np.ndarray, targets: np.ndarray, lanes: np.ndarray) -> LegDescriptions:
+        from rooms.grid.descriptions import describe_legs
+
+        return describe_legs(self.tables, entrances, targets, lanes)
 
     def dependence(self) -> str | None:
         if not self.rules.independent:

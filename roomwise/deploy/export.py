@@ -15,6 +15,7 @@ from roomwise.scenarios.runtime.world import RuledWorld
 from roomwise.storage.folder import digest
 from roomwise.storage.outputs import PACKAGE, export_hashes, write_output
 from roomwise.storage.run import Run
+from synthesis.simulation.records import stack
 from synthesis.simulation.rollouts import crossing_limit
 
 
@@ -57,7 +58,8 @@ def _files(run: Run, out: Path) -> dict[Path, bytes]:
         raise InputError(f"the plan is stale ({'; '.join(reasons)}); run roomwise certify first", run.path)
     assert plan is not None
     world = run.job().world
-    names = [plan.policies[index] for index in sorted(set(plan.rules.policy.tolist()))] or list(plan.policies[:1])
+    rules = stack(plan.tables)
+    names = [plan.policies[index] for index in sorted(set(rules.policy.tolist()))] or list(plan.policies[:1])
     policies = []
     for name in names:
         if not isinstance(policy := controller.policies.members[name], LatentPolicy):
@@ -70,7 +72,7 @@ def _files(run: Run, out: Path) -> dict[Path, bytes]:
     files = {out: model, package / "__init__.py": Path(pilot.__file__).read_bytes()}
     hashes = {"model": digest(model), "__init__.py": digest(files[package / "__init__.py"])}
     if isinstance(world, Deployable):
-        arrays, modules = world.deployment(sorted(set(plan.rules.target.tolist())))
+        arrays, modules = world.deployment(sorted(set(rules.target.tolist())))
         np.savez_compressed(packed := io.BytesIO(), **arrays)  # type: ignore[arg-type]
         files[out.with_suffix(".npz")], hashes["arrays"] = packed.getvalue(), digest(packed.getvalue())
         for module in modules:

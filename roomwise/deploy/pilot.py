@@ -43,9 +43,13 @@ class Pilot:
         self.plan, self.conduct = self.about["plan"], self.about["conduct"]
         self.exits = self.plan["exits"]
         self.numbers = {exit["name"]: number for number, exit in enumerate(self.exits)}
-        self.rules: dict[tuple[str, int], list[dict[str, Any]]] = {}
-        for rule in self.plan["rules"]:
-            self.rules.setdefault((rule["entrance"], rule["state"]), []).append(rule)
+        self.reactions = self.plan.get("reactions")
+        # By entrance, state of the goal and latent class, which is None on the first step of a crossing.
+        self.rules: dict[tuple[str, int, int | None], list[dict[str, Any]]] = {}
+        by_class = enumerate(self.reactions["rules"] if self.reactions else ())
+        for latent_class, rules in [(None, self.plan["rules"]), *by_class]:
+            for rule in rules:
+                self.rules.setdefault((rule["entrance"], rule["state"], latent_class), []).append(rule)
         self.tracker: Any = None
         if "arrays" in self.about["hashes"]:
             with np.load(files["arrays"], allow_pickle=False) as arrays:
@@ -57,6 +61,8 @@ class Pilot:
         self.status, self.state, self.elapsed = RUNNING, self.plan["goal"]["initial"], 0
         self.target: str | None = None
         self.crossings = 0
+        self.latent_class: int | None = None
+        """Of the crossing's first step, until the plan has reacted to it."""
         self.memory = self.conduct and self.conduct["start"]
         starts = [exit["name"] for exit in self.exits if exit["room"] is None]
         if start is None and self.tracker is None and len(starts) == 1:
@@ -114,6 +120,7 @@ class Pilot:
         """The world's action, for an observation made with `target`. `sensed` names the sensors that hold."""
         if self.status != RUNNING or self.target is None:
             raise RuntimeError(f"no episode is running ({self.status}); call reset() with a start")
+        self._react()
         self._begin_step(sensed)
         action = self._choose(observation)
         self._moved(action)
@@ -134,8 +141,11 @@ class Pilot:
             name: np.asarray(observation[name], part["type"]).reshape(1, *part["shape"])
             for name, part in self.about["inputs"].items()
         }
-        (actions,) = self.session.run(["actions"], feed)
-        return int(moves[actions[0, self.about["policies"].index(self.policy)]])
+        actions, codes = self.session.run(["actions", "codes"], feed)
+        column = self.about["policies"].index(self.policy)
+        if self.reactions and self.elapsed == self.began + 1 and self.crossings < self.reactions["limit"]:
+            self.latent_class = int(codes[0, column]) >> self.reactions["shifts"][self.policy]
+        return int(moves[actions[0, column]])
 
     def _moved(self, action: int) -> None:
         if self.conduct:
@@ -143,6 +153,7 @@ class Pilot:
 
     def advance(self, exit: str | None, *, hit: bool = False, timeout: bool = False, forced: int | None = None) -> None:
         """Take note of what the last action led to: the exit that it passed, a life lost, and a forced move."""
+        self._react()
         if forced is not None:
             self._moved(forced)
         through = None if exit is None else self.exits[self.numbers[exit]]
@@ -165,14 +176,23 @@ class Pilot:
         exit = self.exits[self.numbers[name]]
         self.state = self._state_after(exit)
         self.elapsed += exit["delay"]
-        due = [rule for rule in self.rules.get((name, self.state), ()) if rule["after"] <= self.elapsed]
-        self.target = None
+        self.entrance, self.began, self.target = name, self.elapsed, None
         if self.state in (ACCEPTED, VIOLATED):
             self.status = ARRIVED if self.state == ACCEPTED else UNMET
-        elif not due:
+        elif not self._follow_rule(None):
             self.status = f"the plan has no way on from {name}"
-        else:
+
+    def _react(self) -> None:
+        if self.latent_class is not None:
+            self._follow_rule(self.latent_class)
+            self.latent_class = None
+
+    def _follow_rule(self, latent_class: int | None) -> bool:
+        """Take the target and the policy of this crossing's rule for a class, if there is one."""
+        rules = self.rules.get((self.entrance, self.state, latent_class), ())
+        if due := [rule for rule in rules if rule["after"] <= self.began]:
             self.target, self.policy = due[-1]["target"], due[-1]["policy"]
+        return bool(due)
 
     def _signal(self, events: Collection[str]) -> None:
         for event in events if self.conduct else ():

@@ -6,8 +6,6 @@ from concurrent.futures import Executor
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import spsolve
 
 from latent.policies import Policies
 from rooms.graph import RoomGraph
@@ -84,6 +82,7 @@ def evaluate(
     probability = float(storm.reach(chain.model(chain.transitions.chance))[BEGIN])
     value = float(storm.reach(chain.model(chain.transitions.value))[BEGIN])
     optimum = float(storm.reach(product.model(product.transitions.chance))[BEGIN])
+    estimates = estimates.averaged(chain.leg[1:], chain.context[1:], chain.visits()[1:])
     chances, values = estimates.on_target(legs)
     durations = estimates.durations(legs)
     timed = plan.goal.deadline is not None
@@ -127,10 +126,7 @@ def focus(predicted: Predicted, graph: RoomGraph) -> dict[tuple[int, int], float
 
 def _visits_and_failures(chain: ProductMdp) -> tuple[np.ndarray, np.ndarray]:
     """For each leg, the expected crossings of it in an episode, and the chance that the episode is lost on it."""
-    model = chain.model(chain.transitions.chance)
-    # The slight discount keeps the expected visits finite in a plan that cycles for ever.
-    flow = sparse.eye_array(model.size) - model.matrix.T * (1 - 1e-12)
-    visits = np.atleast_1d(spsolve(flow.tocsc(), np.eye(1, model.size, BEGIN)[0]))
+    model, visits = chain.model(chain.transitions.chance), chain.visits()
     lost = 1 - model.matrix.sum(axis=1) - model.win
     failed = visits * np.where(lost > _NO_COST, lost, 0)
     leg, size = chain.leg[1:], len(chain.legs)

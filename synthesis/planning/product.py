@@ -1,6 +1,7 @@
-"""The product MDP (or stitched MDP) of the room graph, the goal's automaton and the clock, and its optimal plan.
+"""The product MDP (or stitched MDP) of the room graph, the goal's automaton and the clock.
 
-A state is an entrance, a state of the automaton and a tick. A choice (an action) is a leg.
+A state is an entrance, a state of the automaton, a context (the lane of the door and the latent class) and a tick.
+A choice (an action) is a leg.
 """
 
 import math
@@ -10,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import breadth_first_order
+from scipy.sparse.linalg import spsolve
 
 from rooms.errors import InputError
 from rooms.graph import OUTSIDE
@@ -18,7 +20,7 @@ from synthesis.mdp import storm
 from synthesis.mdp.models import MarkovModel
 from synthesis.plan import DecisionTable, Plan
 from synthesis.settings import PlannerSettings
-from synthesis.simulation.estimates import Estimates
+from synthesis.simulation.estimates import Estimates, class_of
 from synthesis.simulation.legs import Legs
 from synthesis.simulation.records import distinct, locate, offsets, select, spread, stack
 
@@ -48,13 +50,14 @@ class Transitions(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ProductMdp:
-    """`entrance`, `state` (the automaton's) and `elapsed` (steps) are [state]; `first` is as in `MarkovModel`."""
+    """`entrance`, `state` (the automaton's), `context` and `elapsed` (steps) are [state]; see also `MarkovModel`."""
 
     legs: Legs
     tick: int
     """Steps in a tick; 0 with no deadline."""
     entrance: np.ndarray
     state: np.ndarray
+    context: np.ndarray
     elapsed: np.ndarray
     first: np.ndarray
     leg: np.ndarray
@@ -67,9 +70,17 @@ class ProductMdp:
 
     def follow(self, plan: Plan) -> "ProductMdp":
         """The Markov chain that a plan induces, on the states that it can reach. Going off the plan is lost."""
-        leg = self.legs.index(self.entrance, *plan.choose(self.entrance, self.state, self.elapsed))
-        owner = np.repeat(np.arange(len(leg)), np.diff(self.first))
-        rows = self.transitions
+        situations = self.entrance, self.state, self.elapsed, class_of(self.context)
+        return self.taking(self.legs.index(self.entrance, *plan.choose(*situations)))
+
+    @property
+    def owner(self) -> np.ndarray:
+        """[choice]: its state."""
+        return np.repeat(np.arange(len(self.entrance)), np.diff(self.first))
+
+    def taking(self, leg: np.ndarray) -> "ProductMdp":
+        """The Markov chain in which each state takes its `leg` [state], or is lost where that is -1."""
+        owner, rows = self.owner, self.transitions
         rows = select(rows, (self.leg == leg[owner])[rows.choice] & (rows.chance > 0))
         rows = select(rows, (rows.to == WON) | (leg[rows.to] >= 0))
         rows = rows._replace(choice=owner[rows.choice])
@@ -77,34 +88,44 @@ class ProductMdp:
         number = np.append(np.where(kept, np.cumsum(kept) - 1, WON), WON)
         rows = select(rows, kept[rows.choice])
         rows = rows._replace(choice=number[rows.choice], to=number[rows.to])
-        columns = (self.entrance[kept], self.state[kept], self.elapsed[kept])
+        columns = (self.entrance[kept], self.state[kept], self.context[kept], self.elapsed[kept])
         return ProductMdp(self.legs, self.tick, *columns, np.arange(kept.sum() + 1), leg[kept], rows)
+
+    def visits(self) -> np.ndarray:
+        """[state]: how often an episode is expected to come there, in a Markov chain."""
+        matrix = self.model(self.transitions.chance).matrix
+        # The slight discount keeps the expected visits finite in a plan that cycles for ever.
+        flow = sparse.eye_array(len(self.entrance)) - matrix.T * (1 - 1e-12)
+        return np.atleast_1d(spsolve(flow.tocsc(), np.eye(1, len(self.entrance), BEGIN)[0])).clip(0)
 
 
 def product_mdp(legs: Legs, estimates: Estimates, goal: Goal, settings: PlannerSettings) -> ProductMdp:
     """The product, with every state that the graph allows, likely or not, so that a plan has an answer for each."""
-    keys = _state_keys(legs, goal)
-    entrance, state = np.divmod(keys, len(goal.states))
+    outcomes = _outcomes(legs, estimates, settings, timed=goal.deadline is not None)
+    width = int(max(outcomes.before.max(), outcomes.after.max())) + 1
+    keys = _with_contexts(state_keys(legs, goal), len(goal.states), legs, outcomes, width)
+    (entrance, state), context = np.divmod(keys // width, len(goal.states)), keys % width
     owner, place = spread(np.diff(legs.first)[entrance])
     leg = legs.first[entrance[owner]] + place
     first = offsets(np.append(1, np.diff(legs.first)[entrance]))
-    outcomes = _outcomes(legs, estimates, settings, timed=goal.deadline is not None)
-    bounds = np.searchsorted(outcomes.choice, np.arange(-1, len(legs) + 1))
     # From here on the first state and the first choice are BEGIN's, whose outcomes are those of leg -1.
     leg, state_before = np.append(-1, leg), np.append(goal.initial, state[owner])
-    choice, place = spread(np.diff(bounds)[leg + 1])
-    rows = select(outcomes, bounds[leg[choice] + 1] + place)
-    after = goal.after(state_before[choice], rows.to)
-    found = locate(keys, rows.to * len(goal.states) + after)
-    rows = rows._replace(choice=choice, to=np.where(after == ACCEPTED, WON, found + 1))
+    cases, wanted = outcomes.leg * width + outcomes.before, leg * width + np.append(0, context[owner])
+    low, high = np.searchsorted(cases, wanted), np.searchsorted(cases, wanted, "right")
+    choice, place = spread(high - low)
+    taken = select(outcomes, low[choice] + place)
+    after = goal.after(state_before[choice], taken.exit)
+    found = locate(keys, (taken.exit * len(goal.states) + after) * width + taken.after)
+    to = np.where(after == ACCEPTED, WON, found + 1)
+    rows = Transitions(choice, to, taken.steps, taken.chance, taken.value, taken.penalised)
     rows = select(rows, (after == ACCEPTED) | (found >= 0))
-    columns = (np.append(-1, entrance), np.append(goal.initial, state), np.zeros(len(keys) + 1, np.int64))
-    untimed = ProductMdp(legs, 0, *columns, first, leg, rows)
+    columns = (np.append(-1, entrance), np.append(goal.initial, state), np.append(0, context))
+    untimed = ProductMdp(legs, 0, *columns, np.zeros(len(keys) + 1, np.int64), first, leg, rows)
     return untimed if goal.deadline is None else _timed(untimed, goal.deadline, settings.ticks)
 
 
-def _state_keys(legs: Legs, goal: Goal) -> np.ndarray:
-    """The sorted keys of each entrance and state of the goal that can occur together and leave a choice."""
+def state_keys(legs: Legs, goal: Goal) -> np.ndarray:
+    """Sorted, `entrance * len(goal.states) + state` for all pairs that can occur together and leave a choice."""
     graph, count = legs.graph, len(goal.states)
     if len(graph.exits) * count > MAX_PRODUCT_STATES:
         sizes = f"{len(graph.exits):,} exits times the goal's {count:,} states"
@@ -119,6 +140,16 @@ def _state_keys(legs: Legs, goal: Goal) -> np.ndarray:
     return np.unique((exits * count + after)[reached[sources] & (np.diff(legs.first)[exits] > 0)])
 
 
+def _with_contexts(keys: np.ndarray, states: int, legs: Legs, outcomes: "_LegOutcomes", width: int) -> np.ndarray:
+    """`key * width + context`, for each context in which the key's entrance has estimates, or else for 0."""
+    rows = select(outcomes, outcomes.leg >= 0)
+    unknown = np.setdiff1d(np.arange(len(legs.graph.exits)), legs.entrance[rows.leg])
+    entrance, context = np.divmod(np.union1d(legs.entrance[rows.leg] * width + rows.before, unknown * width), width)
+    first = np.searchsorted(entrance, np.arange(len(legs.graph.exits) + 1))
+    key, place = spread(np.diff(first)[keys // states])
+    return keys[key] * width + context[first[keys[key] // states] + place]
+
+
 def _reachable(sources: np.ndarray, ends: np.ndarray, size: int, origin: int) -> np.ndarray:
     edges = sparse.csr_array((np.ones(len(sources)), (sources, ends)), shape=(size, size))
     reached = np.zeros(size, np.bool_)
@@ -126,16 +157,34 @@ def _reachable(sources: np.ndarray, ends: np.ndarray, size: int, origin: int) ->
     return reached
 
 
-def _outcomes(legs: Legs, estimates: Estimates, settings: PlannerSettings, timed: bool) -> Transitions:
-    """Transitions from legs to exits, in order, with forced steps added. The draw of the start is leg -1."""
-    starts = np.array(legs.graph.starts)
-    chances = np.array([legs.graph.exits[start].chance for start in starts])
-    chances = chances / chances.sum()
-    rows = stack([Estimates(np.full(len(starts), -1), starts, np.zeros_like(starts), chances, chances), estimates])
+class _LegOutcomes(NamedTuple):
+    """As `Estimates` and `Transitions`, sorted by leg and context."""
+
+    leg: np.ndarray
+    before: np.ndarray
+    exit: np.ndarray
+    after: np.ndarray
+    steps: np.ndarray
+    chance: np.ndarray
+    value: np.ndarray
+    penalised: np.ndarray
+
+
+def _outcomes(legs: Legs, estimates: Estimates, settings: PlannerSettings, timed: bool) -> _LegOutcomes:
+    """The estimates with forced steps added, and with the draw of the start as leg -1."""
+    starts = np.setdiff1d(legs.graph.starts, estimates.exit[estimates.leg < 0])
+    ones = np.ones(len(starts))
+    rows = stack([Estimates.plain(np.full(len(starts), -1), starts, np.zeros_like(starts), ones, ones), estimates])
+    drawn = np.array([exit.chance * (exit.room == OUTSIDE) for exit in legs.graph.exits])
+    share = np.where(rows.leg < 0, drawn[rows.exit] / drawn.sum(), 1)
+    rows = rows._replace(chance=rows.chance * share, value=rows.value * share)
     delays = legs.delays[rows.exit]
     steps = rows.steps + delays
     value, penalised = rows.value * settings.discount**delays, rows.chance * (1 - settings.haste) ** steps
-    return _merged(Transitions(rows.leg, rows.exit, steps * timed, rows.chance, value, penalised))
+    columns = rows.leg, rows.before, rows.exit, rows.after, steps * timed
+    kept, group = distinct(*columns)
+    sums = (np.bincount(group, weights) for weights in (rows.chance, value, penalised))
+    return _LegOutcomes(*(column[kept] for column in columns), *sums)
 
 
 def _merged(rows: Transitions) -> Transitions:
@@ -176,7 +225,7 @@ def _timed(untimed: ProductMdp, deadline: int, ticks: int) -> ProductMdp:
 
     elapsed = np.append(0, np.repeat(np.arange(ticks) * tick, states))
     first = offsets(copied(np.diff(untimed.first)))
-    columns = (copied(untimed.entrance), copied(untimed.state), elapsed)
+    columns = (copied(untimed.entrance), copied(untimed.state), copied(untimed.context), elapsed)
     return ProductMdp(untimed.legs, tick, *columns, first, copied(untimed.leg), rows)
 
 

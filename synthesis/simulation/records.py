@@ -56,6 +56,10 @@ class Crossings(NamedTuple):
     broken: np.ndarray
     traced: np.ndarray
     """Its entries in the traces, if any were kept: as many as its steps, unless those are over `MAX_TRACE`."""
+    first_code: np.ndarray
+    """The latent code of its first step."""
+    first_policy: np.ndarray
+    """The policy that gave that code. It differs from `policy` where the plan reacted to it."""
 
 
 class Traces(NamedTuple):

@@ -29,6 +29,8 @@ Spectator = Callable[[Simulator, np.ndarray, Step | None], None]
 class RandomWalk:
     """The uniformly random high-level policy: at each entrance it draws one of the legs from there."""
 
+    reactions = None
+
     def __init__(self, legs: Legs, seed: int = 0) -> None:
         self.legs, self.graph, self.policies = legs, legs.graph, legs.policies
         table = np.array([[ACCEPTED], [VIOLATED], [2]])
@@ -39,7 +41,9 @@ class RandomWalk:
     def reseeded(self, seed: int) -> "RandomWalk":
         return RandomWalk(self.legs, seed)
 
-    def choose(self, entrances: np.ndarray, states: np.ndarray, elapsed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def choose(
+        self, entrances: np.ndarray, states: np.ndarray, elapsed: np.ndarray, classes: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         first = self.legs.first[entrances]
         count = self.legs.first[entrances + 1] - first
         legs = np.where(count > 0, first + self._random.integers(np.maximum(count, 1)), -1)
@@ -75,7 +79,8 @@ class Chunk:
 
 def crossing_limit(plan: Plan) -> int:
     """The crossings after which a simulated episode counts as failed, though the controller would go on."""
-    return 100 + 10 * max(len(plan.route(start)) for start in plan.graph.starts)
+    reacting = plan.reactions.limit if plan.reactions else 0
+    return 100 + reacting + 10 * max(len(plan.route(start)) for start in plan.graph.starts)
 
 
 def run_episodes(
@@ -159,9 +164,8 @@ class _EpisodeSlots:
         controller.open(size)
         self.begun = 0
         self.episodes = Episodes(*np.zeros((5, len(chunk.seeds)), np.int64))
-        # Per slot: its episode, the crossings that it has finished, and the tallies of the current one.
-        self.episode, self.crossed, self.began, self.hits, self.timeouts, self.broken = np.zeros((6, size), np.int64)
-        self.entries = np.zeros(size, np.int64)
+        # Per slot: its episode, and the tallies of the current crossing.
+        self.episode, self.hits, self.timeouts, self.broken, self.entries = np.zeros((5, size), np.int64)
         self.crossings = [Crossings(*np.zeros((len(Crossings._fields), 0), np.int64))]
         self.traces = [Traces(np.zeros(0, np.int32), np.zeros(0, np.int16), *np.zeros((2, 0), np.bool_))]
         self.traced = [np.zeros(0, np.int64)]
@@ -177,6 +181,7 @@ class _EpisodeSlots:
             observation = simulator.observe(targets)
             decision = controller.decide(observation)
             step = simulator.step(world_actions(observation, decision.actions), targets)
+            controller.react()
             self.hits += step.hit
             self.timeouts += step.timeout
             self.broken |= step.broken
@@ -198,7 +203,7 @@ class _EpisodeSlots:
             self.entries += kept
 
     def end_crossings(self, slots: np.ndarray, step: Step, touched: np.ndarray | int) -> None:
-        controller, episode, began = self.controller, self.episode[slots], self.began[slots]
+        controller, episode, began = self.controller, self.episode[slots], self.controller.began[slots]
         self.crossings.append(
             Crossings(
                 episode=episode,
@@ -212,21 +217,22 @@ class _EpisodeSlots:
                 timeouts=self.timeouts[slots],
                 broken=self.broken[slots],
                 traced=self.entries[slots],
+                first_code=controller.first_codes[slots],
+                first_policy=controller.first_members[slots],
             )
         )
         self.episodes.hits[episode] += self.hits[slots]
         self.episodes.broken[episode] |= self.broken[slots]
         self.hits[slots] = self.timeouts[slots] = self.broken[slots] = self.entries[slots] = 0
-        self.crossed[slots] += 1
         controller.stop(slots[step.failed[slots] & ~step.hit[slots]], Ending.TIMEOUT)
         controller.advance(step.exit, step.failed, touched)
-        controller.stop(slots[controller.running[slots] & (self.crossed[slots] >= self.chunk.crossings)], Ending.CUT)
+        used_up = controller.running[slots] & (controller.crossed[slots] >= self.chunk.crossings)
+        controller.stop(slots[used_up], Ending.CUT)
         self.refill(self.settle(slots))
 
     def settle(self, slots: np.ndarray) -> np.ndarray:
-        """Start the clock of these slots' next crossings, record the episodes that are over, and give their slots."""
+        """Record the episodes in these slots that are over, and give their slots."""
         controller = self.controller
-        self.began[slots] = controller.elapsed[slots]
         over = slots[~controller.running[slots]]
         self.episodes.ending[self.episode[over]] = controller.ending[over]
         self.episodes.elapsed[self.episode[over]] = controller.elapsed[over]
@@ -248,7 +254,7 @@ class _EpisodeSlots:
             controller.reset(starts, slots)
             if chunk.openings is not None:
                 controller.targets[slots], controller.members[slots] = chunk.openings[episodes].T
-            self.episodes.start[episodes], self.episode[slots], self.crossed[slots] = starts, episodes, 0
+            self.episodes.start[episodes], self.episode[slots] = starts, episodes
             slots = self.settle(slots)
 
     def sample(self) -> Rollouts:

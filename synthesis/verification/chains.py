@@ -214,6 +214,9 @@ def load(data: bytes) -> LegModels:
         stored = safetensors.numpy.load(data)
         arrays = {name: array.astype(np.int64) if array.dtype.kind == "i" else array for name, array in stored.items()}
 
+        # Release 0.1.0 had no contexts.
+        arrays = dict.fromkeys(("estimates.before", "estimates.after"), 0 * arrays["estimates.leg"]) | arrays
+
         def table(kind: Any, name: str) -> Any:
             return kind(*(arrays[f"{name}.{field}"] for field in kind._fields))
 

@@ -89,7 +89,7 @@ class PolicyChains:
         chance, value = np.nan_to_num(self.figures(discount))
         leg = np.unique(self.fitted.leg)
         steps = means(self.fitted.leg, len(self.legs), self.fitted.sample.crossings.steps)[0, leg]
-        return Estimates(leg, self.legs.target[leg], steps.round().astype(np.int64), chance[leg], value[leg])
+        return Estimates.plain(leg, self.legs.target[leg], steps.round().astype(np.int64), chance[leg], value[leg])
 
     def losses(self, other: TracedRollouts) -> np.ndarray:
         """[step]: the transition loss of each step of another sample; 1 for a policy with no chain."""

@@ -204,7 +204,7 @@ def exact_estimates(world, policies, discount=0.99, longest=150):
             rows += [(leg, exit, steps, chance) for exit, chance in enumerate(after[cells:-2]) if chance > 1e-16]
             here = after[:cells]
     leg, exit, steps, chance = map(np.array, zip(*rows, strict=True))
-    return legs, Estimates(leg, exit, steps, chance, chance * discount**steps)
+    return legs, Estimates.plain(leg, exit, steps, chance, chance * discount**steps)
 
 
 def exact_value(world, policies, goal, choose, discount=1.0):

@@ -127,7 +127,9 @@ def test_a_late_plan_hurries():
     graph = graph_of(">r", "r>s", "s>goal:risky", "s>goal:safe")
     legs = Legs.of(graph, ONE)
     chance = np.array([0.5, 0.5, 0.8, 1])
-    estimates = Estimates(np.array([0, 0, 1, 2]), np.array([1, 1, 2, 3]), np.array([10, 50, 5, 30]), chance, chance)
+    estimates = Estimates.plain(
+        np.array([0, 0, 1, 2]), np.array([1, 1, 2, 3]), np.array([10, 50, 5, 30]), chance, chance
+    )
     for ticks in (60, 12):
         settings = PlannerSettings(ticks=ticks)
         plan = best_plan(legs, estimates, compile_goal("F goal", graph, 60), settings)

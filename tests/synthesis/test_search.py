@@ -129,7 +129,7 @@ def test_sampling_noise_causes_no_detour_among_alike_rooms():
     graph = graph_of(">(0, 0)", *ways, f"{cells[-1]}>goal")
     legs = Legs.of(graph, ONE)
     seen = random.binomial(40, 0.97, len(legs)) / 40
-    estimates = Estimates(np.arange(len(legs)), legs.target, np.full(len(legs), 20), seen, seen)
+    estimates = Estimates.plain(np.arange(len(legs)), legs.target, np.full(len(legs), 20), seen, seen)
     believed = Posterior(legs, Evidence(estimates, np.full(len(legs), 40)), 0.99).mean()
     lengths = [
         len(best_plan(legs, one, compile_goal("F goal", graph), QUICK.planner).route()) for one in (believed, estimates)

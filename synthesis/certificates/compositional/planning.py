@@ -60,7 +60,9 @@ def _frequencies(catalogue: Catalogue, tallies: Sequence[Tally], timed: bool, di
     kept, group = distinct(choice, column, steps // (math.ceil((outcomes + 1) / _MAX_ROWS) if timed else MAX_STEPS))
     chances, weighted, values = (np.bincount(group, chance * factor) for factor in (1, steps, discount**steps))
     # Until they are spread over the legs, rows have a choice for a leg and a column for an exit.
-    by_choice = Estimates(choice[kept], column[kept], np.rint(weighted / chances).astype(np.int64), chances, values)
+    by_choice = Estimates.plain(
+        choice[kept], column[kept], np.rint(weighted / chances).astype(np.int64), chances, values
+    )
     first = np.searchsorted(by_choice.leg, np.arange(len(tallies) + 1))
     leg, place = spread(np.diff(first)[catalogue.choice])
     by_leg = select(by_choice, first[catalogue.choice[leg]] + place)
