@@ -226,7 +226,7 @@ class Measured:
     timeouts: int
     """Episodes ended by a room's step limit, by the deadline, or by a plan that went round in circles."""
     collisions: int
-    """Episodes with any hit, fatal or not, and those cut short as they went round in circles."""
+    """Episodes with any hit, fatal or not."""
     steps: int
     compliant: int | None = None
     """Successes with no rule of conduct broken; None in a world without rules."""
@@ -238,6 +238,8 @@ class Measured:
     """For each way of ending, such as "success" or "hit", the seeds of the first episodes that ended so."""
     driving: Driving | None = None
     """None unless the world is in metres and seconds."""
+    cut_unharmed: int = 0
+    """Episodes cut short with no hit so far, as they went round in circles. The bound on collisions counts them."""
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ class BoundedEvent(NamedTuple):
 
 
 SUCCESS = BoundedEvent("probability", True, lambda measured: measured.successes, 0.8)
-COLLISION = BoundedEvent("collision", False, lambda measured: measured.collisions, 0.12)
+COLLISION = BoundedEvent("collision", False, lambda measured: measured.collisions + measured.cut_unharmed, 0.12)
 COMPLIANCE = BoundedEvent("compliant", True, lambda measured: measured.compliant or 0, 0.08)
 
 

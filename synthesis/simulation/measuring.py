@@ -53,14 +53,14 @@ class _Measurement:
         self.examples: dict[str, tuple[int, ...]] = {}
         self.first_seeds = np.zeros(self.endings.shape, np.uint64)
         self.value = 0.0
-        self.collisions = self.compliant = self.steps = 0
+        self.collisions = self.cut_unharmed = self.compliant = self.steps = 0
 
     def add(self, seeds: np.ndarray, sample: Rollouts) -> None:
         episodes, crossings = sample.episodes, sample.crossings
         success = episodes.ending == Ending.SUCCESS
         self.value += float((self.discount ** episodes.elapsed[success]).sum())
-        # An episode that was cut short would have gone on, and might have been hit.
-        self.collisions += int(((episodes.hits > 0) | (episodes.ending == Ending.CUT)).sum())
+        self.collisions += int((episodes.hits > 0).sum())
+        self.cut_unharmed += int(((episodes.hits == 0) & (episodes.ending == Ending.CUT)).sum())
         self.compliant += int((success & (episodes.broken == 0)).sum())
         self.violations += (episodes.broken[:, None] >> np.arange(len(self.violations)) & 1).sum(axis=0)
         self.steps += sample.steps
@@ -115,6 +115,7 @@ class _Measurement:
             successes=totals[Ending.SUCCESS],
             timeouts=totals[Ending.TIMEOUT] + totals[Ending.LATE] + totals[Ending.CUT],
             collisions=self.collisions,
+            cut_unharmed=self.cut_unharmed,
             steps=self.steps,
             compliant=None if self.rules is None else self.compliant,
             violations=None if self.rules is None else dict(zip(self.rules, self.violations.tolist(), strict=True)),

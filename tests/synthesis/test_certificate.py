@@ -100,6 +100,7 @@ def test_an_episode_that_was_cut_short_counts_against_both_bounds():
     few = QUICK.model_copy(update={"certificate": CertificateSettings(episodes=20)})
     certificate, measured = certify(corridors(LINE, {("s>t", "t>goal"): {"t>s": 1}}), ONE, PLAN, few, seed=0, attempt=1)
     assert (certificate.probability, certificate.collision, measured.timeouts) == (0, 1, 20)
+    assert measured.collisions == 0
 
 
 class Strict(TabularSimulator):
