@@ -31,6 +31,9 @@ MOVES = "moves"
 ALLOWED = "allowed"
 """Optional key, for shields: [slot, a] says whether the policy may take its action a."""
 
+CLOCK = "clock"
+"""Optional key, for time limits: int32 [slot], the steps taken so far in this attempt at the room."""
+
 Sharing = Literal["all", "direction", "exit"]
 """Which exits share a policy. "all" needs observations that tell the target; the others need `Enterable`."""
 
@@ -395,6 +398,14 @@ class Native(Protocol):
 
 
 @runtime_checkable
+class Finite(Protocol):
+    """A world whose observations hold discrete values, as one-hot bits."""
+
+    def choices(self) -> Mapping[str, tuple[int, ...]]:
+        """For each key of the observation that holds only such values, how many each of them can take, in order."""
+
+
+@runtime_checkable
 class Assembled(Protocol):
     """A world whose rooms come from several pieces of the user's code. Its simulator is `Enterable`."""
 
@@ -414,7 +425,7 @@ WORLD_PROTOCOLS: tuple[type, ...] = (
     *(Limited, Walkable, Described, Separable, Ruled, Timed, Physical, Costly),
     *(Practising, Patient, Scripted),
     *(Mapped, Zoned, Scaled, Deployable, Located),
-    *(Native, Assembled, PartChecking),
+    *(Native, Finite, Assembled, PartChecking),
 )
 SIMULATOR_PROTOCOLS: tuple[type, ...] = (Enterable, Touching, Overruling, Advising, Sketching, Tracking, Filming)
 """The optional protocols, which `rooms.wrappers` forwards."""

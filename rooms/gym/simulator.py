@@ -18,7 +18,7 @@ from rooms.gym.observations import Codec
 from rooms.gym.pool import EnvPool, EnvStep, Lane, Options, Spaces
 from rooms.gym.schema import EnvConfig
 from rooms.gym.wiring import Wiring
-from rooms.protocol import NONE, Observation, Step
+from rooms.protocol import CLOCK, NONE, Observation, Step
 
 
 class GymRules(Settings):
@@ -88,7 +88,9 @@ class GymSimulator:
 
     def observe(self, targets: np.ndarray) -> Observation:
         self._begin(targets.tolist())
-        return {key: rows.copy() for key, rows in self.seen.items()}
+        clock = np.zeros(len(targets), np.int32)
+        clock[list(self.episodes)] = [episode.steps for episode in self.episodes.values()]
+        return {CLOCK: clock} | {key: rows.copy() for key, rows in self.seen.items()}
 
     def step(self, actions: np.ndarray, targets: np.ndarray) -> Step:
         target_list, moves = targets.tolist(), (actions + int(self.spaces.actions.start)).tolist()

@@ -86,6 +86,9 @@ class GymWorld:
     def native(self, observation: Observation) -> Any:
         return self.codec.decode(observation)
 
+    def choices(self) -> dict[str, tuple[int, ...]]:
+        return {part.key: tuple(part.counts.tolist()) for part in self.codec.parts if part.form == "choice"}
+
     def parts(self) -> dict[str, list[int]]:
         parts: dict[str, list[int]] = {}
         for room, entrances in enumerate(self.graph.entrances_of):
