@@ -79,6 +79,7 @@ class OccupancyGrid:
     """The highest free value and the lowest occupied one. Only mode raw leaves the thresholds still to apply."""
     unexplored: int = 0
     """How many pixels the thresholds make free, but are `UNKNOWN` for their grey."""
+    mode: str = "trinary"
 
     @property
     def free(self) -> np.ndarray:
@@ -105,7 +106,15 @@ def read_occupancy(path: Path, find: Callable[[str], Path], enter_unexplored: bo
     limits = FREE, OCCUPIED
     if metadata.mode == "raw":
         limits = math.floor(100 * metadata.free_thresh + 1e-9), math.ceil(100 * metadata.occupied_thresh - 1e-9)
-    return OccupancyGrid(values, metadata.resolution, metadata.origin, *limits, unexplored)
+    return OccupancyGrid(values, metadata.resolution, metadata.origin, *limits, unexplored, metadata.mode)
+
+
+def unexplored_note(grid: OccupancyGrid) -> str:
+    """What to tell the user of a map that has `unexplored` pixels."""
+    return (
+        f"{grid.unexplored:,} pixels of grey {UNEXPLORED} are free by free_thresh, but mapping tools write that "
+        "grey for unexplored space, so they are blocked. Set enter_unexplored = true to free them."
+    )
 
 
 def _read_metadata(path: Path) -> Metadata:

@@ -11,7 +11,7 @@ from numba import njit
 from scipy import ndimage
 
 from rooms.errors import InputError
-from rooms.floorplans.occupancy import UNEXPLORED, OccupancyGrid, read_occupancy
+from rooms.floorplans.occupancy import OccupancyGrid, read_occupancy, unexplored_note
 from rooms.floorplans.plan import LIMIT, MAX_CELLS, FloorPlan, MapFrame, fits, is_turned
 from rooms.grid.layout import MAX_SIDE
 
@@ -78,10 +78,7 @@ def read_ros(
         robot_radius = size / 2
         notes.append(f"No robot_radius was given, so the robot is one cell wide: radius {robot_radius:g} m.")
     if grid.unexplored:
-        notes.append(
-            f"{grid.unexplored:,} pixels of grey {UNEXPLORED} are free by free_thresh, but mapping tools write that "
-            "grey for unexplored space, so they are blocked. Set enter_unexplored = true to free them."
-        )
+        notes.append(unexplored_note(grid))
     if counts["free_pixels"] and not _Alignment(size).fits(grid):
         grid = _cropped(grid, size, path, keep_corner=open_yaw)
         notes.append("The image is too large to use whole, so rows and columns count from the box of its free space.")

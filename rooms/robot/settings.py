@@ -9,6 +9,8 @@ from rooms.floorplans.settings import Name
 
 MAX_PEOPLE = 1000
 MAX_PLACES = 64
+_STEERING_ROOM = 0.02
+"""Metres."""
 
 _Metres = Annotated[float, Field(ge=-1e9, le=1e9)]
 _Speed = Annotated[float, Field(gt=0, le=10)]
@@ -141,6 +143,10 @@ class DeadlineSettings(Settings):
     """The fixed part."""
     factor: float = Field(3.0, ge=1, le=100)
     """The multiple of the time that the quickest path takes."""
+    limit: float | None = Field(None, gt=0, le=86_400)
+    """If given, the seconds that every trip may take, in place of that rule."""
+    crossing: float = Field(60.0, gt=0, le=3600)
+    """The seconds allowed for one room, in training and in modelling, where there is no trip."""
 
 
 class NavigationSettings(Settings):
@@ -176,6 +182,8 @@ class RobotSettings(Settings):
     """The YAML of a Nav2 speed mask in mode scale. A value v allows (100 - v)% of the top speed, and 0 is no limit."""
     route_graph: str | None = None
     """A Nav2 route graph in GeoJSON, for vehicles."""
+    edited_map: str | None = None
+    """The map of the site as it now is. The robot keeps the map that it was deployed with."""
     enter_unexplored: bool = False
     """Whether grey 205 is free where the map's `free_thresh` makes it so."""
     apply_yaw: bool | None = None
@@ -202,6 +210,27 @@ class RobotSettings(Settings):
             if end in self.places:
                 raise ValueError(f"a place cannot be called {end}; set {end} or {end}_xy")
         return self
+
+    @model_validator(mode="after")
+    def _sees_far_enough(self) -> Self:
+        drive, sensing = self.robot, self.sensing
+        delay, braking = (self.control.latency + 1) * self.control.period, drive.speed / drive.braking
+        own = drive.speed * (delay + braking / 2)
+        other = self.shield.enabled * self.shield.obstacle_speed * (delay + braking)
+        needed = self.robot_radius + own + other + sensing.position_error + sensing.obstacle_error
+        if needed > sensing.range:
+            raise ValueError(
+                f"sensing.range is {sensing.range:g} m, but braking from {drive.speed:g} m/s needs {needed:.2f} m: "
+                f"the robot takes {delay + braking:.2f} s and {own:.2f} m to stop, an obstacle may come {other:.2f} m "
+                "meanwhile, and its radius and errors add to that; lower robot.speed, or raise robot.braking or "
+                "sensing.range"
+            )
+        return self
+
+    @property
+    def wall_margin(self) -> float:
+        """The least distance from the robot's centre to a wall or keep-out zone along any route, in metres."""
+        return self.robot_radius + self.sensing.position_error + _STEERING_ROOM
 
     @property
     def crowd(self) -> int:

@@ -1,0 +1,221 @@
+"""Laying a roadmap over the floor, and finding costs to go on it."""
+
+import heapq
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+from scipy import sparse
+
+from rooms.errors import InputError
+from rooms.robot import chart, floor
+from rooms.robot.chart import ARRIVED, NODE, NONE, REACH, SIDE, WAY, linked
+from rooms.robot.compiling import helper, share
+from rooms.robot.floor import Floor, leeway_at, line_is_clear
+from rooms.robot.settings import RobotSettings
+
+share(floor, chart)
+
+CELL = 0.4
+"""Metres. A small robot gets smaller cells, so that no cell has room for it on both sides of a wall."""
+MAX_NODES = 1_000_000
+COMFORT = 0.75
+"""The metres beyond its margin from which a wall adds nothing to a route's cost."""
+TIGHT = 0.1
+"""The metres beyond its margin within which the robot can only creep."""
+NEAR_WALL_PACE, TIGHT_PACE = 1.0, 6.0
+"""What a metre costs more at the margin, on each of those two counts."""
+NEIGHBOURS = tuple(ARRIVED + SIDE * up + right for up in (-1, 0, 1) for right in (-1, 0, 1) if up or right)
+"""The links to the eight cells around."""
+
+
+class Roadmap(NamedTuple):
+    cell: float
+    own: np.ndarray
+    """int32 [rows, columns]: each cell's node, or `NONE`."""
+    nodes: np.ndarray
+    roomiest: np.ndarray
+    """[rows, columns, 2]: x and y of each cell's best point, whether or not that is a node."""
+
+    def ends(self, links: range | tuple[int, ...] = range(SIDE * SIDE)) -> tuple[np.ndarray, np.ndarray]:
+        """The two nodes of every clear link of these numbers."""
+        nodes, pairs = self.nodes, []
+        for link in links:
+            near = np.flatnonzero(nodes["links"] >> link & 1).astype(np.int32)
+            far = self.own[nodes["row"][near] + link // SIDE - REACH, nodes["column"][near] + link % SIDE - REACH]
+            pairs.append((near, far))
+        near, far = map(np.concatenate, zip(*pairs, strict=True))
+        return near, far
+
+    def components(self, rooms: np.ndarray | None = None) -> np.ndarray:
+        """Each node's connected component, counting only the links within the same of `rooms` [nodes]."""
+        near, far = self.ends(NEIGHBOURS)
+        kept = slice(None) if rooms is None else rooms[near] == rooms[far]
+        edges = np.ones(len(near), bool)[kept], (near[kept], far[kept])
+        return sparse.csgraph.connected_components(sparse.coo_array(edges, (len(self.nodes),) * 2), directed=False)[1]
+
+    def only(self, kept: np.ndarray) -> "Roadmap":
+        """The roadmap of the nodes that the mask `kept` selects."""
+        own = np.append(np.where(kept, np.cumsum(kept) - 1, NONE), NONE).astype(np.int32)[self.own]
+        nodes = self.nodes[kept]
+        for link in range(SIDE * SIDE):
+            near = np.flatnonzero(nodes["links"] >> link & 1)
+            far = own[nodes["row"][near] + link // SIDE - REACH, nodes["column"][near] + link % SIDE - REACH]
+            nodes["links"][near[far == NONE]] ^= 1 << link
+        return self._replace(own=own, nodes=nodes)
+
+    def near(self, floor: Floor, x: float, y: float, margin: float) -> tuple[np.ndarray, np.ndarray]:
+        """The nodes around a point that a straight line joins to it, nearest first, and their distances."""
+        row, column = int((y - floor.bottom) / self.cell), int((x - floor.left) / self.cell)
+        around = self.own[max(row - 2, 0) : row + 3, max(column - 2, 0) : column + 3]
+        around = around[around != NONE]
+        found = around[[line_is_clear(floor, x, y, *self.xy(node), margin) for node in around]]
+        distances = np.hypot(self.nodes["x"][found] - x, self.nodes["y"][found] - y)
+        return found[distances.argsort()], np.sort(distances)
+
+    def xy(self, node: int) -> tuple[float, float]:
+        return float(self.nodes["x"][node]), float(self.nodes["y"][node])
+
+    def homes(self, floor: Floor) -> np.ndarray:
+        """`Chart.home`."""
+        home = self.own.copy()
+        _find_homes(floor, home, self.own, self.nodes, self.roomiest)
+        return home
+
+    def ways(
+        self, seeds: np.ndarray, costs: np.ndarray, paces: np.ndarray, members: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The `WAY` of every node to `seeds`, which have these `costs` to go, if a metre costs `paces` [nodes].
+
+        With `members`, the nodes of one room by rank, it is of those alone, and the seeds lie outside it.
+        """
+        room = NONE if members is None else int(self.nodes["room"][members[0]])
+        found = np.empty(len(self.nodes if members is None else members), WAY)
+        found["cost"], found["link"] = np.inf, ARRIVED
+        _dijkstra(found, self.own, self.nodes, paces, seeds.astype(np.int64), costs.astype(np.float64), room)
+        return found
+
+
+def lay_roadmap(floor: Floor, settings: RobotSettings) -> Roadmap:
+    """A node in every cell that has room for the robot, with its links. Rooms are still to be assigned."""
+    pixels = max(int(min(CELL, 1.35 * settings.robot_radius) / floor.resolution + 1e-6), 1)
+    shape = tuple(-(-side // pixels) for side in floor.leeway.shape)
+    margin, roomiest, leeways = settings.wall_margin, np.empty((*shape, 2)), np.empty(shape)
+    _find_roomiest(floor, pixels, margin, roomiest, leeways)
+    rows, columns = np.nonzero(leeways >= margin)
+    if len(rows) > MAX_NODES:
+        area = MAX_NODES * (pixels * floor.resolution) ** 2
+        raise InputError(f"the site has more free floor than the limit of {area:,.0f} square metres for this robot")
+    own = np.full(shape, NONE, np.int32)
+    own[rows, columns] = np.arange(len(rows))
+    nodes = np.zeros(len(rows), NODE)
+    nodes["row"], nodes["column"], (nodes["x"], nodes["y"]) = rows, columns, roomiest[rows, columns].T
+    spare = leeways[rows, columns] - margin
+    crowding = NEAR_WALL_PACE * (1 - spare / COMFORT).clip(0) ** 2 + TIGHT_PACE * (1 - spare / TIGHT).clip(0) ** 2
+    nodes["pace"] = slowness(floor, nodes) + crowding
+    _link(floor, own, nodes, leeways, margin)
+    return Roadmap(pixels * floor.resolution, own, nodes, roomiest)
+
+
+def slowness(floor: Floor, nodes: np.ndarray) -> np.ndarray:
+    """[nodes]: the top speed over the speed mask's limit."""
+    rows, columns = (nodes["y"] - floor.bottom) / floor.resolution, (nodes["x"] - floor.left) / floor.resolution
+    return 100 / floor.percent[rows.astype(int), columns.astype(int)].clip(1)
+
+
+@helper
+def _is_between_walls(floor: Floor, x: float, y: float, leeway: float) -> bool:
+    """Whether the point is in the middle of a gap, so that a step either way in some direction nears a wall."""
+    step = 2 * floor.resolution
+    for turn in range(8):
+        dx, dy = step * math.cos(turn * math.pi / 8), step * math.sin(turn * math.pi / 8)
+        if leeway_at(floor, x + dx, y + dy) + leeway_at(floor, x - dx, y - dy) < 2 * leeway - 1.4 * step:
+            return True
+    return False
+
+
+@njit(cache=True)
+def _find_roomiest(floor: Floor, pixels: int, margin: float, roomiest: np.ndarray, leeways: np.ndarray) -> None:
+    """Each cell's best point and its leeway. A narrow gap's throat comes first, since every route through needs it."""
+    size, table = floor.resolution, floor.leeway
+    for row in range(leeways.shape[0]):
+        for column in range(leeways.shape[1]):
+            middle_x, middle_y = floor.left + (column + 0.5) * pixels * size, floor.bottom + (row + 0.5) * pixels * size
+            best_x, best_y, best = middle_x, middle_y, -math.inf
+            if leeway_at(floor, middle_x, middle_y) < margin + COMFORT:
+                for i in range(row * pixels, min((row + 1) * pixels, table.shape[0])):
+                    for j in range(column * pixels, min((column + 1) * pixels, table.shape[1])):
+                        x, y, leeway = floor.left + (j + 0.5) * size, floor.bottom + (i + 0.5) * size, table[i, j]
+                        score = min(leeway, margin + 2 * TIGHT) - 0.1 * math.hypot(x - middle_x, y - middle_y)
+                        score += leeway >= margin
+                        if margin <= leeway < margin + 2 * TIGHT and _is_between_walls(floor, x, y, leeway):
+                            score = 1e3 - leeway - 0.01 * math.hypot(x - middle_x, y - middle_y)
+                        if score > best:
+                            best_x, best_y, best = x, y, score
+            roomiest[row, column, 0], roomiest[row, column, 1] = best_x, best_y
+            leeways[row, column] = leeway_at(floor, best_x, best_y) + 1e-6
+
+
+@njit(cache=True)
+def _link(floor: Floor, own: np.ndarray, nodes: np.ndarray, leeways: np.ndarray, margin: float) -> None:
+    """A link is charged by its ends, so a long one must keep nearly as far from walls as they do."""
+    for node in nodes:
+        for link in range(ARRIVED + 1, SIDE * SIDE):
+            up, right = link // SIDE - REACH, link % SIDE - REACH
+            row, column = node.row + up, node.column + right
+            if row < own.shape[0] and 0 <= column < own.shape[1] and own[row, column] != NONE:
+                other, least = nodes[own[row, column]], margin - 0.01
+                if max(up, abs(right)) > 1:
+                    ends = min(leeways[node.row, node.column], leeways[row, column], margin + COMFORT)
+                    least += 0.9 * (ends - margin)
+                if line_is_clear(floor, node.x, node.y, other.x, other.y, least):
+                    node.links |= 1 << link
+                    other.links |= 1 << (2 * ARRIVED - link)
+
+
+@njit(cache=True)
+def _find_homes(floor: Floor, home: np.ndarray, own: np.ndarray, nodes: np.ndarray, roomiest: np.ndarray) -> None:
+    for row in range(own.shape[0]):
+        for column in range(own.shape[1]):
+            x, y, nearest = roomiest[row, column, 0], roomiest[row, column, 1], math.inf
+            leeway = leeway_at(floor, x, y)
+            if own[row, column] != NONE or leeway == 0:
+                continue
+            for i in range(max(row - REACH, 0), min(row + REACH + 1, own.shape[0])):
+                for j in range(max(column - REACH, 0), min(column + REACH + 1, own.shape[1])):
+                    if own[i, j] != NONE:
+                        node = nodes[own[i, j]]
+                        distance = math.hypot(node.x - x, node.y - y)
+                        if distance < nearest and line_is_clear(floor, x, y, node.x, node.y, 0.7 * leeway):
+                            home[row, column], nearest = own[i, j], distance
+
+
+@njit(cache=True)
+def _dijkstra(
+    ways: np.ndarray, own: np.ndarray, nodes: np.ndarray, paces: np.ndarray, seeds: np.ndarray, costs: np.ndarray,
+    room: int,
+) -> None:  # fmt: skip
+    heap = [(math.inf, NONE)]
+    for index in range(len(seeds)):
+        heapq.heappush(heap, (np.float64(np.float32(costs[index])), seeds[index]))
+        if room == NONE:
+            ways[seeds[index]].cost = costs[index]
+    while len(heap) > 1:
+        cost, number = heapq.heappop(heap)
+        node = nodes[number]
+        if (room == NONE or node.room == room) and cost > ways[number if room == NONE else node.rank].cost:
+            continue
+        for link in range(SIDE * SIDE):
+            if node.links >> link & 1:
+                before = linked(own, nodes, number, link)
+                other = nodes[before]
+                if room == NONE or other.room == room:
+                    way = ways[before if room == NONE else other.rank]
+                    if way.cost > cost:
+                        length = math.sqrt((other.x - node.x) ** 2 + (other.y - node.y) ** 2)
+                        # The tenth of a millimetre decides ties for the longer link.
+                        total = np.float32(cost + length * (paces[number] + paces[before]) / 2 + 1e-4)
+                        if total < way.cost:
+                            way.cost, way.link = total, 2 * ARRIVED - link
+                            heapq.heappush(heap, (np.float64(total), np.int64(before)))
