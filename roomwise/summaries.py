@@ -63,16 +63,17 @@ def fault_bound(certified: Certificate, prefix: str = "") -> str:
     return "0, by proof" if certified.at_fault_proved else f"{prefix}{upper(certified.at_fault or 0):f}, not proved"
 
 
-def driving_notes(certified: Certificate, driving: Driving) -> list[str]:
+def worst_trip(certified: Certificate, driving: Driving) -> str:
+    worst = driving.worst_first[0]
+    failed = worst.episodes - worst.arrived
+    seen = f"{worst.name}, which failed {failed:,} of {worst.episodes:,} times" if failed else "none, as none failed"
+    bound = f"at least {lower(certified.worst_trip or 0):f}"
+    return f"Worst trip: {seen}. Certified for each of the {len(driving.trips):,} trips on its own: {bound}."
+
+
+def _driving_notes(certified: Certificate, driving: Driving) -> list[str]:
     """Sentences on the worst trip, the rates per hour and the trip times."""
-    overall, notes = driving.overall, []
-    if len(driving.trips) > 1:
-        worst = driving.worst
-        seen = f"{worst.name}, with {worst.episodes - worst.arrived:,} of {worst.episodes:,} failed" if worst else ""
-        notes.append(
-            f"Worst trip: {seen or 'none, as none failed'}. Each of the {len(driving.trips):,} on its own succeeds "
-            f"with a chance of at least {lower(certified.worst_trip or 0):f}."
-        )
+    overall, notes = driving.overall, [worst_trip(certified, driving)] * (len(driving.trips) > 1)
     if certified.strikes_per_hour is not None:
         faults = certified.faults_per_hour
         notes.append(
@@ -92,12 +93,11 @@ def _trips(trips: Sequence[TripFigures]) -> str:
     def seconds(time: float | None) -> Decimal | None:
         return None if time is None else round(Decimal(time), 1)
 
-    shown = sorted(trips, key=lambda trip: (trip.arrived / max(trip.episodes, 1), -trip.metres))[:TRIP_ROWS]
     rows = [
         {"trip": trip.name, "shortest, m": seconds(trip.metres), "median, s": seconds(trip.median_seconds)}
         | {"deadline, s": seconds(trip.deadline), "driven": trip.episodes, "at fault": trip.at_fault}
         | {"struck": trip.struck, "late": trip.late + trip.cut}
-        for trip in shown
+        for trip in trips[:TRIP_ROWS]
     ]
     which = f"The {TRIP_ROWS} worst of the {len(trips):,} trips" if len(trips) > TRIP_ROWS else "Trips"
     return table(rows, f"{which}, as measured:")
@@ -181,9 +181,9 @@ def result_text(result: ResultData) -> str:
     legs = result.measured.legs if result.measured else ()
     parts = [
         _subject(result),
-        _trips(driving.trips) if driving else _route(route, legs, "starts" in result.conditions) if route else "",
+        _trips(driving.worst_first) if driving else _route(route, legs, "starts" in result.conditions) if route else "",
         _figures(result),
-        "\n".join(map(printable, driving_notes(certified, driving))) if driving else "",
+        "\n".join(map(printable, _driving_notes(certified, driving))) if driving else "",
         "\n".join(notes),
         " ".join(ending),
     ]

@@ -195,6 +195,11 @@ class TripResults:
     def met(self) -> bool:
         return all(case.holds is not False for case in self.cases)
 
+    @property
+    def unproved(self) -> list[str]:
+        """Why some cases have no proof against contacts at fault."""
+        return list(dict.fromkeys(text for case in self.cases for text in unproved(case.certified)))
+
     def to_dict(self) -> dict[str, Any]:
         return TypeAdapter(TripResults).dump_python(self, mode="json")
 
@@ -206,7 +211,7 @@ class TripResults:
             notes.insert(0, "compliant: the bound on success with no rule broken, which a target is held against.")
         if any(case.measured.driving for case in self.cases):
             notes.insert(0, _DRIVING_COLUMNS)
-            notes += dict.fromkeys(text for case in self.cases for text in unproved(case.certified))
+            notes += self.unproved
         parts = [
             [*dict.fromkeys(map(_trip_text, self.cases)), *conditions_text(self.conditions)],
             [table([self._row(case) for case in self.cases], title)],

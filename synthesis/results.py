@@ -209,10 +209,9 @@ class Driving:
     """For each count of `TripFigures`, the seeds of the first episodes that ended so."""
 
     @property
-    def worst(self) -> TripFigures | None:
-        """The trip that failed in the greatest share of its episodes, or None if none failed."""
-        failing = [trip for trip in self.trips if trip.arrived < trip.episodes]
-        return min(failing, key=lambda trip: trip.arrived / trip.episodes, default=None)
+    def worst_first(self) -> list[TripFigures]:
+        """The trips by the share of their episodes that failed, and then by their length."""
+        return sorted(self.trips, key=lambda one: ((one.arrived - one.episodes) / max(one.episodes, 1), -one.metres))
 
 
 @dataclass(frozen=True)

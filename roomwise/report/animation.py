@@ -16,15 +16,18 @@ from rooms.protocol import Sprite
 from rooms.seeds import Purpose, episode_seeds
 from roomwise.report import drawing
 from roomwise.report.drawing import AGENT, CAUGHT, HARMLESS, draw_shapes, encode, font, paint, sprite_style
+from roomwise.report.drives import DrivenTrip, drive
 from roomwise.report.footage import Footage, footage_of
 from roomwise.report.recording import CLIP_STEPS, EpisodeFrame, RecordedEpisode, find_agent, record
 from roomwise.report.risk import RiskMap, assess
 from roomwise.report.scene import MapScene, Viewport
+from roomwise.report.site import SiteView, site_animation
 from roomwise.report.wording import ENDINGS
 from roomwise.storage.outputs import check_output, write_output
 from roomwise.storage.records import ResultData
 from roomwise.storage.run import Run, open_run
 from synthesis.plan import Plan
+from synthesis.results import Failures
 from synthesis.simulation.records import Ending
 
 _WHOLE_MAP, _FOLLOW_WIDTH = 70, 52
@@ -137,6 +140,38 @@ def play(
     footage = footage_of(run, result, plan, risks)
     if footage.missing:
         raise InputError(footage.missing)
+    if footage.site:
+        gif = site_animation(footage.site, _trip(run, result, plan, footage.site, failed, room, seed))
+    else:
+        gif = animate(footage.scene(plan.graph), risks, _episode(run, result, plan, footage, failed, room, seed))
+    if out is None:
+        run.write(path.name, gif)
+    else:
+        write_output(path, gif, force=force, inputs=run.code)
+    return path
+
+
+def _trip(
+    run: Run, result: ResultData, plan: Plan, site: SiteView, failed: bool, room: str | None, seed: int | None
+) -> DrivenTrip:
+    """A robot's trip, for the arguments of `play`."""
+    recorded, seeds = site.watchable, []
+    if seed is not None:
+        recorded, seeds = [], episode_seeds(seed, Purpose.SHOW, 1).tolist()
+    elif room is not None:
+        seeds = list(_failures_of(room, run, result, plan).examples.values())
+    found = [trip for trip in recorded if (trip.outcome != "arrived") == failed and room in (None, trip.room)]
+    if not found and seeds:
+        found = drive(run.world(), run.trained().policies, plan, {"arrived": seeds[:1]})[0]
+    if not (found := [trip for trip in found or ([] if failed else recorded) if trip.recording]):
+        raise InputError(f"the certificate has no {'failed ' if failed else ''}trip to show", run.path)
+    return found[0]
+
+
+def _episode(
+    run: Run, result: ResultData, plan: Plan, footage: Footage, failed: bool, room: str | None, seed: int | None
+) -> RecordedEpisode:
+    """The episode for the arguments of `play`."""
     if room is None and failed and footage.too_long:
         room = result.weakest
     if room is not None:
@@ -148,22 +183,22 @@ def play(
         episodes = record(run.world(), run.trained().policies, plan, int(episode_seeds(seed or 0, Purpose.SHOW, 1)[0]))
     if not episodes:
         raise InputError(f"the certificate has no {'failed ' if failed else ''}episode to show", run.path)
-    gif = animate(footage.scene(plan.graph), risks, episodes[0])
-    if out is None:
-        run.write(path.name, gif)
-    else:
-        write_output(path, gif, force=force, inputs=run.code)
-    return path
+    return episodes[0]
 
 
-def _failures_in(name: str, run: Run, result: ResultData, plan: Plan, footage: Footage) -> list[RecordedEpisode]:
-    """From the footage or, for a room that it leaves out, from the seeds that the certificate kept."""
+def _failures_of(name: str, run: Run, result: ResultData, plan: Plan) -> Failures:
     graph = plan.graph
     failures = {found.room: found for found in result.measured.failures} if result.measured else {}
     if name not in failures:
         known = any(room.name == name for room in graph.rooms)
         cause = f"no measured episode failed in {name!r}" if known else f"there is no room {name!r}"
         raise InputError(cause + (f"; most failed in {result.weakest!r}" if failures else ""), run.path)
+    return failures[name]
+
+
+def _failures_in(name: str, run: Run, result: ResultData, plan: Plan, footage: Footage) -> list[RecordedEpisode]:
+    """From the footage or, for a room that it leaves out, from the seeds that the certificate kept."""
+    graph, failures = plan.graph, _failures_of(name, run, result, plan)
 
     def there(episodes: Iterable[RecordedEpisode]) -> list[RecordedEpisode]:
         return [one for one in episodes if one.ending != Ending.SUCCESS and graph.rooms[one.room(graph)].name == name]
@@ -171,7 +206,7 @@ def _failures_in(name: str, run: Run, result: ResultData, plan: Plan, footage: F
     if episodes := there(footage.replays):
         return episodes
     world, policies = run.world(), run.trained().policies
-    for seed in failures[name].examples.values():
+    for seed in failures.examples.values():
         if episodes := there(record(world, policies, plan, seed)):
             return episodes
     raise InputError(f"no episode that the certificate kept fails in {name!r} when it is run again", run.path)

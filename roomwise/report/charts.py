@@ -32,7 +32,7 @@ CAUSES = {
     "other": ("Other", "#8b95a5"),
 }
 """The columns of the table of failures, each with its heading and colour."""
-_MAX_POINTS, _MAX_LINES = 120, 8
+_MAX_POINTS, _MAX_LINES, _MAX_BARS = 120, 8, 60
 _INTERVAL = 0.95
 _TITLES = {"success": "Crossings that succeed", "error": "The learner’s error"}
 MAX_ROOMS = 64
@@ -84,6 +84,24 @@ def _chart(name: str, lines: dict[str, list[tuple[float, float]]]) -> Chart:
         for policy, line in lines.items()
     }
     return Chart(_TITLES.get(name, name.replace("_", " ").capitalize()), across, up, shares)
+
+
+class Histogram(NamedTuple):
+    across: list[float]
+    up: list[float]
+    width: float
+    """Of a bar, in seconds. The first begins at 0."""
+    counts: list[int]
+
+
+def time_histogram(times: Sequence[tuple[float, int]]) -> Histogram:
+    """From durations in seconds, each with its count. They are whole steps, and every bar holds equally many steps."""
+    seconds, weights = np.array(times).T
+    across = ticks(0, seconds.max())
+    step = np.diff(seconds).min(initial=seconds.min()) or 1.0
+    width = step * math.ceil(across[-1] / step / _MAX_BARS)
+    counts = np.bincount((seconds / width - 1e-6).astype(int), weights).astype(int).tolist()
+    return Histogram(across, ticks(0, max(*counts, 4)), width, counts)
 
 
 class Comparison(NamedTuple):

@@ -97,7 +97,7 @@ def landmarks(scene: MapScene) -> list[Shape]:
     names: dict[tuple[float, ...], set[str]] = {}
     centres: dict[tuple[float, ...], float] = {}
     for index, exit in enumerate(scene.graph.exits):
-        if found := exit.labels | ({"start"} if exit.room == OUTSIDE else set()):
+        if found := exit.labels & scene.graph.labels | ({"start"} if exit.room == OUTSIDE else set()):
             place = tuple(scene.exits[index].tolist())
             names.setdefault(place, set()).update(found)
             centres[place] = scene.rooms[exit.to if exit.room == OUTSIDE else exit.room, 0]

@@ -14,17 +14,20 @@ from pydantic import BaseModel, ConfigDict
 from latent.policies import Policies
 from rooms.errors import InputError
 from rooms.graph import RoomGraph
-from rooms.protocol import Costly, Sprite, World
+from rooms.protocol import Costly, Scaled, Sprite, World
 from roomwise import claims
 from roomwise.report.drawing import encode
+from roomwise.report.drives import drive
 from roomwise.report.recording import EpisodeEnd, RecordedEpisode, Recorder
 from roomwise.report.risk import RiskMap
 from roomwise.report.scene import MapScene, build_scene, paint_backdrop
+from roomwise.report.site import SiteView, crowd_map
 from roomwise.storage.folder import digest
 from roomwise.storage.layout import FOOTAGE
 from roomwise.storage.records import ResultData
 from roomwise.storage.run import Run
 from synthesis.plan import Plan
+from synthesis.simulation.driving import OUTCOMES
 from synthesis.simulation.records import Ending
 
 _EDITION = 2
@@ -49,6 +52,8 @@ class Footage(BaseModel):
     zoned: bool = False
     replays: list[RecordedEpisode] = []
     spots: list[Sprite] = []
+    site: SiteView | None = None
+    """In a world in metres, this stands in for all the above."""
     conditions: dict[str, str] = {}
     horizon: str = ""
     """The world's rules and the horizon in words, where the result was stored without them."""
@@ -103,6 +108,13 @@ def footage_of(
 
 def record_footage(world: World, policies: Policies | None, plan: Plan, result: ResultData, risks: RiskMap) -> Footage:
     """Draw the map, and replay some of the certificate's own episodes if it had any."""
+    if isinstance(world, Scaled) and result.driving and policies:
+        site = SiteView.of(world)
+        site.trips, people = drive(
+            world, policies, plan, {name: result.driving.examples.get(name, ()) for name in OUTCOMES}
+        )
+        site.crowd = crowd_map(people)
+        return Footage(about=_certificate_hash(result), edition=_EDITION, site=site)
     backdrop, zoned = paint_backdrop(world, risks.colours())
     png = _png(backdrop) if backdrop else None
     footage = Footage(about=_certificate_hash(result), edition=_EDITION, ground=png, zoned=zoned)

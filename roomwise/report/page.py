@@ -4,6 +4,7 @@ import base64
 import hashlib
 import shlex
 from collections import Counter
+from dataclasses import asdict
 from functools import cache
 from itertools import groupby, takewhile
 from operator import attrgetter
@@ -17,19 +18,24 @@ from markupsafe import Markup
 import roomwise
 from rooms.graph import RoomGraph
 from rooms.protocol import World
+from roomwise.formatting import rate
 from roomwise.job import OBJECT
 from roomwise.report import animation, charts, drawing, risk, wording
 from roomwise.report.drawing import AGENT, encode, paint, sprite_style
+from roomwise.report.drives import CLIP_SECONDS, HEADINGS
 from roomwise.report.footage import MAX_STEPS, Footage, footage_of, stored_footage
 from roomwise.report.picture import map_picture
 from roomwise.report.recording import RecordedEpisode
 from roomwise.report.scene import MapScene
+from roomwise.report.site import COLOURS, SPEED_BANDS, SiteView, site_picture
 from roomwise.storage.layout import PLAN, REPORT, TRIPS
 from roomwise.storage.records import Candidate, ResultData
 from roomwise.storage.run import Run
+from roomwise.summaries import worst_trip
 from roomwise.trips import TripResults
 from synthesis.certificates.registry import find_method
 from synthesis.results import Verification, joint_confidence
+from synthesis.simulation.driving import EXAMPLES
 from synthesis.simulation.records import Ending
 
 _MAX_STILLS, _STILL_STEPS = 12, 25
@@ -43,7 +49,7 @@ def write_report(run: Run, world: World | None = None, candidate: Candidate | No
     verification = candidate.verification if candidate and candidate.verification else run.verification
     # A plan that has changed is not the one that the result speaks of.
     drawable = not any(reason.startswith(PLAN) for reason in stale)
-    script = "".join((_TEMPLATES / name).read_text("utf-8") for name in ("report.js", "player.js"))
+    script = "".join((_TEMPLATES / name).read_text("utf-8") for name in ("report.js", "player.js", "drive.js"))
     text = _render(
         "report.html",
         title=Path(config.map).name if config.map else config.world.get("name", ""),
@@ -92,6 +98,8 @@ def _plan_sections(
     return {
         "scene": scene,
         "footage": footage,
+        "site": footage.site,
+        "drives": _drives(footage.site) if footage.site and footage.site.watchable else None,
         "risks": risks,
         "map_shapes": risks.shapes(scene, marks=_spot_shapes(footage)),
         "player": _player(scene, footage.replays) if footage.replays else None,
@@ -155,6 +163,12 @@ def _player(scene: MapScene, episodes: list[RecordedEpisode]) -> dict[str, Any]:
     return {"replays": items, "looks": styles, "sight": follow_width, "size": size}
 
 
+def _drives(site: SiteView) -> dict[str, Any]:
+    """The data for drive.js."""
+    trips = [asdict(trip) | {"path": None, "caption": trip.caption} for trip in site.watchable]
+    return {"trips": trips, "extent": site.extent, "radius": site.robot_radius, "colours": COLOURS}
+
+
 def _stills(scene: MapScene, episodes: list[RecordedEpisode]) -> list[dict[str, Any]]:
     """The last frame of each of the first failed episodes, with the agent's trail."""
     failed = [(number, episode) for number, episode in enumerate(episodes) if episode.ending != Ending.SUCCESS]
@@ -180,6 +194,11 @@ def _path(strokes: list[np.ndarray]) -> str:
     )
 
 
+def _outline(strokes: list[np.ndarray]) -> str:
+    """SVG path data, for points that are x and y."""
+    return _path([np.asarray(stroke)[:, ::-1] for stroke in strokes])
+
+
 def _short_number(number: float) -> str:
     for size, letter in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
         if abs(number) >= size:
@@ -196,10 +215,12 @@ def _environment() -> jinja2.Environment:
     words = (wording.percent, wording.at_least, wording.at_most, wording.exactly, wording.counted)
     environment.filters |= {function.__name__: function for function in words}
     environment.filters |= {"commas": "{:,}".format, "short": _short_number, "path": _path, "data_url": data_url}
-    environment.filters["quote"] = shlex.quote
+    environment.filters |= {"quote": shlex.quote, "outline": _outline, "rate": rate}
     environment.filters["figure"] = lambda number: "–" if number is None else f"{number:.3f}"
     environment.globals |= {"drawing": drawing, "risk": risk, "charts": charts, "animation": animation}
     environment.globals |= {"object": OBJECT, "max_steps": MAX_STEPS}
+    environment.globals |= {"colours": COLOURS, "speed_bands": SPEED_BANDS, "headings": HEADINGS}
+    environment.globals |= {"clip_seconds": CLIP_SECONDS, "examples": EXAMPLES, "worst_trip": worst_trip}
     return environment
 
 
@@ -216,5 +237,9 @@ def result_html(result: ResultData, graph: RoomGraph, folder: Path | None) -> st
     footage = stored_footage(Run(folder), result) if folder else None
     scene = (footage or Footage()).scene(graph)
     scale = _NOTEBOOK_PIXELS / max(scene.view.width, scene.view.height)
-    picture = encode(paint(scene, risk.assess(graph, result).shapes(scene), scene.view, scale), compress_level=3)
+    if footage and footage.site:
+        image = site_picture(footage.site)
+    else:
+        image = paint(scene, risk.assess(graph, result).shapes(scene), scene.view, scale)
+    picture = encode(image, compress_level=3)
     return _render("notebook.html", result=result, headline=wording.headline(result, ()), picture=picture)

@@ -6,9 +6,10 @@ import networkx as nx
 import numpy as np
 from PIL import Image, ImageDraw
 
-from rooms.protocol import World
+from rooms.protocol import Scaled, World
 from roomwise.report.drawing import INK, PAPER, door_marks, font, landmarks, paint, room_labels, room_shapes
 from roomwise.report.scene import MapScene, build_scene, paint_backdrop, room_network
+from roomwise.report.site import SiteView, site_picture
 
 _TINTS = np.array(
     [(214, 231, 255), (218, 244, 220), (255, 224, 228), (233, 224, 255), (255, 248, 205), (205, 243, 245)], np.uint8
@@ -20,6 +21,8 @@ _MARGIN = 44
 
 def map_picture(world: World) -> Image.Image:
     """The map with neighbouring rooms in different colours."""
+    if isinstance(world, Scaled):
+        return site_picture(SiteView.of(world))
     graph = world.graph
     numbers = nx.greedy_color(room_network(graph))
     colours = _TINTS[[numbers[room] % len(_TINTS) for room in range(len(graph.rooms))]]

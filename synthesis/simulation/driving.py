@@ -15,6 +15,14 @@ OUTCOMES = ("arrived", "at_fault", "struck", "late", "violated", "cut")
 _OF_ENDING = {Ending.SUCCESS: "arrived", Ending.HIT: "struck", Ending.VIOLATED: "violated", Ending.CUT: "cut"}
 
 
+def outcomes_of(episodes: Episodes) -> np.ndarray:
+    """[episode]: an index into `OUTCOMES`. A robot that has left its plan stops, and so is late."""
+    outcomes = np.array([OUTCOMES.index(_OF_ENDING.get(ending, "late")) for ending in Ending])[episodes.ending]
+    outcomes[episodes.hits > 0] = OUTCOMES.index("struck")
+    outcomes[episodes.broken & AT_FAULT != 0] = OUTCOMES.index("at_fault")
+    return outcomes
+
+
 class DrivingTally:
     """Counts in memory that does not grow with the episodes."""
 
@@ -33,11 +41,7 @@ class DrivingTally:
         self.seconds = 0.0
 
     def add(self, seeds: np.ndarray, episodes: Episodes) -> None:
-        trips = self.trip_of[episodes.start]
-        # A robot that has left its plan stops, and so is late.
-        outcomes = np.array([OUTCOMES.index(_OF_ENDING.get(ending, "late")) for ending in Ending])[episodes.ending]
-        outcomes[episodes.hits > 0] = OUTCOMES.index("struck")
-        outcomes[episodes.broken & AT_FAULT != 0] = OUTCOMES.index("at_fault")
+        trips, outcomes = self.trip_of[episodes.start], outcomes_of(episodes)
         np.add.at(self.counts, (trips, outcomes), 1)
         arrived = outcomes == OUTCOMES.index("arrived")
         for trip, steps in zip(trips[arrived].tolist(), episodes.elapsed[arrived].tolist(), strict=True):

@@ -145,7 +145,7 @@ def test_the_figures_are_those_of_the_world():
         assert np.array([trip.at_fault, trip.struck, trip.late]) / trip.episodes == pytest.approx(risks, abs=0.03)
         assert trip.arrived + trip.at_fault + trip.struck + trip.late == trip.episodes
         assert trip.median_seconds == trip.longest_seconds == 1.5
-    assert driving.worst.name == "to b"
+    assert driving.worst_first[0].name == "to b"
     assert driving.seconds_per_metre == pytest.approx(0.5)
     assert bounds.strikes_per_hour == pytest.approx(3600 * bounds.struck / bounds.mean_seconds)
     # Each of the seven bounds leaves its share of the attempt's error in the binomial tail.
