@@ -9,13 +9,13 @@ from torch import Tensor
 from torch.nn import functional
 
 from latent.protocol import Inputs
-from rooms.protocol import ALLOWED, Observation
+from rooms.protocol import ALLOWED, CLOCK, Observation
 
 _THUMBNAIL = 8
 
 
 def pack(observation: Observation, space: spaces.Dict) -> dict[str, np.ndarray]:
-    """The keys of `space`, with binary ones at eight bits to a byte, and any mask of allowed actions."""
+    """The keys of `space`, with binary ones at eight bits to a byte, and any clock and mask of allowed actions."""
     packed = {}
     for key, part in space.items():
         value = observation[key]
@@ -25,6 +25,8 @@ def pack(observation: Observation, space: spaces.Dict) -> dict[str, np.ndarray]:
             packed[key] = np.ascontiguousarray(value, np.uint8 if is_image(part) else np.float32)
     if ALLOWED in observation:
         packed[ALLOWED] = np.ascontiguousarray(observation[ALLOWED], np.bool_)
+    if CLOCK in observation and CLOCK not in packed:
+        packed[CLOCK] = np.ascontiguousarray(observation[CLOCK], np.int32)
     return packed
 
 

@@ -9,7 +9,7 @@ from torch import nn
 
 from latent.inputs import pack, to_inputs
 from latent.protocol import Decision, Inputs, LatentModel, Task
-from rooms.protocol import ALLOWED, Observation
+from rooms.protocol import ALLOWED, CLOCK, Observation
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,11 @@ class LatentPolicy:
 
     @torch.inference_mode()
     def decide(self, observation: Observation) -> Decision:
-        codes, actions = self.choose(to_inputs(pack(observation, self.task.space)))
+        """Where the actor reads a clock and the observation has none, it acts as at the beginning of a room."""
+        inputs = to_inputs(pack(observation, self.task.space))
+        if self.task.clocked and CLOCK not in inputs:
+            inputs[CLOCK] = torch.zeros(len(next(iter(inputs.values()))), dtype=torch.int32)
+        codes, actions = self.choose(inputs)
         return Decision(codes.numpy(), actions.numpy())
 
     def choose(self, inputs: Inputs) -> tuple[torch.Tensor, torch.Tensor]:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from latent.inputs import is_image
 from latent.protocol import Inputs
 from latent.sparse import BitLinear
-from rooms.protocol import ALLOWED
+from rooms.protocol import ALLOWED, CLOCK
 
 FORBIDDEN = -1e9
 """The score of an action that a shield does not allow."""
@@ -15,6 +15,9 @@ _PATCHES = 400
 """The first layer cuts a frame into at most about this many patches, which bounds the cost of the rest."""
 _COLUMNS = 24
 """The last layer leaves no more columns than this."""
+_SMALL_IMAGE = 1024
+"""An image of no more values is mostly a grid of codes, on which convolutions cost much and gain little."""
+_MAX_DEVIATIONS = 5.0
 
 
 def binarise(logits: Tensor) -> Tensor:
@@ -40,10 +43,16 @@ def anneal(optimiser: torch.optim.Optimizer, learning_rate: float, progress: flo
 class Trunk(nn.Module):
     """From inputs to a vector of features: a first layer for each key, summed, and then dense layers."""
 
-    def __init__(self, space: spaces.Dict, width: int, layers: int = 2) -> None:
+    def __init__(
+        self, space: spaces.Dict, width: int, layers: int = 2, normalise: bool = False, clocked: bool = False
+    ) -> None:
+        """If `normalise`, numbers and small images are standardised, as the clock is if `clocked`. See `Numbers`."""
         super().__init__()
-        self.keys = list(space.keys())
-        self.first = nn.ModuleList(self._first_layer(part, width) for part in space.values())
+        sizes = {key: spaces.flatdim(part) for key, part in space.items() if normalise and _is_numbers(part)}
+        self.keys = [key for key in space.keys() if key not in sizes]  # noqa: SIM118
+        self.first = nn.ModuleList(self._first_layer(space[key], width) for key in self.keys)
+        sizes |= {CLOCK: 1} if clocked else {}
+        self.numbers = Numbers(sizes, width) if sizes else None
         self.hidden = nn.ModuleList(nn.Linear(width, width) for _ in range(layers - 1))
 
     @staticmethod
@@ -56,11 +65,49 @@ class Trunk(nn.Module):
         return nn.Sequential(nn.Flatten(), nn.Linear(spaces.flatdim(part), width))
 
     def forward(self, inputs: Inputs) -> Tensor:
-        first, *others = (layer(inputs[key]) for key, layer in zip(self.keys, self.first, strict=True))
+        parts = [layer(inputs[key]) for key, layer in zip(self.keys, self.first, strict=True)]
+        first, *others = parts if self.numbers is None else [*parts, self.numbers(inputs)]
         features = sum(others, first).relu_()
         for layer in self.hidden:
             features = layer(features).relu_()
         return features
+
+
+def _is_numbers(part: spaces.Space) -> bool:
+    return isinstance(part, spaces.Box) and (not is_image(part) or spaces.flatdim(part) <= _SMALL_IMAGE)
+
+
+class Numbers(nn.Module):
+    """A linear layer on the inputs named in `sizes`, standardised by the moments of all that it `observe`s."""
+
+    mean: Tensor
+    variance: Tensor
+    scale: Tensor
+    count: Tensor
+
+    def __init__(self, sizes: dict[str, int], width: int) -> None:
+        super().__init__()
+        self.sizes, size = sizes, sum(sizes.values())
+        self.linear = nn.Linear(size, width)
+        for name, value in {"mean": 0.0, "variance": 1.0, "scale": 1.0}.items():
+            self.register_buffer(name, torch.full((size,), value))
+        self.register_buffer("count", torch.tensor(0))
+
+    def _joined(self, inputs: Inputs) -> Tensor:
+        return torch.cat([inputs[key].reshape(-1, size).float() for key, size in self.sizes.items()], 1)
+
+    def observe(self, inputs: Inputs) -> None:
+        """Add a batch to the running moments (Chan et al., 1979)."""
+        values = self._joined(inputs)
+        self.count += len(values)
+        share = len(values) / int(self.count)
+        variance, mean = torch.var_mean(values, 0, correction=0)
+        self.variance.lerp_(variance + (1 - share) * (mean - self.mean).square(), share)
+        self.mean.lerp_(mean, share)
+        torch.rsqrt(self.variance + 1e-12, out=self.scale)
+
+    def forward(self, inputs: Inputs) -> Tensor:
+        return self.linear(((self._joined(inputs) - self.mean) * self.scale).clamp(-_MAX_DEVIATIONS, _MAX_DEVIATIONS))
 
 
 class FrameEncoder(nn.Module):

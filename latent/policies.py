@@ -89,7 +89,17 @@ class ScriptedPolicy:
 
 
 Point = dict[str, float | str]
-"""One point of a learning curve: "policy", "steps", "seconds", "success", "error", and the latent model's losses."""
+"""One point of a learning curve: "policy", "steps", "seconds", "success", "error", and the latent model's losses.
+
+With early stopping there is also "trial", the success of the last frozen copy that was tried. After an early stop the
+last point says why as "stopped", and gives the steps that it was allowed as "budget". If nothing succeeded,
+its "failure" is the commoner one: "timeout" or "bad".
+"""
+
+
+def spent_at(point: Point) -> int:
+    """The steps of a policy's budget that are used up at this point of its curve."""
+    return int(point.get("budget", point["steps"]))
 
 
 class Progress(NamedTuple):
@@ -108,6 +118,15 @@ class Trained:
     steps: int
     seconds: float
     curves: tuple[Point, ...] = ()
+
+    @property
+    def spent_by_policy(self) -> dict[str, int]:
+        return {str(point["policy"]): spent_at(point) for point in self.curves}
+
+    @property
+    def spent(self) -> int:
+        """The steps of the budget that are used up: those taken, and those that stopping early gave up."""
+        return max(self.steps, sum(self.spent_by_policy.values()))
 
 
 @contextmanager

@@ -100,6 +100,22 @@ class Learner(Protocol):
         """Take one gradient step, and return each sample's absolute TD error [n], which sets its priority."""
 
 
+@runtime_checkable
+class Counting(Protocol):
+    """A learner that sees each transition once in place of replayed minibatches, and does all its own exploring."""
+
+    @property
+    def actor(self) -> "nn.Module": ...
+
+    def explore(self, inputs: Inputs, progress: float) -> "Tensor": ...
+
+    def count(self, batch: Batch, timeouts: "Tensor") -> None:
+        """Take in one step of every slot. `timeouts` [n] says in which of them the time ran out."""
+
+    def solve(self) -> None:
+        """Bring `actor` up to date with all that was counted."""
+
+
 class LatentBatch(NamedTuple):
     """n single transitions, with observations as the actor's features [n, width] and scores [n, actions]."""
 
@@ -165,9 +181,13 @@ class Task:
     settings: "LearningSettings"
     advised: bool = False
     """Whether batches carry a teacher's advice."""
+    clocked: bool = False
+    """Whether the actor reads `CLOCK` among its inputs."""
+    choices: tuple[int, ...] = ()
+    """Where a table is to be learned, the sizes of the one-hot groups that make up an observation, in order."""
 
 
-LearnerFactory = Callable[[Task], Learner]
+LearnerFactory = Callable[[Task], Learner | Counting]
 
 ModelFactory = Callable[[Task, int], LatentModel]
 """Its second argument is the width of the actor's features."""

@@ -26,7 +26,9 @@ class TrainingSettings(Settings):
     discount: float = Field(0.97, gt=0, lt=1)
     """The discount factor γ of the returns that are learned."""
     exit_reward: float = Field(0.3, ge=0, le=1)
-    """The reward for reaching the target, and the penalty for passing another exit. A lost life costs 1."""
+    """The reward for reaching the target. Passing another exit costs this times `life_cost`."""
+    life_cost: float = Field(1.0, ge=0, le=1)
+    """The penalty for a lost life. With 0 and an `exit_reward` of 1, a value is a discounted probability of success."""
     through_doors: bool = True
     """Whether a crossing's value includes the next one's, so that a policy minds the state in which it leaves."""
     crossings: int = Field(10, ge=1)
@@ -36,6 +38,16 @@ class TrainingSettings(Settings):
 
     The simulator must show a failed slot's last observation.
     """
+    clock: bool = False
+    """Whether the network also reads the steps taken in the room, where the world counts them."""
+    table: int = Field(0, ge=0, le=2**20)
+    """Discrete observations get a table in place of a network, if states times actions is at most this."""
+    hold: int = Field(0, ge=0, le=10_000)
+    """Temporally extended ε-greedy: the most steps for which a random action is held. 0 turns it off."""
+    novelty: float = Field(0.0, ge=0, le=1)
+    """Count-based optimism while success is rare: the value of an observation seen once, as a share of an exit's."""
+    early_stop: bool = False
+    """Keep the best policy tried, and stop once it never fails, no longer improves, or nothing has ever succeeded."""
     practice: bool = True
     """Also train in the worlds that the world offers for practice."""
     route: float = Field(0.0, ge=0, le=0.9)
@@ -60,6 +72,8 @@ class RainbowSettings(Settings):
     """Units in each hidden layer of the Q-network."""
     layers: int = Field(2, ge=1, le=16)
     """Hidden layers of the Q-network."""
+    normalise: bool = False
+    """Standardise numbers by their running mean and variance, and read images of up to 1,024 values as numbers."""
     rate: float = Field(5e-3, gt=0, le=1)
     """Adam's initial learning rate. It decays linearly to 2% of this."""
     target_rate: float = Field(0.1, gt=0, le=1)

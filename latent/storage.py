@@ -14,6 +14,7 @@ from latent.learned import LatentPolicy
 from latent.policies import Policies, Trained
 from latent.protocol import LearnerFactory, ModelFactory, Task
 from latent.settings import LearningSettings
+from latent.tabular import QTable
 from latent.wae.model import WaeMdp
 
 
@@ -50,6 +51,8 @@ def dump(trained: Trained) -> bytes:
                 "space": describe(task.space),
                 "actions": task.actions,
                 "advised": task.advised,
+                "clocked": task.clocked,
+                "choices": task.choices,
                 "settings": task.settings.model_dump(mode="json", exclude={"training": {"device"}}),
                 "width": policy.width,
                 "on_bits": policy.on_bits,
@@ -68,8 +71,9 @@ def load(data: bytes, *, learner: LearnerFactory | None = None, model: ModelFact
     members, groups = {}, {}
     for number, member in enumerate(about["members"]):
         settings = LearningSettings.model_validate(member["settings"])
-        task = Task(_space(member["space"]), member["actions"], settings, member["advised"])
-        actor = learner(task).actor if learner else QNetwork(task)
+        clocked, choices = member.get("clocked", False), tuple(member.get("choices", ()))
+        task = Task(_space(member["space"]), member["actions"], settings, member["advised"], clocked, choices)
+        actor = learner(task).actor if learner else QTable(task) if choices else QNetwork(task)
         latent = (model or WaeMdp)(task, member["width"])
         for prefix, part in ((f"{number}.actor.", actor.eval()), (f"{number}.model.", latent)):
             part.load_state_dict({key.removeprefix(prefix): t for key, t in tensors.items() if key.startswith(prefix)})

@@ -37,6 +37,10 @@ class Breach(InputError):
         return breach
 
 
+class NothingLearned(Exception):  # noqa: N818
+    """No crossing succeeded in training. The command line prints the advice and exits with status 1."""
+
+
 def suggestion(word: str, choices: list[str]) -> str:
     """The end of a message about an unknown word: the closest choice, or else all of them."""
     close = difflib.get_close_matches(word.lower(), choices, 1)

@@ -15,6 +15,7 @@ from latent.training.collecting import Practice as Practice
 from rooms.checker import Check as Check
 from rooms.config import Settings as Settings
 from rooms.errors import InputError as InputError
+from rooms.errors import NothingLearned as NothingLearned
 from rooms.graph import OUTSIDE as OUTSIDE
 from rooms.graph import Exit as Exit
 from rooms.graph import Room as Room

@@ -32,6 +32,13 @@ OBJECT = "object"
 _BUILT_IN = {"rainbow": "rainbow", "latent": "wae"}
 _OF_TRAINING = {"training", "refine", "policies", *_BUILT_IN}
 """Tables that say how the policies were made, and not what is done with them."""
+_AS_IN_0_1_0: dict[str, dict[str, Any]] = {
+    "floorplan": {"world": {"apply_yaw": True, "keep_pockets": True, "fit_cells": False}},
+    "gym": {
+        "training": {"life_cost": 1.0, "clock": False, "table": 0, "hold": 0, "novelty": 0.0, "early_stop": False},
+        "rainbow": {"normalise": False},
+    },
+}
 
 
 @dataclass(frozen=True)
@@ -233,9 +240,8 @@ def input_copies(folder: Path, manifest: Manifest, map: Path | None) -> dict[str
 
 
 def migration(manifest: Manifest, world: str) -> Layer:
-    """Settings that a folder of release 0.1.0 lacks, at the values that give its map the same cells and rooms."""
-    earlier = manifest.command and not manifest.editable and world == "floorplan"
-    return Layer({"world": {"apply_yaw": True, "keep_pockets": True, "fit_cells": False}} if earlier else {})
+    """Settings that a folder of release 0.1.0 lacks, at the values under which it is cut and trained as it was."""
+    return Layer(_AS_IN_0_1_0.get(world, {}) if manifest.command and not manifest.editable else {})
 
 
 def user_layers(config: str | Path | None, options: Mapping[str, Any]) -> list[Layer]:

@@ -9,7 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from latent.policies import Progress, Trained
-from roomwise import claims
+from roomwise import advice, claims
 from roomwise.job import Job, factories
 from roomwise.result import Result
 from roomwise.storage.records import Candidate, Training
@@ -55,7 +55,7 @@ def train(
     from latent.training import schedule
 
     if start is not None and job.training_done(start, steps):
-        return start
+        return advice.require_success(job, start)
 
     def watch(progress: Progress) -> None:
         note = f"{progress.steps:,} steps, {progress.success:.1%} of crossings succeed"
@@ -75,7 +75,7 @@ def train(
         **factories(job.config, job.source),
     )
     storage.checkpoint(trained)
-    return trained
+    return advice.require_success(job, trained)
 
 
 def verify(job: Job, resources: Resources, trained: Trained) -> tuple[Verification, "LegModels"]:

@@ -78,7 +78,7 @@ def _schedule(config: Config, start: Trained | None = None) -> list[int]:
     """The training steps taken in all by the end of each round, from the last round that `start` completed."""
     rounds = 0 if config.certificate.target is None else config.refine.rounds
     totals = [round(config.training.steps * (1 + config.refine.share * number)) for number in range(rounds + 1)]
-    completed = sum(start.steps >= total for total in totals) if start else 0
+    completed = sum(start.spent >= total for total in totals) if start else 0
     return totals[max(completed - 1, 0) :]
 
 

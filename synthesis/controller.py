@@ -9,7 +9,7 @@ from latent.policies import Policies
 from latent.protocol import Decision
 from rooms.errors import InputError
 from rooms.graph import RoomGraph
-from rooms.protocol import NONE, Observation, world_actions
+from rooms.protocol import CLOCK, NONE, Observation, world_actions
 from synthesis.logic.goals import ACCEPTED, VIOLATED, Goal
 from synthesis.plan import Reactions
 from synthesis.simulation.records import Ending
@@ -66,6 +66,8 @@ class Controller:
         """The crossings that each episode has finished."""
         self.began = np.zeros(size, np.int64)
         """What `elapsed` was when the crossing began."""
+        self.clock = np.zeros(size, np.int32)
+        """The steps since the crossing began or a life was lost, for observations that do not tell them."""
         self.first_codes, self.first_members = np.zeros((2, size), np.int64)
         """The latent code of the crossing's first step, and the policy that gave it."""
         self._unread = np.zeros(size, np.bool_)
@@ -100,11 +102,12 @@ class Controller:
         """As `act`, for a batch, but giving the latent codes and the policies' own actions. Idle slots get 0."""
         self.react()
         running = self.running
-        decision = self._decide(observation, running)
+        decision = self._decide(observation if CLOCK in observation else {**observation, CLOCK: self.clock}, running)
         first = running & (self.elapsed == self.began)
         self.first_codes[first], self.first_members[first] = decision.codes[first], self.members[first]
         self._unread = first
         self.elapsed += running
+        self.clock = self.clock + running
         return decision
 
     def react(self) -> None:
@@ -127,12 +130,14 @@ class Controller:
             codes[rows], actions[rows] = self._members[member].decide({k: v[rows] for k, v in observation.items()})
         return Decision(codes, actions)
 
-    def advance(self, exits: Any, failed: Any = False, touched: Any = NONE) -> None:
+    def advance(self, exits: Any, failed: Any = False, touched: Any = NONE, lost: Any = False) -> None:
         """Take note of the exit that each slot passed (`NONE` or None for no exit), and of those with no life left.
 
         `touched` is the place on which a slot lost a life. That can violate the goal, but never counts toward it.
+        `lost` says which slots lost a life and begin the room again, which restarts their clocks.
         """
         exits = self._indices(exits)
+        self.clock[self.running & lost] = 0
         self.react()
         self.stop(np.flatnonzero(self.running & failed), Ending.HIT)
         self.stop(np.flatnonzero(self.violates(touched)), Ending.VIOLATED)
@@ -172,6 +177,7 @@ class Controller:
         goal = self.plan.goal
         self.entrances[slots] = entrances
         self.states[slots] = states = goal.after(self.states[slots], entrances)
+        self.clock[slots] = 0
         self.began[slots] = self.elapsed[slots] = elapsed = self.elapsed[slots] + self._delays[entrances]
         self._unread[slots] = False
         targets, members = self.plan.choose(entrances, states, elapsed)

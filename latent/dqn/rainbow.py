@@ -25,6 +25,7 @@ class Rainbow:
 
     def __init__(self, task: Task) -> None:
         self.settings, self.imitation_weight = task.settings.rainbow, task.settings.training.advice
+        self.first_epsilon = 0.0 if task.settings.training.hold else 0.5
         self.actor = QNetwork(task).to(task.settings.training.device)
         self.target: QNetwork | None = None
         self.optimiser = torch.optim.Adam(self.actor.parameters(), eps=1e-6, fused=True)
@@ -32,12 +33,14 @@ class Rainbow:
     @torch.no_grad()
     def explore(self, inputs: Inputs, progress: float) -> Tensor:
         """Scores [n, actions] whose argmax is Boltzmann exploration, mixed with ε-greedy."""
+        if self.actor.trunk.numbers:
+            self.actor.trunk.numbers.observe(inputs)
         scores = self.actor(inputs)[1]
         # Adding Gumbel noise and taking the largest draws from a softmax. Neighbouring slots differ in temperature.
         level = torch.arange(len(scores), device=scores.device) % _TEMPERATURES
         temperature = level * (self.settings.temperature / (_TEMPERATURES - 1))
         scores = scores + temperature[:, None] * torch.rand_like(scores).log_().neg_().log_().neg_().clamp_(min=-10)
-        epsilon = max(self.settings.epsilon, 0.5 * (1 - 10 * progress))
+        epsilon = max(self.settings.epsilon, self.first_epsilon * (1 - 10 * progress))
         random = torch.rand(len(scores), 1, device=scores.device) < epsilon
         return torch.where(random, torch.rand_like(scores), scores)
 
@@ -45,7 +48,7 @@ class Rainbow:
     def td_target(self, batch: Batch) -> Tensor:
         """[atoms, n]: R + gamma * Q'(s', a*), or its distribution. In double DQN the online network picks a*."""
         # The target network is copied at the first update, so that it starts from any weights loaded before.
-        self.target = self.target or copy.deepcopy(self.actor).eval()
+        self.target = self.target or self._copy_of_actor()
         hidden = self.target.hidden(self.target.features(batch.later))
         outputs = self.target.outputs(hidden)
         scores = self.actor(batch.later)[1] if self.settings.double else self.target.scores(hidden, outputs)
@@ -53,6 +56,10 @@ class Rainbow:
         if self.actor.atoms == 1:
             return batch.returns + batch.discounts * best
         return project(best.softmax(0), batch.returns, batch.discounts, self.actor.support)
+
+    def _copy_of_actor(self) -> QNetwork:
+        """With weights of its own, and the actor's buffers, so that both standardise their inputs alike."""
+        return copy.deepcopy(self.actor, {id(buffer): buffer for buffer in self.actor.buffers()}).eval()
 
     def learn(self, batch: Batch, progress: float) -> Tensor:
         actor = self.actor

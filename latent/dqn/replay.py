@@ -6,7 +6,14 @@ import numpy as np
 from numba import njit
 
 RECORD = np.dtype(
-    [("reward", np.float32), ("action", np.int16), ("advice", np.int16), ("label", np.int8), ("terminal", np.bool_)],
+    [
+        ("reward", np.float32),
+        ("action", np.int16),
+        ("advice", np.int16),
+        ("label", np.int8),
+        ("terminal", np.bool_),
+        ("timeout", np.bool_),
+    ],
     align=True,
 )
 CUT = -1

@@ -178,7 +178,7 @@ def _join(first: Trained, second: Trained) -> Trained:
 def finished(policies: list[ExternalPolicy], world: World, settings: LearningSettings, trained: Trained) -> bool:
     """Whether `train_with` has nothing left to do."""
     (fitted, learned), budget = _split(trained), settings.training
-    spent = learned.steps >= budget.steps or learned.seconds >= (budget.seconds or np.inf)
+    spent = learned.spent >= budget.steps or learned.seconds >= (budget.seconds or np.inf)
     return len(fitted.policies.members) == len(policies) and (spent or not _to_learn(policies, world, settings))
 
 

@@ -134,7 +134,8 @@ class Collector:
         lost = step.hit | step.timeout | step.failed
         records["action"], records["advice"] = np.where(cut, CUT, actions), advice
         truncated = step.failed & step.timeout & ~step.hit & self.settings.truncate
-        records["reward"], records["terminal"] = step.reward - (lost & ~truncated), lost & ~truncated
+        records["terminal"], records["timeout"] = lost & ~truncated, step.timeout & ~step.hit
+        records["reward"] = step.reward - np.float32(self.settings.life_cost) * records["terminal"]
         records["label"] = np.where(lost, Label.BAD, NONE)
         if (passed := np.flatnonzero(step.exit != NONE)).size:
             exits, unhurt = step.exit[passed], ~lost[passed]
@@ -143,7 +144,8 @@ class Collector:
             goes_on = self._is_door[exits] & self._is_door[targets[passed]]
             targets[passed] = self.curriculum.targets(exits, self.random)
             self._crossings[passed] += 1
-            records["reward"][passed] += np.where(reached, 1, -1) * unhurt * self.settings.exit_reward
+            worth = np.where(reached, 1, -self.settings.life_cost)
+            records["reward"][passed] += worth * unhurt * self.settings.exit_reward
             records["terminal"][passed] |= ~goes_on | (targets[passed] == NONE)
             records["label"][passed[unhurt]] = np.where(reached, Label.GOAL, Label.RESET)[unhurt]
         self._targets = np.where(step.failed & ~truncated, NONE, targets)

@@ -5,11 +5,12 @@ repeats on any number of cores.
 """
 
 import copy
+import math
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -19,13 +20,23 @@ from latent.inputs import flatten, to_inputs
 from latent.learned import LatentPolicy
 from latent.networks import mask
 from latent.policies import Point
-from latent.protocol import ActorAware, Batch, Inputs, Label, LatentBatch, LearnerFactory, ModelFactory, Task
+from latent.protocol import ActorAware, Batch, Counting, Inputs, Label, LatentBatch, LearnerFactory, ModelFactory, Task
 from latent.settings import LearningSettings
 from latent.training.collecting import Focus, Practice
-from rooms.protocol import ALLOWED, Sharing, World
+from latent.training.exploring import Explorer, Novelty
+from latent.training.trials import Score, Trial, Trials
+from latent.wae.model import WaeMdp
+from rooms.protocol import ALLOWED, CLOCK, NONE, Finite, Sharing, World
 
 _POINTS, _QUIET_SECONDS = 50, 30
 _RECENT_ROUNDS = 200
+_CELL = "novelty cell"
+"""Where replay keeps each observation's cell."""
+_COOLING = 0.25
+"""Stalled training goes on for this share of its steps, over which the learning rate falls to its last value."""
+_PLAY_OFF_CROSSINGS, _PLAY_OFF_SHARE = 500, 0.1
+_MODEL_UPDATES = 200
+"""The fewest updates of the latent model, where the whole budget would have given it as many."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +59,22 @@ class TrainingJob:
     focus: Focus
 
 
+def _task(job: TrainingJob, advised: bool, observed: dict[str, np.ndarray]) -> Task:
+    """What to build the learner for. Training that goes on keeps the form of its actor."""
+    world, settings = job.world, job.settings
+    space, actions = world.observation_space, len(world.actions)
+    if job.start:
+        return replace(job.start.task, space=space, actions=actions, settings=settings)
+    timed = CLOCK in observed and CLOCK not in space.spaces and not advised
+    groups = world.choices() if isinstance(world, Finite) else {}
+    choices = tuple(size for key in space.spaces for size in groups.get(key, ()))
+    finite = groups.keys() == space.spaces.keys() and math.prod(choices) * actions <= settings.training.table
+    plain = settings.rainbow.name == "rainbow" and settings.latent.policy == "taught" and ALLOWED not in observed
+    if timed and finite and plain:
+        return Task(space, actions, settings, clocked=True, choices=choices)
+    return Task(space, actions, settings, advised, timed and settings.training.clock)
+
+
 class TrainingLoop:
     def __init__(self, job: TrainingJob, stack: ExitStack) -> None:
         """The simulators are closed by `stack`."""
@@ -57,14 +84,12 @@ class TrainingLoop:
         self.practice = Practice(job.world, self.settings, episode_random, job.sharing, job.group, job.focus)
         stack.callback(self.practice.close)
         self.slots = self.practice.slots
-        world, rainbow = job.world, job.settings.rainbow
-        advised = job.start.task.advised if job.start else self.practice.advised
-        self.task = Task(world.observation_space, len(world.actions), job.settings, advised)
+        self.observed, rainbow = self.practice.observe(), job.settings.rainbow
+        self.task = _task(job, self.practice.advised, self.observed)
         capacity = min(self.settings.buffer, job.steps - job.done + self.slots)
         self.replay = ReplayBuffer(capacity, self.slots, rainbow.n_step, self.settings.discount, rainbow.prioritised)
 
         self.learner = job.learner(self.task)
-        self.observed = self.practice.observe()
         first = self._inputs(self.observed)
         self.width, self.shielded = self.learner.actor(first)[0].shape[1], ALLOWED in first
         self.model = job.model(self.task, self.width)
@@ -76,43 +101,156 @@ class TrainingLoop:
         self.errors, self.losses = list[float](), list[dict[str, float]]()
         self.thread = stack.enter_context(ThreadPoolExecutor(1, "learner", torch.set_flush_denormal, (True,)))
 
+        self.actor_decides = job.settings.latent.policy == "taught" and job.model is WaeMdp
+        self.counting = self.learner if isinstance(self.learner, Counting) else None
+        searches = not (self.task.advised or self.counting)
+        self.explorer = self.novelty = self.trials = None
+        if searches and self.settings.hold:
+            self.explorer = Explorer(self.slots, self.task.actions, self.settings, self.random.spawn(1)[0])
+        if searches and self.settings.novelty:
+            self.novelty = Novelty(self.task.space, self.random.spawn(1)[0])
+            self.observed[_CELL] = self.novelty.visit(self.observed)
+        if self.settings.early_stop and not self.task.advised:
+            self.trials = Trials(self.freeze, self.slots, job.done, job.steps)
+        self.beginning = np.ones(self.slots, np.bool_)
+        """The slots whose next step is the first of a crossing."""
+
     def run(self) -> Iterator[Point]:
-        """Train to the end of the budget, yielding the points of the learning curve."""
-        job, began = self.job, time.monotonic()
+        """Train to the end of the budget or an early stop, yielding the points of the learning curve."""
+        job, trials, began = self.job, self.trials, time.monotonic()
+        cooling: tuple[int, float] | None = None  # the steps and the progress at which training stalled
         progress = logged = job.done / job.steps
         logged_at = credit = 0.0
         updates_per_round = self.settings.reuse * self.slots / self.settings.batch
-        endings = np.zeros(len(Label) + 1)
+        endings, timeouts, lost = np.zeros(len(Label) + 1), 0, 0.0
         while not self.finished:
-            updates, credit = divmod(credit + updates_per_round * self.replay.ready, 1)
-            endings += np.bincount(self.act(progress, int(updates))["label"] + 1, minlength=len(endings))
+            learning = self.replay.ready and not (trials and trials.promising)
+            updates, credit = divmod(credit + updates_per_round * learning, 1)
+            records = self.act(progress, int(updates))
+            endings += np.bincount(records["label"] + 1, minlength=len(endings))
+            timeouts += int(records["timeout"].sum())
 
             # A cap on time shortens the schedules too, so that a capped run still ends with a low learning rate.
             seconds = time.monotonic() - began
             timed = seconds / job.seconds if job.seconds else 0
             progress = max(self.steps / job.steps, job.done / job.steps + timed * (1 - job.done / job.steps))
-            self.finished = progress >= 1
+            stopped = None
+            if trials and progress < 1:
+                if cooling is None and trials.stalled:
+                    cooling = trials.steps, progress
+                if cooling:
+                    cooled = (trials.steps / cooling[0] - 1) / _COOLING
+                    progress = max(progress, cooling[1] + cooled * (1 - cooling[1]))
+                reasons = {"solved": trials.solved, "no success": trials.hopeless, "stalled": progress >= 1}
+                stopped = next((reason for reason, holds in reasons.items() if holds), None)
+            self.finished = progress >= 1 or stopped is not None
             if self.finished or progress >= logged + 1 / _POINTS or seconds >= logged_at + _QUIET_SECONDS:
                 success = endings[1 + Label.GOAL] / max(endings[1:].sum(), 1)
                 point: Point = {"policy": job.group, "steps": self.steps, "seconds": seconds, "success": float(success)}
+                lost += endings[1 + Label.BAD]
+                if trials and self.finished:
+                    if lost and not trials.found:
+                        point["failure"] = "timeout" if timeouts > lost / 2 else "bad"
+                    point["trial"] = self.keep_best(trials).mean
+                    point |= {"stopped": stopped, "budget": job.steps} if stopped else {}
+                elif trials and trials.history:
+                    point["trial"] = trials.history[-1][1].mean
                 yield point | self.report()
                 logged, logged_at, endings = progress, seconds, np.zeros_like(endings)
 
     def act(self, progress: float, updates: int = 0) -> np.ndarray:
         """Step every slot while `updates` gradient steps are made. Store and return the `RECORD`s [slots]."""
         inputs = self._inputs(self.observed)
-        actions = mask(self.learner.explore(inputs, progress), inputs).max(1).indices.cpu().numpy()
+        scores = self.learner.explore(inputs, progress)
+        if self.explorer:
+            scores = self._tensor(self.explorer.overrule(scores.detach().cpu().numpy().copy()))
+        actions = mask(scores, inputs).max(1).indices.cpu().numpy()
+        if self.trials:
+            self.trials.join(self.beginning)
+            actions = self._with_trial(self.trials.current, actions)
         learning = self.thread.submit(self.learn, updates, progress)
         follow = 1 - progress / self.settings.follow if self.settings.follow else 0
         records, observed = self.practice.step(actions, follow), self.practice.observe()
         learning.result()
+        if self.counting:
+            self.count(self.counting, records, observed)
+        if self.novelty:
+            observed[_CELL] = self.novelty.visit(observed)
+        self.beginning, succeeded = records["label"] != NONE, records["label"] == Label.GOAL
+        if self.explorer:
+            self.explorer.record(self.beginning, succeeded)
+        if self.trials:
+            self.trials.record(self.beginning, succeeded)
         self.replay.add(self.observed, records)
         self.observed, self.steps = observed, self.steps + int((records["action"] != CUT).sum())
         return records
 
+    def _with_trial(self, trial: Trial, actions: np.ndarray) -> np.ndarray:
+        """`actions` [slots], with those of the policy on trial in its slots."""
+        if trial.active.any():
+            with torch.inference_mode():
+                seen = to_inputs({key: value[trial.active] for key, value in self.observed.items()})
+                # In the built-in form the table only repeats the actor's choice, so the encoder can be spared.
+                policy = trial.policy
+                chosen = policy.actor(seen)[1].argmax(1) if self.actor_decides else policy.choose(seen)[1]
+                actions[trial.active] = chosen.numpy()
+        return actions
+
+    def keep_best(self, trials: Trials) -> Score:
+        """Put the best policy's weights in place, and return its score.
+
+        The best of many trials has had luck, so it must beat the last policy in fresh crossings.
+        """
+        kept = trials.current
+        if not trials.solved and trials.found:
+            if self.counting:
+                self.counting.solve()
+            kept = self._play(self.freeze(), trials.steps)
+            earlier = trials.current if trials.promising else trials.best
+            if earlier and earlier.score.successes:
+                again = self._play(earlier.policy, trials.steps)
+                kept = again if again.score.beats(kept.score) or again.score.mean == 1 else kept
+        if trials.found:
+            self.learner.actor.load_state_dict(kept.policy.actor.state_dict())
+            self.model.load_state_dict(kept.policy.model.state_dict())
+            self._finish_model()
+        return kept.score
+
+    def _play(self, policy: LatentPolicy, steps: int) -> Trial:
+        """A trial in all slots, which nothing learns from. It takes a small share of `steps`."""
+        trial = Trial(policy, self.slots)
+        while trial.score.crossings < self.slots or (
+            trial.score.crossings < _PLAY_OFF_CROSSINGS and trial.steps < _PLAY_OFF_SHARE * steps
+        ):
+            trial.join(self.beginning)
+            actions = self._with_trial(trial, np.zeros(self.slots, np.int64))
+            labels, self.observed = self.practice.step(actions)["label"], self.practice.observe()
+            self.beginning = labels != NONE
+            trial.record(self.beginning, labels == Label.GOAL)
+        return trial
+
+    def _finish_model(self) -> None:
+        """Make up for the latent model's updates that an early stop cut, where they cannot change an action."""
+        settings = self.job.settings.latent
+        planned = self.job.steps * self.settings.reuse / self.settings.batch / settings.every
+        owed = int(min(planned, _MODEL_UPDATES) - self.steps / self.job.steps * planned)
+        if self.actor_decides:
+            self.losses += filter(None, (self.update_model(update / owed) for update in range(owed)))
+
+    def count(self, learner: Counting, records: np.ndarray, observed: dict[str, np.ndarray]) -> None:
+        """Give a counting learner the step whose `RECORD`s [slots] led to `observed`."""
+        real = records["action"] != CUT
+        before, after = (self._inputs({key: part[key][real] for key in part}) for part in (self.observed, observed))
+        actions, rewards, terminal, timeout = (
+            self._tensor(records[field][real]) for field in ("action", "reward", "terminal", "timeout")
+        )
+        ones = torch.ones_like(rewards)
+        learner.count(Batch(before, actions.long(), rewards, ones * ~terminal, after, ones, -ones.long()), timeout)
+
     def learn(self, updates: int, progress: float) -> None:
         for _ in range(updates):
-            self.errors.append(self.update_learner(progress))
+            if not self.counting:
+                self.errors.append(self.update_learner(progress))
             if self.updates % self.job.settings.latent.every == 0 and (losses := self.update_model(progress)):
                 self.losses.append(losses)
             self.updates += 1
@@ -127,6 +265,11 @@ class TrainingLoop:
         """One gradient step of the learner on a prioritised minibatch. Returns the mean absolute TD error."""
         sample = self.replay.sample(self.settings.batch, self.random, beta=0.5 + 0.5 * progress)
         records = self.replay.records[sample.indices]
+        if self.novelty and self.explorer and (weight := self.settings.novelty * self.explorer.searching):
+            # As if a step into a rare cell had a chance of reaching the exit, which keeps values within their range.
+            chance = weight * self.novelty.rarity(self.replay.observations[_CELL][sample.later]) * sample.discounts
+            sample.returns[:] += self.settings.exit_reward * chance
+            sample.discounts[:] -= chance
         batch = Batch(
             self._inputs(self.replay.observed(sample.indices)),
             self._tensor(records["action"].astype(np.int64)),

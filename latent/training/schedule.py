@@ -13,9 +13,10 @@ import torch
 
 from latent.dqn.rainbow import Rainbow
 from latent.learned import LatentPolicy
-from latent.policies import Point, Policies, Progress, Trained, group_of, one_thread
-from latent.protocol import LearnerFactory, ModelFactory
+from latent.policies import Point, Policies, Progress, Trained, group_of, one_thread, spent_at
+from latent.protocol import Counting, Learner, LearnerFactory, ModelFactory, Task
 from latent.settings import LearningSettings
+from latent.tabular import ValueIteration
 from latent.training.collecting import Focus
 from latent.training.loop import TrainingJob, TrainingLoop
 from latent.wae.model import WaeMdp
@@ -55,7 +56,8 @@ def train(
     curves, began = list(start.curves), time.monotonic()
     total, cap = settings.training.steps, settings.training.seconds
     done = Counter({str(point["policy"]): int(point["steps"]) for point in curves})
-    makers, focus = (learner or Rainbow, model or WaeMdp), focus or {}
+    spent = Counter(start.spent_by_policy)
+    makers, focus = (learner or built_in_learner, model or WaeMdp), focus or {}
 
     def job(stage: _Stage, group: str, seconds: float | None) -> TrainingJob:
         name = stage.names[group]
@@ -72,13 +74,13 @@ def train(
         return Trained(policies, done.total(), elapsed(), tuple(sorted(curves, key=lambda point: str(point["policy"]))))
 
     for stage in _stages(world, settings, groups):
-        waiting, before = [group for group in groups if done[stage.names[group]] < stage.steps], elapsed()
+        waiting, before = [group for group in groups if spent[stage.names[group]] < stage.steps], elapsed()
         workers = min(len(waiting), os.cpu_count() or 1) if executor else 1
         seconds = cap and max(stage.until * cap - before, 1e-3) * workers / max(len(waiting), 1)
         for points, policy in _run([job(stage, group, seconds) for group in waiting], executor):
             group = str(points[-1]["policy"])
             name = stage.names[group]
-            done[name] = int(points[-1]["steps"])
+            done[name], spent[name] = int(points[-1]["steps"]), spent_at(points[-1])
             curves += [point | {"policy": name, "seconds": float(point["seconds"]) + before} for point in points]
             if watch:
                 watch(Progress(min(done.total(), total), total, elapsed(), float(points[-1]["success"])))
@@ -87,6 +89,11 @@ def train(
                 if checkpoint:
                     checkpoint(result())
     return result()
+
+
+def built_in_learner(task: Task) -> Learner | Counting:
+    """A table where the task has few enough states, and else Rainbow."""
+    return ValueIteration(task) if task.choices else Rainbow(task)
 
 
 def check(world: World, settings: LearningSettings) -> tuple[Sharing, list[str]]:

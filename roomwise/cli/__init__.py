@@ -15,7 +15,7 @@ from typing import Annotated, Any, get_origin
 
 import typer
 
-from rooms.errors import InputError, refusing_exit
+from rooms.errors import InputError, NothingLearned, refusing_exit
 from roomwise.cli.commands import COMMANDS, Output
 from roomwise.cli.scenarios import SCENARIO_COMMANDS
 from roomwise.options import Option, options_of
@@ -40,6 +40,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except (InputError, OSError) as error:
         typer.echo(_with_notes(f"error: {error}", error), err=True)
         sys.exit(2)
+    except NothingLearned as error:
+        typer.echo(str(error), err=True)
+        sys.exit(1)
     except SystemExit as ended:
         if ended.code in [128 + number for number in _STOP_SIGNALS]:
             typer.echo(_with_notes("Interrupted.", ended), err=True)

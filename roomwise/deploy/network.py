@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from latent.inputs import is_image
 from latent.learned import LatentPolicy
 from rooms.errors import InputError
-from rooms.protocol import ALLOWED, Observation
+from rooms.protocol import ALLOWED, CLOCK, Observation
 from roomwise.deploy.writer import to_onnx
 
 SAMPLES = 256
@@ -62,6 +62,8 @@ def _random_observations(policy: LatentPolicy, shielded: bool) -> Observation:
             found[key] = random.integers(256, size=shape, dtype=np.uint8)
         else:
             found[key] = random.standard_normal(shape, np.float32)
+    if CLOCK not in found:  # left out of the model unless a policy reads it
+        found[CLOCK] = random.integers(100, size=SAMPLES, dtype=np.int32)
     if shielded:
         found[ALLOWED] = random.random((SAMPLES, policy.task.actions)) < 0.8
     return found

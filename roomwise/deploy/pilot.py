@@ -135,8 +135,9 @@ class Pilot:
 
     def _choose(self, observation: Mapping[str, Any]) -> int:
         moves = np.asarray(observation.get("moves", range(len(self.about["actions"]))))
+        observation = {"clock": self.elapsed - 1 - self.attempt_began, **observation}
         if self.conduct:
-            observation = {**observation, **self._rules_seen(moves)}
+            observation |= self._rules_seen(moves)
         feed = {
             name: np.asarray(observation[name], part["type"]).reshape(1, *part["shape"])
             for name, part in self.about["inputs"].items()
@@ -160,6 +161,8 @@ class Pilot:
         door = through is not None and through["to"] != through["room"]
         events = {"hit": hit, "timeout": timeout, "door": door, "place": through is not None and not door}
         self._signal([event for event, happened in events.items() if happened])
+        if hit or timeout:
+            self.attempt_began = self.elapsed
         if exit is not None:
             self._enter(exit)
             self.crossings += 1
@@ -177,6 +180,7 @@ class Pilot:
         self.state = self._state_after(exit)
         self.elapsed += exit["delay"]
         self.entrance, self.began, self.target = name, self.elapsed, None
+        self.attempt_began = self.elapsed
         if self.state in (ACCEPTED, VIOLATED):
             self.status = ARRIVED if self.state == ACCEPTED else UNMET
         elif not self._follow_rule(None):
