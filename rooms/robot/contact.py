@@ -20,11 +20,18 @@ TOUCHING = 1e-5
 
 
 @helper
-def pose_at(robot: Record, speed: float, turn: float, period: float, time: float) -> tuple[float, float, float]:
-    """The robot's pose `time` seconds into a period at whose end it has this `speed` and `turn` rate."""
-    share = time / period
-    speed, turn = robot["speed"] + share * (speed - robot["speed"]), robot["turn"] + share * (turn - robot["turn"])
-    return advance(robot["x"], robot["y"], robot["yaw"], robot["speed"], robot["turn"], speed, turn, time)
+def motion_at(
+    rules: Record, robot: Record, speed: float, turn: float, time: float
+) -> tuple[float, float, float, float, float]:
+    """The robot's `MOTION`, `time` seconds into a period at whose end it has this `speed` and `turn` rate."""
+    swing = (turn - robot["turn"]) / rules["period"]
+    if speed > 0:
+        driven, now = time, robot["speed"] + (speed - robot["speed"]) * time / rules["period"]
+    else:
+        driven, now = min(time, robot["speed"] / rules["braking"]), max(robot["speed"] - rules["braking"] * time, 0.0)
+    x, y, yaw, first_turn = robot["x"], robot["y"], robot["yaw"], robot["turn"]
+    x, y, _ = advance(x, y, yaw, robot["speed"], first_turn, now, first_turn + swing * driven, driven)
+    return x, y, yaw + time * (first_turn + swing * time / 2), now, first_turn + swing * time
 
 
 @helper
@@ -34,7 +41,7 @@ def meets_wall(walls: Walls, rules: Record, robot: Record, speed: float, turn: f
     reach, time = radius + closing * period + 2 * TOUCHING, 0.0
     if closing > 0 and clearance_at(walls, robot["x"], robot["y"]) < reach:
         while time <= period:
-            x, y, _ = pose_at(robot, speed, turn, period, time)
+            x, y, _, _, _ = motion_at(rules, robot, speed, turn, time)
             distance, at_x, at_y = nearest_wall(walls, x, y, reach)
             if distance - radius < TOUCHING:
                 return time, at_x, at_y
@@ -52,7 +59,7 @@ def meets_body(
     closing += abs(spin) * (body["half_length"] + body["half_width"])
     if distance_to(body, robot["x"], robot["y"]) - radius < closing * period + TOUCHING:
         while time <= period:
-            x, y, _ = pose_at(robot, speed, turn, period, time)
+            x, y, _, _, _ = motion_at(rules, robot, speed, turn, time)
             # Rather than move the body on, move the robot back by as much.
             dx, dy = x - body["x"] - time * body["vx"], y - body["y"] - time * body["vy"]
             cos, sin = math.cos(spin * time), math.sin(spin * time)
@@ -82,7 +89,6 @@ def first_contact(
         time, touch_x, touch_y = meets_body(rules, robot, speed, turn, bodies[index], spins[index])
         if time < first:
             first, at_x, at_y = time, touch_x, touch_y
-            x, y, yaw = pose_at(robot, speed, turn, rules["period"], time)
-            moving = robot["speed"] + (speed - robot["speed"]) * time / rules["period"] > 0
-            at_fault = moving and (at_x - x) * math.cos(yaw) + (at_y - y) * math.sin(yaw) >= 0
+            x, y, yaw, now, _ = motion_at(rules, robot, speed, turn, time)
+            at_fault = now > 0 and (at_x - x) * math.cos(yaw) + (at_y - y) * math.sin(yaw) >= 0
     return first, at_x, at_y, at_fault

@@ -3,8 +3,8 @@
 Lengths are in metres, times in seconds and angles in radians, anticlockwise from x in the map's frame. This file needs
 numpy alone, so that a robot can run it as it is. The simulator compiles it.
 
-A command given at one tick takes effect at the next. Over the period after that, speed and turn rate change at a
-constant rate from what they are to `reachable` of the command.
+A command takes effect after the latency. Over the period that follows, speed and turn rate change at a constant rate
+from what they are to `reachable` of the command. A robot that comes to rest does so at full braking, and then stands.
 """
 
 import math

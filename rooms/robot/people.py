@@ -196,7 +196,16 @@ def steer_person(
     vx, vy = body["vx"] + dx * scale, body["vy"] + dy * scale
     shun = walker["attentive"] * (crowd["radius"] + rules["radius"] + _CLOSEST + robot["speed"] * period)
     # A barred step slides along what bars it: ever further to either side, and ever slower.
-    for cos, sin in ((1.0, 0.0), (0.8, 0.5), (0.8, -0.5), (0.35, 0.7), (0.35, -0.7), (0.0, 0.6), (0.0, -0.6), (0.0, 0.0)):
+    for cos, sin in (
+        (1.0, 0.0),
+        (0.8, 0.5),
+        (0.8, -0.5),
+        (0.35, 0.7),
+        (0.35, -0.7),
+        (0.0, 0.6),
+        (0.0, -0.6),
+        (0.0, 0.0),
+    ):
         body["vx"], body["vy"] = vx * cos - vy * sin, vx * sin + vy * cos
         if _may_step(walls, crowd, body, x + body["vx"] * period, y + body["vy"] * period, vehicles, robot, shun):
             break

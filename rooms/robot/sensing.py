@@ -11,7 +11,7 @@ import numpy as np
 from rooms.chance import uniform
 from rooms.robot import kinematics
 from rooms.robot.compiling import helper, share
-from rooms.robot.kinematics import VEHICLE, Record, distance_to
+from rooms.robot.kinematics import POINT, VEHICLE, Record, distance_to
 from rooms.robot.walls import Walls, first_wall
 
 share(kinematics)
@@ -123,7 +123,7 @@ def detect(
     count = 0
     for index in range(len(bodies)):
         near = distance_to(bodies[index], robot["x"], robot["y"]) <= rules["sensor_range"]
-        if near and is_in_sight(walls, bodies, index, robot["x"], robot["y"]):
+        if near and (not rules["occlusion"] or is_in_sight(walls, bodies, index, robot["x"], robot["y"])):
             seen[count] = bodies[index]
             body = seen[count]
             dx, dy = in_disc(noise, slot, rules["obstacle_error"])
@@ -131,4 +131,28 @@ def detect(
             dx, dy = in_disc(noise, slot, rules["velocity_error"])
             body["vx"], body["vy"] = body["vx"] + dx, body["vy"] + dy
             count += 1
+    return count
+
+
+@helper
+def detect_points(
+    walls: Walls, rules: Record, robot: Record, points: np.ndarray, seen: np.ndarray, noise: np.ndarray, slot: int
+) -> int:
+    """As `detect`, for `points` [n, 2] on walls. Only other walls hide them."""
+    count = 0
+    for index in range(len(points)):
+        dx, dy = points[index, 0] - robot["x"], points[index, 1] - robot["y"]
+        distance = math.sqrt(dx * dx + dy * dy) + 1e-12
+        if distance <= rules["sensor_range"]:
+            length = (distance - 2 * walls.resolution) * rules["occlusion"]
+            if first_wall(walls, robot["x"], robot["y"], dx / distance, dy / distance, length)[0] < 0:
+                body, (dx, dy) = seen[count], in_disc(noise, slot, rules["obstacle_error"])
+                body["x"], body["y"], body["cos"], body["kind"] = (
+                    points[index, 0] + dx,
+                    points[index, 1] + dy,
+                    1.0,
+                    POINT,
+                )
+                body["vx"] = body["vy"] = body["sin"] = body["half_length"] = body["half_width"] = body["radius"] = 0.0
+                count += 1
     return count

@@ -11,7 +11,7 @@ import numpy as np
 
 from rooms.errors import InputError
 from rooms.floorplans.routes import RouteGraph
-from rooms.robot.settings import FleetSettings
+from rooms.robot.settings import FleetSettings, ParkedSettings
 from rooms.robot.walls import Walls, clearance_at, pixel_at
 
 MAX_POSES = 2_000_000
@@ -46,7 +46,7 @@ class _Footprint:
         clearance = walls.clearance[low : high + 1, left : right + 1]
         return clearance, walls.left + columns * walls.resolution, walls.bottom + rows * walls.resolution
 
-    def _fits(self, start: Point, end: Point, yaws: np.ndarray) -> bool:
+    def fits(self, start: Point, end: Point, yaws: np.ndarray) -> bool:
         """Whether the rectangle that covers the way from `start` to `end` is off the walls at each of `yaws`."""
         clearance, x, y = self._window(start, end, self.reach + _ROOM + self.walls.resolution)
         x, y = x[clearance < 0] - (start[0] + end[0]) / 2, y[clearance < 0] - (start[1] + end[1]) / 2
@@ -56,13 +56,13 @@ class _Footprint:
         return not (along & (abs(y * cos - x * sin) < self.half_width + room)).any()
 
     def can_drive(self, start: Point, end: Point) -> bool:
-        return self._fits(start, end, np.array([_heading(start, end)]))
+        return self.fits(start, end, np.array([_heading(start, end)]))
 
     def turn(self, at: Point, heading: float, wanted: float) -> float | None:
         """The angle of the lesser turn that fits and lines it up with `wanted`, or None if neither fits."""
         lesser = math.remainder(wanted - heading, math.pi)
         for angle in (lesser, lesser - math.copysign(math.pi, lesser)):
-            if self._fits(at, at, heading + np.linspace(0, angle, 2 + int(abs(angle) * self.reach / _ROOM))):
+            if self.fits(at, at, heading + np.linspace(0, angle, 2 + int(abs(angle) * self.reach / _ROOM))):
                 return angle
         return None
 
@@ -80,6 +80,14 @@ def _heading(start: Point, end: Point) -> float:
     return math.atan2(end[1] - start[1], end[0] - start[0])
 
 
+def park(parked: ParkedSettings, walls: Walls) -> np.ndarray:
+    """A track of one pose. Raises `InputError` if the vehicle would overlap a wall."""
+    if not _Footprint(walls, parked.length / 2, parked.width / 2).fits(parked.xy, parked.xy, np.array([parked.yaw])):
+        where = f"{parked.xy[0]:g},{parked.xy[1]:g}"
+        raise InputError(f"the vehicle parked at {where} overlaps a wall, or is within {_ROOM:g} m of one")
+    return np.array([[*parked.xy, parked.yaw]])
+
+
 def lay_track(
     name: str, fleet: FleetSettings, stops: np.ndarray | None, routes: RouteGraph | None, walls: Walls, period: float
 ) -> np.ndarray:
@@ -95,13 +103,17 @@ def lay_track(
     else:
         corners = [(float(x), float(y)) for x, y in stops]
     # A single stop is left of a loop that goes nowhere.
-    corners = [at for at, last in zip(corners, np.roll(corners, 1, 0), strict=True) if math.dist(at, last) > _SAME_POINT]
+    corners = [
+        at for at, last in zip(corners, np.roll(corners, 1, 0), strict=True) if math.dist(at, last) > _SAME_POINT
+    ]
     if not corners:
         raise InputError(f"{size} have a route that goes nowhere; for one that stands still, use world.parked")
     legs = list(zip(corners, corners[1:] + corners[:1], strict=True))
     stride, swing = (fleet.speed or 1.0) * period, fleet.corner_speed / footprint.reach * period
     if sum(math.dist(*leg) / stride + math.pi / swing for leg in legs) > MAX_POSES:
-        raise InputError(f"{size} take over {MAX_POSES:,} periods to drive their route; shorten it, or raise their speed")
+        raise InputError(
+            f"{size} take over {MAX_POSES:,} periods to drive their route; shorten it, or raise their speed"
+        )
 
     if blocked := next((leg for leg in dict.fromkeys(legs) if not footprint.can_drive(*leg)), None):
         ends = " to ".join(f"({x:.2f}, {y:.2f})" for x, y in blocked)
@@ -121,18 +133,24 @@ def lay_track(
 def _roam(footprint: _Footprint, routes: RouteGraph, size: str) -> list[Point]:
     """The corners of a closed walk over the edges and turns of `routes` that the vehicle fits.
 
-    Route graphs are drawn for the robot, so a node is first moved off the wall where that lets more edges be driven.
+    Route graphs are drawn for the robot, so a node is first moved off the wall where that loses no edge.
     """
     network = routes.network.copy()
     xy = {node: routes.xy(node) for node in network}
     for one, other in list(network.edges):
-        if one != other and one in network and other in network and math.dist(xy[one], xy[other]) < footprint.half_width:
+        if (
+            one != other
+            and one in network
+            and other in network
+            and math.dist(xy[one], xy[other]) < footprint.half_width
+        ):
             nx.contracted_nodes(network, one, other, self_loops=False, copy=False)
     for node in network:
-        others = {*network.pred[node], *network.succ[node]}
-        choices = dict.fromkeys((footprint.room_to_turn(xy[node]), xy[node]))
-        if len(choices) > 1:
-            xy[node] = max(choices, key=lambda at: sum(footprint.can_drive(at, xy[other]) for other in others))
+        moved, others = footprint.room_to_turn(xy[node]), [xy[other] for other in nx.all_neighbors(network, node)]
+        if moved != xy[node] and all(
+            footprint.can_drive(moved, at) >= footprint.can_drive(xy[node], at) for at in others
+        ):
+            xy[node] = moved
     edges = [edge for edge in network.edges if math.dist(xy[edge[0]], xy[edge[1]]) > _SAME_POINT]
     edges = [(start, end) for start, end in edges if footprint.can_drive(xy[start], xy[end])]
     headings, index = [_heading(xy[start], xy[end]) for start, end in edges], {e: i for i, e in enumerate(edges)}

@@ -22,7 +22,7 @@ PROGRESS = np.dtype([("phase", np.float64), ("rate", np.float64), ("yaw", np.flo
 _BRAKING, _ACCELERATION = 2.0, 1.0
 """In m/s²."""
 _AHEAD, _BESIDE = 0.7, 0.3
-"""A vehicle that yields stops `_AHEAD` metres before its body would come within `_BESIDE` metres of the robot."""
+"""A vehicle that yields keeps `_BESIDE` metres from the robot, and begins to brake up to `_AHEAD` metres early."""
 
 
 @helper

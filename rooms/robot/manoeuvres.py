@@ -1,0 +1,48 @@
+"""The policy's actions. Each is a speed and a heading relative to the route, which a feedback law then holds.
+
+This file needs numpy alone, so that a robot can run it as it is.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .kinematics import Record, wrap
+
+_TABLE = [
+    (share, side * degrees)
+    for share, angles in ((1.0, (0, 15, 30, 50, 75, 105, 140, 180)), (0.5, (0, 30, 75, 140)), (0.0, (0, 90)))
+    for degrees in angles
+    for side in ((1, -1) if degrees % 180 else (1,))
+]
+SHARES = np.array([share for share, _ in _TABLE])
+"""Of the top speed, for each action."""
+OFFSETS = np.radians([degrees for _, degrees in _TABLE])
+"""Anticlockwise from the bearing of the route."""
+ACTION_NAMES = tuple(f"{share:.0%} at {degrees:+d}°" for share, degrees in _TABLE)
+ACTIONS = len(_TABLE)
+FOLLOW = 0
+"""The action that follows the route at top speed."""
+
+
+def turn_gain(rules: Record) -> float:
+    """The turn rate to ask for per radian of error: as much as the drive can take back without overshooting."""
+    delay = (rules["latency"] + 1) * rules["period"]
+    return 1 / (delay + rules["top_turn"] / (2 * rules["turn_acceleration"]))
+
+
+def alignment(error: Any) -> Any:
+    """The share of its speed at which the robot drives while it is `error` radians off its heading."""
+    return np.minimum(np.maximum(1.6 - 0.9 * np.abs(error), 0.0), 1.0)
+
+
+def steer(rules: Record, ego: Record, aim_x: float, aim_y: float, action: int) -> tuple[float, float]:
+    """The speed and turn rate that carry out `action`, where the route leads from the `MOTION` `ego` to the aim."""
+    dx, dy = aim_x - ego["x"], aim_y - ego["y"]
+    error = wrap(math.atan2(dy, dx) + OFFSETS[action] - ego["yaw"])
+    speed = SHARES[action] * rules["top_speed"] * alignment(error)
+    if OFFSETS[action] == 0:
+        # Any faster, and it would circle the aim.
+        speed = min(speed, rules["top_turn"] * math.hypot(dx, dy) / (3 * abs(math.sin(error)) + 1e-9))
+    return speed, min(max(turn_gain(rules) * error, -rules["top_turn"]), rules["top_turn"])
