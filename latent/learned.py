@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from latent.crossings.risk import RiskEncoder, summarise
 from latent.inputs import pack, to_inputs
 from latent.protocol import Decision, Inputs, LatentModel, Task
 from rooms.protocol import ALLOWED, CLOCK, Observation
@@ -23,19 +24,28 @@ class LatentPolicy:
     """The number of the actor's features."""
     on_bits: bool = True
     """False where a shield may overrule the table."""
+    risk: RiskEncoder | None = None
+    """It adds the top bits of the code, which are the risk class. The action does not depend on them."""
 
     @property
     def bits(self) -> int:
-        return self.model.bits
+        return self.model.bits + self.risk_bits
+
+    @property
+    def risk_bits(self) -> int:
+        return self.risk.bits if self.risk else 0
 
     @torch.inference_mode()
     def decide(self, observation: Observation) -> Decision:
+        codes, actions = self.choose(self._inputs(observation))
+        return Decision(codes.numpy(), actions.numpy())
+
+    def _inputs(self, observation: Observation) -> Inputs:
         """Where the actor reads a clock and the observation has none, it acts as at the beginning of a room."""
         inputs = to_inputs(pack(observation, self.task.space))
         if self.task.clocked and CLOCK not in inputs:
             inputs[CLOCK] = torch.zeros(len(next(iter(inputs.values()))), dtype=torch.int32)
-        codes, actions = self.choose(inputs)
-        return Decision(codes.numpy(), actions.numpy())
+        return inputs
 
     def choose(self, inputs: Inputs) -> tuple[torch.Tensor, torch.Tensor]:
         """Codes [n] and actions [n]. A masked action gives way to the best allowed one. Exports trace this."""
@@ -46,15 +56,23 @@ class LatentPolicy:
             allowed = inputs[ALLOWED]
             best = scores.masked_fill(~allowed, -torch.inf).argmax(1)
             actions = torch.where(allowed.gather(1, actions[:, None])[:, 0], actions, best)
+        if self.risk:
+            codes = codes + self.risk(summarise(features, scores)) * 2**self.model.bits
         return codes, actions
 
     @torch.inference_mode()
+    def summarise(self, observation: Observation) -> np.ndarray:
+        """[n, width + 1]: what a risk encoder reads of a batch of n observations."""
+        return summarise(*self.actor(self._inputs(observation))).numpy()
+
+    @torch.inference_mode()
     def predict(self, codes: np.ndarray) -> np.ndarray | None:
-        chances = self.model.predict(torch.tensor(codes, dtype=torch.int64))
+        chances = self.model.predict(torch.tensor(codes, dtype=torch.int64) % 2**self.model.bits)
         return None if chances is None else chances.double().numpy()
 
     def tensors(self) -> dict[str, torch.Tensor]:
         parts = {"actor": self.actor.state_dict(), "model": self.model.state_dict()}
+        parts |= {"risk": self.risk.state_dict()} if self.risk else {}
         return {f"{part}.{name}": tensor for part, state in parts.items() for name, tensor in state.items()}
 
     def fingerprint(self) -> str:

@@ -8,13 +8,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from latent.protocol import Decision, RoomPolicy
 from rooms.graph import Exit
 from rooms.protocol import Observation, Script, Sharing
+
+if TYPE_CHECKING:
+    from latent.crossings.model import CrossingModel
 
 _MATCHING = "matching:"
 
@@ -34,6 +37,13 @@ class Policies:
     members: Mapping[str, RoomPolicy]
     groups: Mapping[str, str]
     """For each member, the group of exits that it serves. Where several serve an exit, the planner chooses."""
+    model: "CrossingModel | None" = None
+    """The latent model of their crossings, if one was fitted. It informs a plan, and is no part of a controller."""
+
+    @property
+    def classes(self) -> int:
+        """How many risk classes their codes tell apart."""
+        return self.model.classes if self.model else 1
 
     @classmethod
     def single(cls, policy: RoomPolicy) -> "Policies":

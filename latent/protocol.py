@@ -59,6 +59,11 @@ class RoomPolicy(Protocol):
         """A hash of all that its decisions depend on."""
 
 
+def class_shift(policy: RoomPolicy) -> int:
+    """A code shifted right by this is its risk class, which is 0 unless the policy has `risk_bits`, its top ones."""
+    return policy.bits - getattr(policy, "risk_bits", 0)
+
+
 @runtime_checkable
 class Randomised(Protocol):
     """A policy that draws random numbers. Each chunk of episodes reseeds it, so that chunks are independent."""

@@ -127,6 +127,10 @@ class LatentSettings(Settings):
     """The weight of the losses for reconstructing observation, reward and value."""
     wasserstein: float = Field(0.1, ge=0)
     """The weight of the two Wasserstein regularisers."""
+    walks: float = Field(0.3, ge=0, le=100)
+    """The most steps of the frozen policies to fit the crossing model to, as a share of the training steps."""
+    classes: int = Field(4, ge=1, le=16)
+    """The risk classes that the code tells apart at an entrance. Their bits come on top of `bits`."""
 
 
 class LearningSettings(Settings):

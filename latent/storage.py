@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 import safetensors.torch
+import torch
 from gymnasium import spaces
 from torch import Tensor
 
+from latent.crossings.model import CrossingModel
+from latent.crossings.risk import RiskEncoder
 from latent.dqn.networks import QNetwork
 from latent.inputs import is_image
 from latent.learned import LatentPolicy
@@ -56,8 +59,11 @@ def dump(trained: Trained) -> bytes:
                 "settings": task.settings.model_dump(mode="json", exclude={"training": {"device"}}),
                 "width": policy.width,
                 "on_bits": policy.on_bits,
+                "classes": policy.risk.classes if policy.risk else 1,
             }
         )
+    if crossings := trained.policies.model:
+        tensors["crossings"] = torch.frombuffer(bytearray(crossings.to_bytes()), dtype=torch.uint8)
     about = {"members": members, "steps": trained.steps, "seconds": trained.seconds, "curves": trained.curves}
     return safetensors.torch.save(tensors, {"roomwise": json.dumps(about)})
 
@@ -75,8 +81,13 @@ def load(data: bytes, *, learner: LearnerFactory | None = None, model: ModelFact
         task = Task(_space(member["space"]), member["actions"], settings, member["advised"], clocked, choices)
         actor = learner(task).actor if learner else QTable(task) if choices else QNetwork(task)
         latent = (model or WaeMdp)(task, member["width"])
-        for prefix, part in ((f"{number}.actor.", actor.eval()), (f"{number}.model.", latent)):
+        classes = member.get("classes", 1)
+        risk = RiskEncoder(member["width"], classes).requires_grad_(False) if classes > 1 else None
+        parts = {"actor": actor.eval(), "model": latent} | ({"risk": risk} if risk else {})
+        for name, part in parts.items():
+            prefix = f"{number}.{name}."
             part.load_state_dict({key.removeprefix(prefix): t for key, t in tensors.items() if key.startswith(prefix)})
-        members[member["name"]] = LatentPolicy(task, actor, latent, member["width"], member["on_bits"])
+        members[member["name"]] = LatentPolicy(task, actor, latent, member["width"], member["on_bits"], risk)
         groups[member["name"]] = member["group"]
-    return Trained(Policies(members, groups), about["steps"], about["seconds"], tuple(about["curves"]))
+    crossings = CrossingModel.from_bytes(tensors["crossings"].numpy().tobytes()) if "crossings" in tensors else None
+    return Trained(Policies(members, groups, crossings), about["steps"], about["seconds"], tuple(about["curves"]))

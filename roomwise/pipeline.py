@@ -3,6 +3,7 @@
 Stages import torch and Storm when they run, so that a command that skips a stage starts quickly.
 """
 
+import time
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -12,8 +13,9 @@ from latent.policies import Progress, Trained
 from roomwise import advice, claims
 from roomwise.job import Job, factories
 from roomwise.result import Result
+from roomwise.storage.layout import POLICIES
 from roomwise.storage.records import Candidate, Training
-from roomwise.storage.run import Storage
+from roomwise.storage.run import Run, Storage
 from roomwise.workers import Resources
 from synthesis.certificates.compositional.store import KindStore
 from synthesis.certificates.protocol import Attempt
@@ -55,6 +57,9 @@ def train(
     from latent.training import schedule
 
     if start is not None and job.training_done(start, steps):
+        # A checkpoint with no crossing model is of a run that was stopped before that was fitted.
+        if start.policies.model is None and isinstance(storage, Run) and not storage.has(POLICIES):
+            return fit_model(job, resources, advice.require_success(job, start))
         return advice.require_success(job, start)
 
     def watch(progress: Progress) -> None:
@@ -75,7 +80,21 @@ def train(
         **factories(job.config, job.source),
     )
     storage.checkpoint(trained)
-    return advice.require_success(job, trained)
+    storage.checkpoint(trained := fit_model(job, resources, advice.require_success(job, trained)))
+    return trained
+
+
+def fit_model(job: Job, resources: Resources, trained: Trained) -> Trained:
+    """Fit the risk classes and the crossing model, last, to walks of the frozen policies."""
+    from synthesis.verification import fitting
+
+    config, began = job.config, time.monotonic()
+    if not (steps := round(config.latent.walks * trained.steps)):
+        return trained
+    policies = fitting.fit_model(
+        job.world, trained.policies, config, config.sampling, steps=steps, seed=config.seed, executor=resources.executor
+    )
+    return replace(trained, policies=policies, seconds=trained.seconds + time.monotonic() - began)
 
 
 def verify(job: Job, resources: Resources, trained: Trained) -> tuple[Verification, "LegModels"]:
@@ -98,6 +117,7 @@ def plan(
     predicted, pac, leg_models = predict(
         world, policies, search, config, leg_models=leg_models, seed=seed, **resources.stage("predict")
     )
+    predicted = replace(predicted, steps=predicted.steps + (verification.steps if verification else 0))
     return Candidate(trained, search.plan, predicted, pac, verification, leg_models)
 
 

@@ -26,3 +26,14 @@ def mean_upper_bound(mean: ArrayLike, samples: ArrayLike, delta: float) -> np.nd
         plausible = samples * np.minimum(rel_entr(mean, middle) + rel_entr(1 - mean, 1 - middle), 1e9) <= -np.log(delta)
         low, high = np.where(plausible, middle, low), np.where(plausible, high, middle)
     return high
+
+
+def probability_interval(successes: ArrayLike, trials: ArrayLike, delta: float) -> np.ndarray:
+    """[2, ...]: the two-sided Clopper-Pearson interval, which misses the truth with probability at most `delta`."""
+    return np.array([lower_bound(successes, trials, delta / 2), upper_bound(successes, trials, delta / 2)])
+
+
+def mean_interval(mean: ArrayLike, samples: ArrayLike, delta: float) -> np.ndarray:
+    """[2, ...]: `mean_upper_bound` on both sides, which misses the expectation with probability at most `delta`."""
+    below, above = (mean_upper_bound(side, samples, delta / 2) for side in (np.subtract(1, mean), mean))
+    return np.array([1 - below, above])

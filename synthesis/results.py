@@ -32,13 +32,13 @@ class RoomCheck:
     refitted: Figures
     """From the latent chain refitted from counts: whole crossings, with the real lives and step limit."""
     learned: Figures | None
-    """From the learned transition network, for the first life only."""
+    """From the crossing model, for whole crossings. In a run of 0.1.0 it is what `stepwise` is now."""
     held_out: int
     measured: Figures | None
     first_life: Figures | None
-    """As `measured`, where losing any life fails: the figure to hold `learned` against."""
+    """As `measured`, where losing any life fails: the figure to hold `stepwise` against."""
     gap: tuple[float, float] | None
-    """A confidence interval on the refitted value minus the true one."""
+    """A confidence interval on the learned value minus the true one."""
     transition_loss: float | None
     loss_bound: float | None
     """A PAC upper bound on the transition loss, for a policy that acts on its bits alone."""
@@ -46,6 +46,10 @@ class RoomCheck:
     """The share of crossings in which the step limit cost a life."""
     loop: tuple[int, ...]
     """The cycle of codes that those crossings go round, if any."""
+    probability_gap: tuple[float, float] | None = None
+    """As `gap`, for the chance of the target. The two hold together."""
+    stepwise: Figures | None = None
+    """From the transition network between codes, which knows no room and ends with the first life."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +85,24 @@ class PolicyCheck:
     """Of whether the target is reached with no further life lost."""
     value: PredictionErrors
     """Of that outcome, discounted by the steps that are left."""
+    information: float | None = None
+    """The bits that a code tells of the next latent state, on held-out steps. A collapsed code scores 0."""
+
+
+@dataclass(frozen=True)
+class Skill:
+    """The crossing model on held-out crossings. It is judged on what happened, so a collapsed code gains nothing."""
+
+    crossings: int
+    classes: int
+    value_error: float
+    """The mean over crossings of the distance between the leg's learned value and its measured one."""
+    log_loss: float
+    """Of how a crossing ends, in nats."""
+    without_class: float
+    """The same where the risk class at the entrance is not read."""
+    constant: float
+    """The same for the plain frequencies of the endings, which know neither leg nor class."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +114,7 @@ class Verification:
     confidence: float
     """Of each interval and bound on its own."""
     steps: int
+    skill: Skill | None = None
 
 
 @dataclass(frozen=True)
@@ -131,6 +154,22 @@ class Predicted:
     legs: tuple[LegFigures, ...] = ()
     """Every leg that the plan is predicted to take at all."""
     steps: int = 0
+    """The simulator steps that verifying and planning took."""
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Confidence intervals on the predicted figures minus the true ones. They hold together."""
+
+    probability: tuple[float, float]
+    value: tuple[float, float]
+    episodes: int
+    confidence: float
+
+    @property
+    def bounds(self) -> Figures:
+        """The most by which each prediction can be off, either way."""
+        return Figures(max(map(abs, self.probability)), max(map(abs, self.value)))
 
 
 @dataclass(frozen=True)

@@ -42,13 +42,13 @@ class PlannerSettings(Settings):
     collision_cost: float = Field(default=0.0, ge=0, le=1000)
     """How many further failures a collision counts as. With 0 the plan does not care how an episode is lost."""
     refit: bool = True
-    """Refit each leg's chain from counts. Otherwise plan and predict by the learned network alone, for one life."""
+    """Whether episodes of draft plans correct the crossing model. Otherwise its networks alone plan and predict."""
     rounds: int = Field(default=10, ge=0, le=1000)
     """The most rounds of Thompson sampling, each of which runs episodes and plans again."""
     episodes: int = Field(default=2000, ge=1, le=10**6)
     """Episodes in a round."""
-    predict_episodes: int = Field(default=4000, ge=1, le=10**6)
-    """Episodes of the frozen controller to which the latent chains are refitted."""
+    predict_episodes: int = Field(default=500, ge=1, le=10**6)
+    """Held-out episodes of the frozen controller, for the lifted PAC bound. They never change the prediction."""
     steps: int = Field(default=2_000_000, ge=1, le=10**9)
     """About the most steps for a round or a prediction. Long routes get fewer episodes."""
     ticks: int = Field(default=256, ge=1, le=10**5)

@@ -11,7 +11,7 @@ from gymnasium.wrappers import NormalizeObservation
 from pydantic import Field, field_serializer, field_validator, model_validator
 
 from latent.policies import Policies, Trained, matching
-from latent.protocol import Decision, RoomPolicy
+from latent.protocol import Decision, RoomPolicy, class_shift
 from rooms.config import Settings
 from rooms.errors import Breach, breach_from, refusing_exit
 from rooms.graph import Exit
@@ -268,6 +268,10 @@ class FittedPolicy:
     def bits(self) -> int:
         return self.fitted.bits
 
+    @property
+    def risk_bits(self) -> int:
+        return self.bits - class_shift(self.fitted)
+
     def reseed(self, seed: int) -> None:
         self.external.reseed(seed)
 
@@ -284,7 +288,7 @@ class FittedPolicy:
 
 
 def _with_members(trained: Trained, members: Mapping[str, RoomPolicy]) -> Trained:
-    return replace(trained, policies=Policies({**trained.policies.members, **members}, trained.policies.groups))
+    return replace(trained, policies=replace(trained.policies, members={**trained.policies.members, **members}))
 
 
 def detach(trained: Trained) -> Trained:

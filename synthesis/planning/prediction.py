@@ -1,6 +1,5 @@
 """Policy evaluation: what the latent models of the legs predict for a frozen plan."""
 
-import math
 from collections import Counter
 from concurrent.futures import Executor
 from dataclasses import replace
@@ -19,15 +18,11 @@ from synthesis.results import Cost, LegFigures, Pac, Predicted
 from synthesis.settings import PlannerSettings, SynthesisSettings
 from synthesis.simulation.estimates import Estimates
 from synthesis.simulation.legs import Legs
-from synthesis.simulation.records import Rollouts, select, stack
 from synthesis.simulation.rollouts import Watch, run_episodes
 from synthesis.verification.chains import LegModels
 from synthesis.verification.pac import lifted_bound
-from synthesis.verification.policy_chains import PolicyChains
-from synthesis.verification.traces import TracedRollouts
+from synthesis.verification.traces import without_classes
 
-HELD_OUT = 8
-"""One more episode in this many is held out, for the PAC bound."""
 MAX_COSTS = 1000
 _NO_COST = 1e-9
 
@@ -43,34 +38,23 @@ def predict(
     executor: Executor | None = None,
     watch: Watch | None = None,
 ) -> tuple[Predicted, Pac | None, LegModels]:
-    """Refit the latent chains to fresh episodes of the plan, and evaluate the plan on them.
+    """Evaluate the plan in the model that it was made in. No episode of the frozen plan changes that model.
 
-    Legs that those episodes never take keep the search's estimates, and their chains in `leg_models`.
-    There is a PAC bound only if the policies that ran act on their bits alone, and the chains saw every step.
+    Some are run for the lifted PAC bound, where the map was verified. The returned models have the search's estimates.
     """
-    plan, planner, sampling, legs = search.plan, settings.planner, settings.sampling, Legs.of(world.graph, policies)
-    episodes = within_budget(planner.predict_episodes, legs, search.estimates, plan, planner)
-
-    def sample(count: int, stream: int, watch: Watch | None) -> Rollouts:
-        seeds = episode_seeds(seed, Purpose.PREDICT, count, stream=stream)
-        return run_episodes(world, policies, plan, seeds, sampling, traces=True, executor=executor, watch=watch)
-
-    fitted = sample(episodes, 0, watch)
-    fresh, by_policy = LegModels.fit(legs, fitted, planner.discount), None
-    if not planner.refit:
-        by_policy = PolicyChains.of(legs, policies, TracedRollouts.of(legs, fitted), settings.verify.codes)
-        fresh = replace(fresh, estimates=by_policy.estimates(planner.discount))
-    pac, steps = None, fitted.steps
-    on_bits = all(policies.members[plan.policies[policy]].on_bits for policy in np.unique(fitted.crossings.policy))
-    if on_bits and not fitted.shortened.any():
-        held_out = sample(math.ceil(episodes / HELD_OUT), 1, None)
-        pac = lifted_bound(legs, fresh.chains, held_out, planner.discount, settings.certificate.confidence, by_policy)
-        steps += held_out.steps
-    others = select(search.estimates, fresh.crossings[search.estimates.leg] == 0)
-    estimates = stack([fresh.estimates, others]).merged()
-    predicted = evaluate(plan, legs, estimates, planner, fresh.crossings)
-    whole = replace(fresh.over(leg_models) if leg_models else fresh, estimates=estimates)
-    return replace(predicted, steps=steps), pac, whole
+    plan, planner, legs = search.plan, settings.planner, Legs.of(world.graph, policies)
+    models = leg_models or replace(LegModels.unsampled(legs, search.estimates), model=policies.model)
+    predicted = replace(evaluate(plan, legs, search.estimates, planner, models.crossings), steps=search.steps)
+    pac, on_bits = None, all(policies.members[figures.leg.policy].on_bits for figures in predicted.legs)
+    # The chains between codes know no risk class, so they cannot follow a plan that reacts to one.
+    if on_bits and models.crossings.any() and not plan.reactions:
+        episodes = within_budget(planner.predict_episodes, legs, search.estimates, plan, planner)
+        seeds = episode_seeds(seed, Purpose.PREDICT, episodes)
+        sampling, confidence = settings.sampling, settings.certificate.confidence
+        held_out = run_episodes(world, policies, plan, seeds, sampling, traces=True, executor=executor, watch=watch)
+        if not held_out.shortened.any():
+            pac = lifted_bound(legs, models.chains, without_classes(policies, held_out), planner.discount, confidence)
+    return predicted, pac, replace(models, estimates=search.estimates)
 
 
 def evaluate(

@@ -1,7 +1,7 @@
 """Latent Markov chains estimated from counts: one for each leg, over whole crossings, all checked at once in Storm."""
 
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import safetensors.numpy
@@ -13,7 +13,10 @@ from synthesis.mdp.models import MarkovModel
 from synthesis.plan import Plan
 from synthesis.simulation.estimates import Estimates, Evidence
 from synthesis.simulation.legs import Legs
-from synthesis.simulation.records import Crossings, Rollouts, Traces, distinct, locate, offsets, select, spread, stack
+from synthesis.simulation.records import Crossings, Rollouts, Traces, distinct, locate, offsets, select, spread
+
+if TYPE_CHECKING:
+    from latent.crossings.model import CrossingModel
 
 PHASE = 8
 """A chain's state is a code and a phase, which counts these many steps. With codes alone a chain forgets how long a
@@ -83,23 +86,6 @@ class Chains:
         inner = links(state[:-1][goes_on], state[1:][goes_on])
         ends = links(state[offsets(crossings.traced)[1:] - 1], crossings.exit)
         return cls(States(leg, phase, code, entrance, visits), inner, ends)
-
-    def over(self, older: "Chains") -> "Chains":
-        """These chains, and the older ones of the other legs."""
-        shift = len(self.states.leg)
-        states = stack([self.states, older.states])
-        kept = np.flatnonzero(np.append(np.ones(shift, np.bool_), ~np.isin(older.states.leg, self.states.leg)))
-        kept = kept[np.argsort(states.leg[kept], kind="stable")]
-        number = np.full(len(states.leg), -1)
-        number[kept] = np.arange(len(kept))
-
-        def renumbered(new: Links, old: Links) -> Links:
-            links = stack([new, old])._replace(state=number[np.append(new.state, old.state + shift)])
-            return select(links, np.argsort(links.state, kind="stable")[(links.state < 0).sum() :])
-
-        new, old = self.inner, older.inner
-        inner = renumbered(new._replace(to=number[new.to]), old._replace(to=number[old.to + shift]))
-        return Chains(select(states, kept), inner, renumbered(self.ends, older.ends))
 
     def chain(self, leg: int) -> LatentChain:
         """The chain of the leg with this index. It has no states if the leg was never sampled."""
@@ -171,6 +157,10 @@ class LegModels:
     crossings: np.ndarray
     """For each leg, how many crossings its chain was refitted to."""
     chains: Chains
+    model: "CrossingModel | None" = None
+    """The crossing model, refined on this map if it was sampled. None in a run of 0.1.0, and for a recalled plan."""
+    sample: Crossings | None = None
+    """The crossings that it was refined on. They are not stored."""
 
     @classmethod
     def fit(cls, legs: Legs, sample: Rollouts, discount: float) -> "LegModels":
@@ -189,11 +179,6 @@ class LegModels:
         chains = Chains(States(*[empty] * 5), Links(*[empty] * 3), Links(*[empty] * 3))
         return cls(legs.columns, estimates, np.zeros(len(legs), np.int64), chains)
 
-    def over(self, older: "LegModels") -> "LegModels":
-        """These models, with the older chains for the legs that these did not sample."""
-        crossings = np.where(self.crossings > 0, self.crossings, older.crossings)
-        return replace(self, crossings=crossings, chains=self.chains.over(older.chains))
-
     def legs(self, plan: Plan) -> Legs:
         return Legs(plan.graph, plan.policies, *self.choices)
 
@@ -205,6 +190,8 @@ def dump(models: LegModels) -> bytes:
     for name, table in tables.items():
         arrays |= {f"{name}.{field}": column for field, column in table._asdict().items()}
     narrow = {name: np.ascontiguousarray(a, np.int32 if a.dtype.kind == "i" else None) for name, a in arrays.items()}
+    if models.model:
+        narrow["model"] = np.frombuffer(models.model.to_bytes(), np.uint8)
     return safetensors.numpy.save(narrow)
 
 
@@ -221,6 +208,11 @@ def load(data: bytes) -> LegModels:
             return kind(*(arrays[f"{name}.{field}"] for field in kind._fields))
 
         chains = Chains(table(States, "states"), table(Links, "inner"), table(Links, "ends"))
-        return LegModels(arrays["choices"], table(Estimates, "estimates"), arrays["crossings"], chains)
+        model = None
+        if "model" in arrays:
+            from latent.crossings.model import CrossingModel
+
+            model = CrossingModel.from_bytes(arrays["model"].tobytes())
+        return LegModels(arrays["choices"], table(Estimates, "estimates"), arrays["crossings"], chains, model)
     except (KeyError, safetensors.SafetensorError) as error:
         raise ValueError(f"not a survey ({error})") from None

@@ -4,14 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latent.protocol import Label
 from synthesis.intervals import lower_bound, mean_upper_bound
 from synthesis.results import Pac
 from synthesis.simulation.legs import Legs
 from synthesis.simulation.records import Ending, Rollouts, spread
 from synthesis.verification.chains import Chains
-from synthesis.verification.policy_chains import PolicyChains
-from synthesis.verification.traces import TracedRollouts
 
 
 class Stationary(NamedTuple):
@@ -63,27 +60,11 @@ def room_bounds(steps: Stationary, groups: int, discount: float, delta: float) -
     return RoomBounds(samples, loss, discount * loss / (1 - discount), start_gap)
 
 
-def lifted_bound(
-    legs: Legs,
-    chains: Chains,
-    held_out: Rollouts,
-    discount: float,
-    confidence: float,
-    by_policy: PolicyChains | None = None,
-) -> Pac:
-    """From episodes of the deployed controller that the chains were not fitted to.
-
-    With `by_policy`, the steps are those of its chains, and `chains` gives only the entrance distributions.
-    """
+def lifted_bound(legs: Legs, chains: Chains, held_out: Rollouts, discount: float, confidence: float) -> Pac:
+    """From episodes of the deployed controller that the chains were not fitted to."""
     crossings, episodes = held_out.crossings, len(held_out.episodes.start)
     assert held_out.traces is not None
     entering, stepping = (1 - chance for chance in chains.likelihoods(legs, crossings, held_out.traces))
-    if by_policy:
-        traced = TracedRollouts.of(legs, held_out)
-        # Those chains end the episode at a lost life or another exit, so what follows one is all loss.
-        last = np.diff(crossings.episode[traced.steps.crossing], append=-1) != 0
-        stepping = np.where(np.isin(traced.steps.label, (Label.BAD, Label.RESET)) & ~last, 1, by_policy.losses(traced))
-        entering = np.where(stepping[traced.first] == 1, 1, entering)
     crossing, step = spread(crossings.traced)
     weighted = stepping * discount ** (crossings.began[crossing] + step + 1)
     totals = np.bincount(crossing, weighted, len(entering)) + entering * discount**crossings.began

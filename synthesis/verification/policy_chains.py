@@ -10,12 +10,13 @@ from latent.protocol import Label, RoomPolicy
 from rooms.protocol import NONE
 from synthesis.mdp import storm
 from synthesis.mdp.models import MarkovModel
-from synthesis.simulation.estimates import Estimates
 from synthesis.simulation.legs import Legs
 from synthesis.simulation.records import grouped, locate, means, select
 from synthesis.verification.traces import LatentSteps, TracedRollouts
 
 _NEGLIGIBLE = 1e-6
+_SMOOTHING = 1e-3
+"""The share of the plain frequencies in a likelihood, which keeps one impossible step from making it 0."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +52,18 @@ class PolicyChain:
         rows, columns = _cells(self.codes, steps)
         return 1 - np.where((rows >= 0) & (columns >= 0), self.chances[rows, columns], 0)
 
+    def information(self, fitted: LatentSteps, held_out: LatentSteps) -> float:
+        """The bits that a code tells of what follows it, over the frequencies of what follows any step.
+
+        It is measured on `held_out`. A constant code scores 0, though its transition loss is the least of all.
+        """
+        size = self.chances.shape[1]
+        known, (rows, columns) = _cells(self.codes, fitted)[1], _cells(self.codes, held_out)
+        frequencies = (np.bincount(known[known >= 0], minlength=size) + 0.5) / ((known >= 0).sum() + size / 2)
+        listed = (rows >= 0) & (columns >= 0)
+        ratios = self.chances[rows[listed], columns[listed]] / frequencies[columns[listed]]
+        return float(np.log2(_SMOOTHING + (1 - _SMOOTHING) * ratios).sum() / max(len(rows), 1))
+
 
 def _cells(codes: np.ndarray, steps: LatentSteps) -> tuple[np.ndarray, np.ndarray]:
     rows = locate(codes, steps.code)
@@ -83,13 +96,6 @@ class PolicyChains:
             entered[:, crossings[index]] = chain.figures(fitted.steps.code[fitted.first[crossings[index]]], discount)
         known = ~np.isnan(entered[0])
         return means(fitted.leg[known], len(self.legs), *entered[:, known])
-
-    def estimates(self, discount: float) -> Estimates:
-        """A lost life or another exit fails. A crossing takes the sample's mean number of steps."""
-        chance, value = np.nan_to_num(self.figures(discount))
-        leg = np.unique(self.fitted.leg)
-        steps = means(self.fitted.leg, len(self.legs), self.fitted.sample.crossings.steps)[0, leg]
-        return Estimates.plain(leg, self.legs.target[leg], steps.round().astype(np.int64), chance[leg], value[leg])
 
     def losses(self, other: TracedRollouts) -> np.ndarray:
         """[step]: the transition loss of each step of another sample; 1 for a policy with no chain."""

@@ -1,10 +1,12 @@
 """Latent traces cut into segments. A segment runs until a label holds: the target, a lost life or another exit."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from latent.protocol import Label
+from latent.policies import Policies
+from latent.protocol import Label, class_shift
 from rooms.protocol import NONE
 from synthesis.results import PredictionErrors
 from synthesis.simulation.legs import Legs
@@ -68,6 +70,14 @@ class TracedRollouts(NamedTuple):
 
     def steps_by_policy(self, legs: Legs) -> list[np.ndarray]:
         return grouped(self.sample.crossings.policy[self.steps.crossing], len(legs.policies))
+
+
+def without_classes(policies: Policies, sample: Rollouts) -> Rollouts:
+    """The sample with no risk class in its traces' codes, as a class means something only at an entrance."""
+    assert sample.traces is not None
+    masks = np.array([2 ** class_shift(policies.members[name]) - 1 for name in sorted(policies.members)])
+    codes = sample.traces.code & masks[np.repeat(sample.crossings.policy, sample.crossings.traced)]
+    return replace(sample, traces=sample.traces._replace(code=codes.astype(np.int32)))
 
 
 def commonest_loop(codes: np.ndarray, following: np.ndarray) -> tuple[int, ...]:

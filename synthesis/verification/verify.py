@@ -1,35 +1,26 @@
 """Verification of each room and exit, from random walks over the map: fit to one sample, check on another."""
 
-import math
 from concurrent.futures import Executor
-from contextlib import closing
 from dataclasses import replace
 
-import networkx as nx
 import numpy as np
 
 from latent.policies import Policies
 from latent.protocol import Label
-from rooms.errors import InputError
-from rooms.graph import OUTSIDE
-from rooms.protocol import NONE, Enterable, World
-from rooms.seeds import Purpose, episode_seeds
-from synthesis.intervals import mean_upper_bound
+from rooms.protocol import NONE, World
 from synthesis.results import Figures, PolicyCheck, RoomCheck, Verification
 from synthesis.settings import SynthesisSettings
 from synthesis.simulation.legs import Legs
-from synthesis.simulation.records import MAX_TRACE, Rollouts, grouped, join, means, select
-from synthesis.simulation.rollouts import RandomWalk, Watch, run_episodes
+from synthesis.simulation.records import MAX_TRACE, grouped, means, select
+from synthesis.simulation.rollouts import Watch
 from synthesis.verification.chains import LegModels
+from synthesis.verification.fitting import refine_model
+from synthesis.verification.forecasts import classes_of, observations
+from synthesis.verification.gaps import leg_figures, leg_gaps, skill
 from synthesis.verification.pac import RoomBounds, room_bounds, stationary_steps
 from synthesis.verification.policy_chains import PolicyChains
-from synthesis.verification.traces import TracedRollouts, commonest_loop, prediction_errors
-
-SHORT_WALK = 4
-"""Crossings in a walk that can begin anywhere. Those after the first meet whatever follows an agent through doors."""
-LONGEST_WALK = 200
-CROSSINGS_PER_ORIGIN = 100
-"""Where the budget does not cover the map, walks begin at fewer entrances, so that some legs are sampled well."""
+from synthesis.verification.traces import TracedRollouts, commonest_loop, prediction_errors, without_classes
+from synthesis.verification.walks import sample_walks
 
 
 def verify(
@@ -41,83 +32,25 @@ def verify(
     executor: Executor | None = None,
     watch: Watch | None = None,
 ) -> tuple[Verification, LegModels]:
-    """Sample every leg, fit its latent Markov chain, and check it. Returns the checks, and the models to plan with."""
-    legs = Legs.of(world.graph, policies)
+    """Sample every leg, refine the latent models, and check them. Returns the checks, and the models to plan with."""
+    legs, discount = Legs.of(world.graph, policies), settings.planner.discount
     samples = sample_walks(world, policies, legs, settings, seed=seed, executor=executor, watch=watch)
-    fitting, held_out = (TracedRollouts.of(legs, sample) for sample in samples)
-    planner = settings.planner
-    leg_models = LegModels.fit(legs, fitting.sample, planner.discount)
+    known, unseen = (observations(world, legs, sample, classes_of(policies, sample.crossings)) for sample in samples)
+    model = refine_model(world, policies, *known, seed)
+    fitting, held_out = (TracedRollouts.of(legs, without_classes(policies, sample)) for sample in samples)
+    leg_models = replace(LegModels.fit(legs, fitting.sample, discount), model=model, sample=samples[0].crossings)
     by_policy = PolicyChains.of(legs, policies, fitting, settings.verify.codes)
     checker = _Checker(by_policy, policies, held_out, settings, seed)
-    steps = sum(sample.steps for sample in samples)
+    learned = leg_figures(model, *known, len(legs), discount)
     verification = Verification(
-        checker.rooms(leg_models), checker.policies(), len(legs), settings.certificate.confidence, steps
+        rooms=checker.rooms(leg_models, learned),
+        policies=checker.policies(),
+        legs=len(legs),
+        confidence=settings.certificate.confidence,
+        steps=sum(sample.steps for sample in samples),
+        skill=skill(model, known[1], *unseen, learned, discount),
     )
-    return verification, leg_models if planner.refit else replace(
-        leg_models, estimates=by_policy.estimates(planner.discount)
-    )
-
-
-def sample_walks(
-    world: World,
-    policies: Policies,
-    legs: Legs,
-    settings: SynthesisSettings,
-    *,
-    seed: int,
-    executor: Executor | None = None,
-    watch: Watch | None = None,
-) -> tuple[Rollouts, Rollouts]:
-    """Random walks with traces: a training sample, and a held-out one of as many episodes. `watch` gets percent."""
-    if not len(legs):
-        raise InputError("none of the policies serves an exit of this map")
-    wanted = math.ceil(min(settings.verify.per_leg * len(legs), settings.verify.crossings) / 2)
-    with closing(world.simulator(1)) as simulator:
-        anywhere = isinstance(simulator, Enterable)
-    walk = SHORT_WALK if anywhere else min(SHORT_WALK * len(legs.graph.rooms), LONGEST_WALK)
-    random = np.random.default_rng([seed, Purpose.VERIFY])
-    origins = _origins(legs, math.ceil(wanted / CROSSINGS_PER_ORIGIN), random)
-
-    def sample(episodes: int, stream: int, percent: tuple[int, int]) -> Rollouts:
-        def relay(done: int, total: int) -> None:
-            if watch:
-                watch(percent[0] + (percent[1] - percent[0]) * done // total, 100)
-
-        return run_episodes(
-            world,
-            policies,
-            RandomWalk(legs),
-            episode_seeds(seed, Purpose.VERIFY, episodes, stream=stream),
-            settings.sampling,
-            entrances=random.choice(len(origins), episodes, p=origins) if anywhere else None,
-            traces=True,
-            crossings=walk,
-            executor=executor,
-            watch=relay,
-        )
-
-    episodes = math.ceil(wanted / walk)
-    fitting = sample(episodes, 0, (0, 40))
-    # Walks that failed early left the sample short.
-    taken = max(len(fitting.crossings.steps), episodes)
-    if taken < 0.9 * wanted:
-        fitting = join([fitting, sample(math.ceil(episodes * (wanted - taken) / taken), 1, (40, 50))])
-    return fitting, sample(len(fitting.episodes.start), 2, (50, 100))
-
-
-def _origins(legs: Legs, most: int, random: np.random.Generator) -> np.ndarray:
-    """The chance of beginning a walk at each exit: the starts, and up to `most` others that they lead to."""
-    graph = legs.graph
-    reached = nx.descendants(graph.network(), OUTSIDE)
-    choices = np.diff(legs.first)
-    doors = random.permutation([index for index, exit in enumerate(graph.exits) if exit.room in reached]).astype(int)
-    doors, starts = doors[choices[doors] > 0][:most], list(graph.starts)
-    weights = np.zeros(len(graph.exits))
-    # No walk passes a start on its way, so starts get all their crossings here.
-    weights[doors], weights[starts] = choices[doors], SHORT_WALK * choices[starts]
-    if not weights.any():
-        raise InputError("none of the policies serves an exit that can be reached from the start")
-    return weights / weights.sum()
+    return verification, leg_models
 
 
 class _Checker:
@@ -157,6 +90,7 @@ class _Checker:
                 vacuous=not (self.members[index].on_bits and useful[index]),
                 outcome=prediction_errors(known, unseen, 1.0, self.random),
                 value=prediction_errors(known, unseen, self.discount, self.random),
+                information=self.by_policy.chains[index].information(known, unseen),
             )
 
         return tuple(check(index) for index in self.by_policy.chains if len(kept[index]))
@@ -175,19 +109,21 @@ class _Checker:
         steps = stationary_steps(groups[chosen], first, lengths, self.losses, horizons, self.random)
         return room_bounds(steps, count, self.discount, self.delta)
 
-    def rooms(self, leg_models: LegModels) -> tuple[RoomCheck, ...]:
+    def rooms(self, leg_models: LegModels, learned: np.ndarray) -> tuple[RoomCheck, ...]:
+        """`learned` [2, leg] is the crossing model's chance of the target, and its value."""
         fitting, held_out, count = self.fitting, self.held_out, len(self.legs)
         crossings, steps = held_out.sample.crossings, held_out.steps
         arrived = crossings.exit == crossings.target
         values = arrived * self.discount**crossings.steps
         clean = steps.outcome[held_out.first] == Label.GOAL
         refitted = np.array(leg_models.estimates.on_target(self.legs))
-        learned = self.by_policy.figures(self.discount)
+        stepwise = self.by_policy.figures(self.discount)
         measured = means(held_out.leg, count, arrived, values)
         first_life = means(held_out.leg, count, clean, clean * values)
         loss = means(held_out.leg[steps.crossing], count, self.losses)[0]
         loss_bound = self.bounds(fitting.leg, held_out.leg, count).loss
-        gaps = refitted[1] - self.true_values(values)[::-1]
+        chosen = held_out.independent(held_out.leg)
+        gaps = leg_gaps(learned, held_out.leg[chosen], arrived[chosen], values[chosen], self.delta)
         timeouts = means(fitting.leg, count, fitting.sample.crossings.timeouts > 0)[0]
         kept, loops = np.bincount(held_out.leg, minlength=count), self.loops()
         return tuple(
@@ -195,11 +131,13 @@ class _Checker:
                 leg=self.legs.named(leg),
                 crossings=int(leg_models.crossings[leg]),
                 refitted=Figures(*refitted[:, leg].tolist()),
-                learned=_figures(learned[:, leg]) if self.by_policy.chains[self.legs.policy[leg]].learned else None,
+                learned=_figures(learned[:, leg]),
+                stepwise=_figures(stepwise[:, leg]) if self.by_policy.chains[self.legs.policy[leg]].learned else None,
                 held_out=int(kept[leg]),
                 measured=_figures(measured[:, leg]),
                 first_life=_figures(first_life[:, leg]),
-                gap=tuple(gaps[:, leg].tolist()) if kept[leg] else None,
+                gap=tuple(gaps[1, :, leg].tolist()) if kept[leg] else None,
+                probability_gap=tuple(gaps[0, :, leg].tolist()) if kept[leg] else None,
                 transition_loss=float(loss[leg]) if kept[leg] else None,
                 loss_bound=self.if_valid(self.legs.policy[leg], loss_bound[leg]) if kept[leg] else None,
                 timeouts=float(timeouts[leg]),
@@ -207,14 +145,6 @@ class _Checker:
             )
             for leg in np.flatnonzero(leg_models.crossings).tolist()
         )
-
-    def true_values(self, values: np.ndarray) -> np.ndarray:
-        """[2, leg]: a confidence interval on the true value, given each held-out crossing's."""
-        chosen = self.held_out.independent(self.held_out.leg)
-        leg, count = self.held_out.leg[chosen], len(self.legs)
-        mean, samples = np.nan_to_num(means(leg, count, values[chosen])[0]), np.bincount(leg, minlength=count)
-        below, above = (mean_upper_bound(side, samples, self.delta / 2) for side in (1 - mean, mean))
-        return np.array([1 - below, above])
 
     def loops(self) -> dict[int, tuple[int, ...]]:
         steps = self.fitting.steps

@@ -10,9 +10,12 @@ from hypothesis import strategies as st
 from latent.policies import Policies
 from synthesis.intervals import mean_upper_bound
 from synthesis.logic.goals import compile_goal
-from synthesis.planning.prediction import predict
+from synthesis.planning.prediction import evaluate, predict
 from synthesis.planning.search import find_plan
 from synthesis.settings import SynthesisSettings
+from synthesis.simulation.legs import Legs
+from synthesis.simulation.rollouts import run_episodes
+from synthesis.verification.chains import LegModels
 from synthesis.verification.pac import stationary_steps
 from synthesis.verification.verify import verify
 from tests.synthesis.tabular import ONE, TablePolicy, corridors, graph_of, random_world, true_value
@@ -22,7 +25,7 @@ ROOMS = graph_of(">s", "s>t", "t>s", "t>goal", delay=1)
 
 
 def settings_with(discount, episodes=4000):
-    planner = {"discount": discount, "rounds": 1, "episodes": 40, "predict_episodes": episodes}
+    planner = {"discount": discount, "rounds": 1, "episodes": 40, "predict_episodes": episodes // 8}
     return SynthesisSettings(verify={"per_leg": 8000}, planner=planner, sampling={"chunk": 4000, "slots": 4000})
 
 
@@ -79,8 +82,12 @@ def lifted(world, policies, discount, seed, episodes):
     """The bound and the true gap."""
     options = settings_with(discount, episodes)
     search = find_plan(world, policies, compile_goal("F goal", world.graph), options, seed=seed)
-    predicted, pac, _ = predict(world, policies, search, options, seed=seed)
-    return pac, abs(predicted.value - true_value(world, policies, search.plan, discount))
+    legs, seeds = Legs.of(world.graph, policies), np.arange(episodes)
+    sample = run_episodes(world, policies, search.plan, seeds, options.sampling, traces=True)
+    chains = LegModels.fit(legs, sample, discount)
+    pac = predict(world, policies, search, options, seed=seed, leg_models=chains)[1]
+    latent = evaluate(search.plan, legs, chains.estimates, options.planner).value
+    return pac, abs(latent - true_value(world, policies, search.plan, discount))
 
 
 @pytest.mark.parametrize("episodes", [8, 4000])

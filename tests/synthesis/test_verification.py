@@ -53,9 +53,11 @@ def test_each_leg_is_close_to_its_true_value():
     legs, estimates = exact_estimates(world, TWO)
     assert [room.leg for room in verification.rooms] == [legs.named(leg) for leg in range(verification.legs)]
     for room, probability, value in zip(verification.rooms, *estimates.on_target(legs), strict=True):
-        for figures in (room.refitted, room.measured, room.first_life):
+        for figures in (room.refitted, room.learned, room.measured, room.first_life):
             assert (figures.probability, figures.value) == pytest.approx((probability, value), abs=0.06)
-        assert room.gap[0] < room.refitted.value - value < room.gap[1] < room.gap[0] + 0.16
+        assert room.gap[0] < room.learned.value - value < room.gap[1] < room.gap[0] + 0.16
+        low, high = room.probability_gap
+        assert low < room.learned.probability - probability < high < low + 0.16
     adapter = TypeAdapter(Verification)
     assert adapter.validate_json(adapter.dump_json(verification)) == verification
 
@@ -87,12 +89,12 @@ def test_the_learned_network_is_shown_beside_the_counts():
     model = np.array([[0, 0.6, 0.4, 0, 0, 0], [0, 0, 0, 0.8, 0.2, 0]])
     verification, _ = verify(world, Policies.single(TablePolicy(model=model)), with_budget(per_leg=4000), seed=0)
     (room,), (policy,) = verification.rooms, verification.policies
-    assert (room.learned.probability, room.learned.value) == pytest.approx((0.8, 0.8 * 0.99**2))
+    assert (room.stepwise.probability, room.stepwise.value) == pytest.approx((0.8, 0.8 * 0.99**2))
     assert room.refitted.probability == pytest.approx(0.5, abs=0.04)
     assert (policy.model, policy.codes, policy.vacuous) == ("learned", 2, False)
     assert [policy.transition_loss, room.transition_loss] == pytest.approx([0.25, 0.25], abs=0.02)
     assert 0.25 < policy.loss_bound < 0.3
-    assert verify(world, ONE, QUICK, seed=0)[0].rooms[0].learned is None
+    assert verify(world, ONE, QUICK, seed=0)[0].rooms[0].stepwise is None
 
 
 def test_bits_that_tell_the_outcome_beat_the_action_and_a_random_code():
@@ -142,14 +144,14 @@ def assert_same_chain(one, other):
     )
 
 
-def test_fresh_models_keep_the_older_chains_of_other_legs_and_survive_their_file():
+def test_models_survive_their_file():
     world = random_world(RING, 0)
-    older, fresh = fit_models(world, TWO, 500)[0], fit_models(world, TWO, 5, stream=1, crossings=2)[0]
-    both = chains.load(chains.dump(fresh.over(older)))
+    fresh = fit_models(world, TWO, 5, stream=1, crossings=2)[0]
+    both = chains.load(chains.dump(fresh))
     assert 1 < np.count_nonzero(fresh.crossings) < len(fresh.crossings)
-    for leg, crossings in enumerate(fresh.crossings):
+    for leg in range(len(fresh.crossings)):
         chain = both.chains.chain(leg)
-        assert_same_chain(chain, (fresh if crossings else older).chains.chain(leg))
+        assert_same_chain(chain, fresh.chains.chain(leg))
         assert chain.matrix.sum(axis=1) + chain.outcomes.sum(axis=1) == pytest.approx(chain.entrance.sum())
     with pytest.raises(ValueError, match="not a survey"):
         chains.load(chains.dump(both)[:-9])

@@ -1,0 +1,78 @@
+"""The crossing model on a map: its inputs for legs and for sampled crossings, and its forecasts."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from latent.crossings.forecast import End, Forecast, Observed, Ways
+from latent.policies import Policies, one_thread
+from latent.protocol import class_shift
+from rooms.graph import OUTSIDE
+from rooms.protocol import NONE, Described, World
+from synthesis.simulation.legs import Legs
+from synthesis.simulation.records import Crossings, Ending, Rollouts, distinct, select
+
+if TYPE_CHECKING:
+    from latent.crossings.model import CrossingModel
+
+
+def ways_of(world: World, legs: Legs, leg: np.ndarray, lane: np.ndarray | int = 0) -> Ways:
+    """The model's inputs for the legs numbered `leg` [n], entered in `lane` [n] on the way from a start."""
+    entrance, target, lane = legs.entrance[leg], legs.target[leg], np.broadcast_to(lane, len(leg))
+    features, shortest = np.zeros((len(leg), 0), np.float32), np.ones(len(leg), np.int64)
+    if isinstance(world, Described):
+        rows, group = distinct(entrance, target, lane)
+        described = world.describe_legs(entrance[rows], target[rows], lane[rows])
+        features, shortest = described.features[group], described.steps[group]
+    start = np.array([exit.room == OUTSIDE for exit in legs.graph.exits])[entrance]
+    return Ways(features, shortest, legs.policy[leg], leg, start, np.zeros_like(start))
+
+
+def on_map(model: "CrossingModel", world: World, ways: Ways) -> Ways:
+    """`ways` without the legs' numbers, unless the model's embeddings are of this world."""
+    return ways if model.home == world.fingerprint() else ways._replace(leg=np.full(len(ways.leg), -1))
+
+
+def suits(model: "CrossingModel | None", world: World, legs: Legs) -> bool:
+    """Whether there is a model, and it reads what this world says of a leg."""
+    return model is not None and model.features == ways_of(world, legs, np.zeros(1, np.int64)).features.shape[1]
+
+
+def forecast(model: "CrossingModel", world: World, legs: Legs, leg: np.ndarray, lane: np.ndarray | int = 0) -> Forecast:
+    """What the model says of the legs numbered `leg` [n], entered in `lane` [n]."""
+    with one_thread():
+        return model.predict(on_map(model, world, ways_of(world, legs, leg, lane)))
+
+
+def classes_of(policies: Policies, crossings: Crossings) -> np.ndarray:
+    """[crossing]: the risk class of its first step."""
+    shifts = np.array([class_shift(policies.members[name]) for name in sorted(policies.members)])
+    return crossings.first_code >> shifts[crossings.first_policy]
+
+
+def observations(world: World, legs: Legs, sample: Rollouts, classes: np.ndarray) -> tuple[Ways, Observed]:
+    """A sample's crossings as the model is fitted to them, given their `classes` [crossing]."""
+    crossings = sample.crossings
+    opening = np.diff(crossings.episode, prepend=-1) != 0
+    ways = ways_of(world, legs, legs.taken(crossings), _lanes(world, crossings, opening))
+    timed_out = sample.episodes.ending[crossings.episode] == Ending.TIMEOUT
+    end = np.select(
+        [crossings.exit == crossings.target, crossings.exit != NONE, timed_out],
+        [End.TARGET, End.ASTRAY, End.TIMEOUT],
+        End.HIT,
+    )
+    after = np.where(np.roll(opening, -1), -1, np.roll(classes, -1))
+    seen = Observed(crossings.episode, classes, end, crossings.steps, after)
+    return ways._replace(dropped=opening & ~ways.start), seen
+
+
+def _lanes(world: World, crossings: Crossings, opening: np.ndarray) -> np.ndarray:
+    lanes = np.zeros(len(opening), np.int64)
+    if isinstance(world, Described) and world.lanes().max() > 1:
+        rows = np.flatnonzero(opening)
+        lanes[rows] = world.lanes()[crossings.entrance[rows]] // 2
+        while len(rows := rows[~np.roll(opening, -1)[rows]]):
+            taken = select(crossings, rows)
+            lanes[rows + 1] = world.describe_legs(taken.entrance, taken.exit, lanes[rows]).lane
+            rows = rows + 1
+    return lanes
