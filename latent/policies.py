@@ -98,6 +98,13 @@ class ScriptedPolicy:
         return hashlib.sha256(f"scripted:{self.name}".encode()).hexdigest()
 
 
+def _first_action(observation: Observation, random: np.random.Generator) -> np.ndarray:
+    return np.zeros(len(next(iter(observation.values()))), np.int64)
+
+
+NO_POLICIES = Policies.single(ScriptedPolicy("none", _first_action, 1))
+"""What stands in for policies in a `Driven` world."""
+
 Point = dict[str, float | str]
 """One point of a learning curve: "policy", "steps", "seconds", "success", "error", and the latent model's losses.
 

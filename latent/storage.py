@@ -14,7 +14,7 @@ from latent.crossings.risk import RiskEncoder
 from latent.dqn.networks import QNetwork
 from latent.inputs import is_image
 from latent.learned import LatentPolicy
-from latent.policies import Policies, Trained
+from latent.policies import NO_POLICIES, Policies, Trained
 from latent.protocol import LearnerFactory, ModelFactory, Task
 from latent.settings import LearningSettings
 from latent.tabular import QTable
@@ -42,7 +42,8 @@ def _space(described: dict[str, list[Any]]) -> spaces.Dict:
 def dump(trained: Trained) -> bytes:
     tensors: dict[str, Tensor] = {}
     members = []
-    for number, (name, policy) in enumerate(trained.policies.members.items()):
+    learned = {} if trained.policies.members == NO_POLICIES.members else trained.policies.members
+    for number, (name, policy) in enumerate(learned.items()):
         if not isinstance(policy, LatentPolicy):
             raise TypeError(f"the policy {name!r} was not learned here, so it cannot be stored")
         tensors |= {f"{number}.{key}": tensor.contiguous() for key, tensor in policy.tensors().items()}
@@ -74,6 +75,8 @@ def load(data: bytes, *, learner: LearnerFactory | None = None, model: ModelFact
     # The file begins with the length of its JSON header. The library reads metadata from paths only.
     header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
     about = json.loads(header["__metadata__"]["roomwise"])
+    if not about["members"]:
+        return Trained(NO_POLICIES, 0, 0.0)
     members, groups = {}, {}
     for number, member in enumerate(about["members"]):
         settings = LearningSettings.model_validate(member["settings"])

@@ -266,6 +266,15 @@ class Physical(Protocol):
 
 
 @runtime_checkable
+class Driven(Protocol):
+    """A world that holds a whole controller and ignores the actions that it is given, so no policy is trained for it."""
+
+    @property
+    def controller(self) -> str:
+        """Its name."""
+
+
+@runtime_checkable
 class Costly(Protocol):
     """A world in which each parallel episode is expensive, such as one process each."""
 
@@ -422,7 +431,7 @@ class PartChecking(Protocol):
 
 
 WORLD_PROTOCOLS: tuple[type, ...] = (
-    *(Limited, Walkable, Described, Separable, Ruled, Timed, Physical, Costly),
+    *(Limited, Walkable, Described, Separable, Ruled, Timed, Physical, Driven, Costly),
     *(Practising, Patient, Scripted),
     *(Mapped, Zoned, Scaled, Deployable, Located),
     *(Native, Finite, Assembled, PartChecking),

@@ -9,7 +9,8 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from latent.policies import Progress, Trained
+from latent.policies import NO_POLICIES, Progress, Trained
+from rooms.protocol import Driven
 from roomwise import advice, claims
 from roomwise.job import Job, factories
 from roomwise.result import Result
@@ -56,6 +57,8 @@ def train(
     from latent.external import fitting
     from latent.training import schedule
 
+    if isinstance(job.world, Driven):
+        return start or Trained(NO_POLICIES, 0, 0.0)
     if start is not None and job.training_done(start, steps):
         # A checkpoint with no crossing model is of a run that was stopped before that was fitted.
         if start.policies.model is None and isinstance(storage, Run) and not storage.has(POLICIES):

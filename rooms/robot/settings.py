@@ -1,6 +1,6 @@
 """The [world] table for a wheeled robot. Lengths are in metres, times in seconds and angles in radians."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
@@ -201,6 +201,15 @@ class RobotSettings(Settings):
     """The start as x and y in metres, in the map frame. It replaces `start`."""
     goal_xy: tuple[_Metres, _Metres] | None = None
     """The goal as x and y in metres, in the map frame. It replaces `goal`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_count(cls, table: Any) -> Any:
+        """`adversaries` is kept as `people.count`, so that it cannot override a later sweep of that."""
+        count = table.get("adversaries") if isinstance(table, dict) else None
+        if type(count) is int and 0 <= count <= MAX_PEOPLE and isinstance(people := table.get("people", {}), dict):
+            return table | {"adversaries": None, "people": people | {"count": count}}
+        return table
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -34,7 +34,12 @@ CAUSES = {
 """The columns of the table of failures, each with its heading and colour."""
 _MAX_POINTS, _MAX_LINES, _MAX_BARS = 120, 8, 60
 _INTERVAL = 0.95
-_TITLES = {"success": "Crossings that succeed", "error": "The learner’s error"}
+_TITLES = {
+    "success": "Crossings that succeed",
+    "trial": "The frozen policy, with no exploration",
+    "error": "The learner’s error",
+}
+"""The learner's own charts. The others are the latent model's."""
 MAX_ROOMS = 64
 MIN_EDGE_PROBABILITY = 0.1
 """A transition between codes that is less likely is not drawn."""
@@ -61,6 +66,10 @@ class Chart:
     lines: dict[str, list[tuple[float, float]]]
     """Each policy's points, as shares of the two axes."""
 
+    @property
+    def latent(self) -> bool:
+        return self.title not in _TITLES.values()
+
 
 def learning_charts(curves: Sequence[Point]) -> list[Chart]:
     """A chart for each figure that training recorded, against steps."""
@@ -68,7 +77,7 @@ def learning_charts(curves: Sequence[Point]) -> list[Chart]:
     series: dict[str, dict[str, list[tuple[float, float]]]] = defaultdict(lambda: {name: [] for name in policies})
     for point in curves:
         for name, value in point.items():
-            drawable = name not in ("steps", "seconds") and not isinstance(value, str) and math.isfinite(value)
+            drawable = name not in ("steps", "seconds", "budget") and not isinstance(value, str) and math.isfinite(value)
             if drawable and point["policy"] in policies:
                 series[name][str(point["policy"])].append((float(point["steps"]), float(value)))
     return [_chart(name, lines) for name, lines in series.items()]
@@ -78,7 +87,7 @@ def _chart(name: str, lines: dict[str, list[tuple[float, float]]]) -> Chart:
     points = np.array([point for line in lines.values() for point in line])
     last = max(points[:, 0].max(), 1)
     across = {tick: tick / last for tick in ticks(0, 0.98 * last) if tick <= last}
-    up = ticks(0, 1) if name == "success" else ticks(min(0, points[:, 1].min()), points[:, 1].max())
+    up = ticks(0, 1) if name in ("success", "trial") else ticks(min(0, points[:, 1].min()), points[:, 1].max())
     shares = {
         policy: [(x / last, (y - up[0]) / (up[-1] - up[0])) for x, y in line[:: -(len(line) // _MAX_POINTS + 1)]]
         for policy, line in lines.items()
