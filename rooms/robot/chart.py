@@ -16,11 +16,14 @@ SIDE = 2 * REACH + 1
 ARRIVED = SIDE * SIDE // 2
 """Link k leads k // SIDE - REACH rows up and k % SIDE - REACH columns right. This one leads nowhere."""
 
+NEIGHBOURS = tuple(ARRIVED + SIDE * up + right for up in (-1, 0, 1) for right in (-1, 0, 1) if up or right)
+"""The links to the eight cells around."""
+
 HYSTERESIS = 0.15
 """The metres that the robot must be out of a room to have left it."""
 
 NODE = np.dtype(
-    [("links", np.int64), ("x", np.float64), ("y", np.float64), ("pace", np.float64)]
+    [("links", np.int64), ("x", np.float64), ("y", np.float64), ("pace", np.float64), ("leeway", np.float64)]
     + [(name, np.int32) for name in ("row", "column", "room", "rank")],
     align=True,
 )

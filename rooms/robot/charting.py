@@ -6,9 +6,9 @@ import numpy as np
 
 from rooms.floorplans.cut import find_cut
 from rooms.graph import OUTSIDE
-from rooms.robot.chart import DOOR_FIELD, EXIT, NAVIGATION_RULES, NONE, PLACE, REACH, SIDE, Chart
+from rooms.robot.chart import DOOR_FIELD, EXIT, NAVIGATION_RULES, NEIGHBOURS, NONE, PLACE, REACH, SIDE, Chart
 from rooms.robot.floor import Floor
-from rooms.robot.roadmap import NEIGHBOURS, Roadmap
+from rooms.robot.roadmap import Roadmap
 from rooms.robot.settings import RobotSettings
 
 DOORWAY = 1.2

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from rooms.errors import InputError
 from rooms.robot import chart, floor
-from rooms.robot.chart import ARRIVED, NODE, NONE, REACH, SIDE, WAY, linked
+from rooms.robot.chart import ARRIVED, NEIGHBOURS, NODE, NONE, REACH, SIDE, WAY, linked
 from rooms.robot.compiling import helper, share
 from rooms.robot.floor import Floor, leeway_at, line_is_clear
 from rooms.robot.settings import RobotSettings
@@ -26,8 +26,6 @@ TIGHT = 0.1
 """The metres beyond its margin within which the robot can only creep."""
 NEAR_WALL_PACE, TIGHT_PACE = 1.0, 6.0
 """What a metre costs more at the margin, on each of those two counts."""
-NEIGHBOURS = tuple(ARRIVED + SIDE * up + right for up in (-1, 0, 1) for right in (-1, 0, 1) if up or right)
-"""The links to the eight cells around."""
 
 
 class Roadmap(NamedTuple):
@@ -111,10 +109,11 @@ def lay_roadmap(floor: Floor, settings: RobotSettings) -> Roadmap:
     own[rows, columns] = np.arange(len(rows))
     nodes = np.zeros(len(rows), NODE)
     nodes["row"], nodes["column"], (nodes["x"], nodes["y"]) = rows, columns, roomiest[rows, columns].T
-    spare = leeways[rows, columns] - margin
+    nodes["leeway"] = leeways[rows, columns]
+    spare = nodes["leeway"] - margin
     crowding = NEAR_WALL_PACE * (1 - spare / COMFORT).clip(0) ** 2 + TIGHT_PACE * (1 - spare / TIGHT).clip(0) ** 2
     nodes["pace"] = slowness(floor, nodes) + crowding
-    _link(floor, own, nodes, leeways, margin)
+    _link(floor, own, nodes, margin)
     return Roadmap(pixels * floor.resolution, own, nodes, roomiest)
 
 
@@ -158,7 +157,7 @@ def _find_roomiest(floor: Floor, pixels: int, margin: float, roomiest: np.ndarra
 
 
 @njit(cache=True)
-def _link(floor: Floor, own: np.ndarray, nodes: np.ndarray, leeways: np.ndarray, margin: float) -> None:
+def _link(floor: Floor, own: np.ndarray, nodes: np.ndarray, margin: float) -> None:
     """A link is charged by its ends, so a long one must keep nearly as far from walls as they do."""
     for node in nodes:
         for link in range(ARRIVED + 1, SIDE * SIDE):
@@ -167,7 +166,7 @@ def _link(floor: Floor, own: np.ndarray, nodes: np.ndarray, leeways: np.ndarray,
             if row < own.shape[0] and 0 <= column < own.shape[1] and own[row, column] != NONE:
                 other, least = nodes[own[row, column]], margin - 0.01
                 if max(up, abs(right)) > 1:
-                    ends = min(leeways[node.row, node.column], leeways[row, column], margin + COMFORT)
+                    ends = min(node.leeway, other.leeway, margin + COMFORT)
                     least += 0.9 * (ends - margin)
                 if line_is_clear(floor, node.x, node.y, other.x, other.y, least):
                     node.links |= 1 << link

@@ -1,0 +1,337 @@
+"""Onboard navigation: which way to go, round what stands, and whether there is a way at all. It needs numpy alone.
+
+The robot follows a cost-to-go field towards the planner's target. When something stands on the next few metres of
+that route, it searches for a detour. It takes a short one at once, and a long one when the thing has stood for a while.
+With none, it backs out of the lane of a vehicle that has stopped for it, and otherwise it is blocked until one opens.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from . import chart as _chart
+from . import detour, guidance, kinematics, standing
+from . import floor as _floor
+from .chart import NONE, Chart, node_at, place_cost
+from .detour import BERTH, EXHAUSTED, FOUND, MAX_PATH, MAX_VISITS, QUEUED, SEARCH, SLACK, VISIT, WAYPOINT
+from .floor import Floor, leeway_at, line_is_clear
+from .guidance import ROUTE_METRES, ROUTE_POINTS, cost_near, extend_route, find_aim, node_before, project
+from .kinematics import POINT, VEHICLE, Record, nearest_point
+from .standing import MAX_THINGS, THING, distance_from_line, is_standing, nearest_standing
+
+MODULES = (_floor, _chart, kinematics, standing, detour, guidance)
+"""The other files whose functions this one calls."""
+
+DRIVING, WAITING, BLOCKED = range(3)
+
+ON_FIELD, ON_DETOUR, GIVING_WAY = range(3)
+"""What the route is taken from."""
+IDLE, WANTED, RUNNING = range(3)
+"""The phases of a search."""
+
+SHORT_DETOUR = 4.0
+"""The extra metres that are not worth any wait."""
+RETRY = 1.0
+"""The seconds between two searches."""
+LONG_SEARCH = 30.0
+"""The seconds after which a search that still runs counts as `BLOCKED` for the time being."""
+STALL = 3.0
+"""The seconds without progress beside a standing thing, after which the robot backs off and keeps a wider berth."""
+
+NAVIGATOR = np.dtype(
+    [
+        (name, np.float64)
+        for name in ("now", "x", "y", "aim_x", "aim_y", "remaining", "regret", "pace", "stood_since", "searched")
+        + ("mark_x", "mark_y", "marked", "backing_until", "waiting_until")
+    ]
+    + [
+        (name, np.int64)
+        for name in ("door", "place", "goal", "mode", "phase", "culprit", "no_way", "held", "rerouted")
+        + ("route_length", "path_length", "along", "used", "next_point", "next_thing", "calls", "from_field")
+    ]
+)
+"""One robot's navigation.
+
+`door` and `place` select the field in use, and `goal` is the place that detours lead to. `remaining` is the cost to go
+from the robot at (`x`, `y`), of which `regret` is due to the planner's door. `culprit` is the thing in the way, which
+has `stood_since` then. `no_way` says that the last search failed, `held` that its detour was too long to take yet, and
+`rerouted` that the planner's doors are set aside. The mark is where and when the robot last made progress.
+"""
+
+
+class Navigators(NamedTuple):
+    """The navigation of a batch of robots. The first axis of every array is the slot."""
+
+    state: np.ndarray
+    route: np.ndarray
+    """The next few metres, of `route_length` points."""
+    things: np.ndarray
+    path: np.ndarray
+    """The detour, of `path_length` points, of which `along` are behind."""
+    search: np.ndarray
+    visits: np.ndarray
+    queue: np.ndarray
+
+
+def navigators(chart: Chart, slots: int) -> Navigators:
+    """Memory for `slots` robots, each of which must be restarted before use."""
+    visits = min(len(chart.nodes), MAX_VISITS)
+    return Navigators(
+        np.zeros(slots, NAVIGATOR),
+        np.zeros((slots, ROUTE_POINTS), WAYPOINT),
+        np.zeros((slots, MAX_THINGS), THING),
+        np.zeros((slots, MAX_PATH), WAYPOINT),
+        np.zeros(slots, SEARCH),
+        np.zeros((slots, visits), VISIT),
+        np.zeros((slots, visits + 32), QUEUED),
+    )
+
+
+def restart(nav: Navigators, slot: int) -> None:
+    """Forget everything, for a new trip."""
+    state = nav.state[slot]
+    state["now"], state["used"], state["next_point"], state["next_thing"], state["calls"] = 0.0, 0, 0, 0, 0
+    state["goal"], state["door"], state["place"], state["route_length"], state["remaining"] = NONE, NONE, NONE, 0, 0.0
+    state["mark_x"], state["mark_y"] = math.inf, math.inf
+    _drop_plans(state)
+
+
+def _drop_plans(state: Record) -> None:
+    state["mode"], state["phase"], state["culprit"] = ON_FIELD, IDLE, NONE
+    state["no_way"], state["held"], state["rerouted"] = 0, 0, 0
+    state["searched"], state["backing_until"] = -math.inf, -math.inf
+
+
+def navigate(
+    floor: Floor, chart: Chart, nav: Navigators, slot: int, x: float, y: float, target: int, destination: int,
+    bodies: np.ndarray, count: int, elapsed: float,
+) -> int:  # fmt: skip
+    """Update the route, `aim_x`, `aim_y` and `remaining` of one robot, and return `DRIVING`, `WAITING` or `BLOCKED`.
+
+    Args:
+        x, y: where it believes that it is, in metres.
+        target: the planner's exit, or `NONE` for the shortest route.
+        destination: the place that the trip is for, or `NONE` if only the target is known.
+        bodies: `BODY` records, of which it sees the first `count`.
+        elapsed: the seconds since the last call. With 0 it only aims again, as for a new target.
+    """
+    state, rules, things = nav.state[slot], chart.rules[0], nav.things[slot]
+    state["now"], state["x"], state["y"] = state["now"] + elapsed, x, y
+    if elapsed > 0:
+        standing.remember(floor, rules, state, things, x, y, bodies, count)
+    node = node_at(chart, x, y)
+    if node == NONE or (target == NONE and destination == NONE):
+        state["aim_x"], state["aim_y"], state["route_length"] = x, y, 0
+        return BLOCKED
+    _review(chart, state, nav.path[slot], things, bodies, count)
+    node = _choose_field(chart, state, node, target, destination)
+    route = nav.route[slot]
+    length = _lay_route(chart, state, nav.path[slot], route, node)
+    state["route_length"], state["from_field"] = length, state["mode"] == ON_FIELD
+    state["aim_x"], state["aim_y"] = find_aim(floor, rules, things, route, length, x, y)
+    if elapsed > 0 and state["used"]:
+        _check_route(rules, state, things, route)
+    _back_off(floor, rules, state, things)
+    waited = state["now"] - state["stood_since"]
+    searching = state["now"] - state["searched"] if state["phase"] == RUNNING else 0.0
+    if state["mode"] == GIVING_WAY:
+        return WAITING
+    if (state["no_way"] and waited >= rules["patience"]) or searching > LONG_SEARCH:
+        return BLOCKED
+    return WAITING if state["no_way"] or state["held"] or searching > 2 * RETRY else DRIVING
+
+
+def cost_to_go(chart: Chart, nav: Navigators, slot: int, x: float, y: float) -> float:
+    """The cost from a point within a few metres of the robot, comparable with `remaining`.
+
+    It holds until the next `navigate`, and does not test whether the robot can be there.
+    """
+    state = nav.state[slot]
+    if state["route_length"] == 0:
+        return state["remaining"]
+    if state["from_field"]:
+        return guidance.field_cost(chart, state, x, y)
+    return guidance.cost_along(nav.route[slot], state["route_length"], x, y)
+
+
+def think(floor: Floor, chart: Chart, nav: Navigators, slot: int) -> None:
+    """Do one tick's share of the search for a detour, if there is one to do. Call it at every tick."""
+    state, search, things = nav.state[slot], nav.search[slot], nav.things[slot]
+    if state["phase"] == IDLE or state["route_length"] == 0:
+        return
+    visits, queue = nav.visits[slot], nav.queue[slot]
+    search["used"] = state["used"]
+    if state["phase"] == WANTED:
+        state["phase"], state["searched"], search["place"], search["vehicle"] = RUNNING, state["now"], state["goal"], NONE
+        detour.begin_search(floor, chart, search, visits, queue, things, state["x"], state["y"])
+        return
+    outcome = detour.continue_search(floor, chart, search, visits, queue, things)
+    culprit = things[state["culprit"]]
+    meeting = state["culprit"] != NONE and culprit["kind"] == VEHICLE and culprit["drove"] != 0
+    if outcome == EXHAUSTED:
+        state["phase"], state["searched"], state["no_way"], state["mode"] = IDLE, state["now"], 1, ON_FIELD
+        if meeting and search["vehicle"] == NONE and _is_facing(culprit, state["x"], state["y"]):
+            state["phase"], search["vehicle"] = RUNNING, state["culprit"]
+            detour.begin_search(floor, chart, search, visits, queue, things, state["x"], state["y"])
+    elif outcome == FOUND:
+        state["phase"], state["searched"], state["no_way"] = IDLE, state["now"], 0
+        end, patience = visits[search["end"]], chart.rules[0]["patience"]
+        direct = place_cost(chart, search["place"], node_at(chart, state["x"], state["y"]))
+        extra = end["cost"] + place_cost(chart, search["place"], end["node"]) - direct
+        # Waiting for as long as the detour would take is never more than twice as slow as the best choice.
+        wait = min(extra - SHORT_DETOUR, 0.0 if culprit["kind"] == POINT else patience / 4 if meeting else patience)
+        state["held"] = state["mode"] == ON_FIELD and state["now"] - state["stood_since"] < wait
+        if not state["held"]:
+            state["path_length"] = detour.trace_path(floor, chart, search, visits, nav.path[slot])
+            state["mode"] = ON_DETOUR if search["vehicle"] == NONE else GIVING_WAY
+            state["along"], state["rerouted"], state["waiting_until"] = 0, 1, state["now"] + 2 * patience
+
+
+def _is_facing(vehicle: Record, x: float, y: float) -> bool:
+    """Whether a vehicle last drove towards (x, y)."""
+    return vehicle["vx"] * (x - vehicle["x"]) + vehicle["vy"] * (y - vehicle["y"]) > 0
+
+
+def _review(chart: Chart, state: Record, path: np.ndarray, things: np.ndarray, bodies: np.ndarray, count: int) -> None:
+    """Move along the detour, and drop what no longer holds: its reason, a wait, or the detour itself."""
+    x, y, culprit = state["x"], state["y"], int(state["culprit"])
+    if culprit != NONE and not (culprit < state["used"] and is_standing(things[culprit])):
+        # A vehicle that drives on once the robot has turned away would meet it again.
+        if state["mode"] == ON_FIELD or not things[culprit]["drove"]:
+            _drop_plans(state)
+        state["culprit"] = NONE
+    if state["mode"] == ON_FIELD:
+        return
+    last = int(state["path_length"]) - 1
+    index, share, distance = project(path, state["along"], min(state["along"] + 8, last), 1, x, y)
+    state["along"] = index
+    there = math.hypot(path[last]["x"] - x, path[last]["y"] - y) < 0.3
+    if state["mode"] == GIVING_WAY:
+        passed = False
+        for seen in range(count):
+            body = bodies[seen]
+            if body["kind"] == VEHICLE and math.hypot(body["vx"], body["vy"]) > 2 * chart.rules[0]["standing_speed"]:
+                passed = passed or (index + 3 >= last and not _is_facing(body, x, y))
+        if index + 3 < last and state["now"] - state["marked"] < STALL:
+            state["waiting_until"] = state["now"] + 2 * chart.rules[0]["patience"]
+        if passed or state["now"] > state["waiting_until"]:
+            if culprit != NONE:
+                things[culprit]["drove"] = 0
+            _drop_plans(state)
+    elif there or (index + 1 >= last and share == 1.0 and last > 0):
+        state["mode"], state["rerouted"] = ON_FIELD, state["culprit"] != NONE
+    elif distance > ROUTE_METRES:
+        _drop_plans(state)
+    elif distance > 0.9 and state["phase"] == IDLE:
+        state["phase"] = WANTED
+
+
+def _choose_field(chart: Chart, state: Record, node: int, target: int, destination: int) -> int:
+    """Set `door`, `place` and `goal` for a target and a destination, and return the node that the route begins at."""
+    door, place, first = NONE, destination, node
+    if target != NONE and chart.exits[target]["place"] != NONE:
+        place = int(chart.exits[target]["place"])
+    elif target != NONE:
+        door = target
+    goal = place
+    if goal == NONE:
+        goal = state["goal"] if state["mode"] != ON_FIELD else _place_beyond(chart, door, node)
+    if goal != state["goal"]:
+        _drop_plans(state)
+    if door != NONE and place != NONE and state["rerouted"]:
+        door = NONE
+    if door != NONE:
+        through = chart.door_fields[door, place]["onward"] and chart.exits[door]["to"] == chart.nodes[node]["room"]
+        first = node if through else node_before(chart, door, node, state["x"], state["y"])
+    if first == NONE:
+        door, place, first = NONE, goal, node
+    state["door"], state["place"], state["goal"] = door, place, goal
+    return first
+
+
+def _place_beyond(chart: Chart, door: int, node: int) -> int:
+    """The place for which going through `door` loses least. It stands in for a destination that is not known."""
+    past, found, least = node_at(chart, chart.exits[door]["x"], chart.exits[door]["y"]), 0, math.inf
+    for place in range(len(chart.places)):
+        loss = place_cost(chart, place, past) - place_cost(chart, place, node)
+        if loss < least:
+            found, least = place, loss
+    return found
+
+
+def _lay_route(chart: Chart, state: Record, path: np.ndarray, route: np.ndarray, node: int) -> int:
+    x, y, door, place = state["x"], state["y"], int(state["door"]), int(state["place"])
+    if state["mode"] == ON_FIELD:
+        cost = cost_near(chart, door, place, node, x, y)
+        state["remaining"], state["pace"], state["regret"] = cost, chart.nodes[node]["pace"], 0.0
+        if door != NONE and place != NONE:
+            state["regret"] = max(cost - cost_near(chart, NONE, place, node, x, y), 0.0)
+        return extend_route(chart, door, place, node, route, 0)
+    length = min(int(state["path_length"] - state["along"]), len(route))
+    for index in range(length):
+        route[index] = path[state["along"] + index]
+    if state["mode"] == ON_DETOUR and length < len(route):
+        end = node_at(chart, route[length - 1]["x"], route[length - 1]["y"])
+        if end != NONE:
+            length = extend_route(chart, NONE, state["goal"], end, route, max(length - 1, 1))
+    state["remaining"] = guidance.cost_along(route, length, x, y)
+    return length
+
+
+def _check_route(rules: Record, state: Record, things: np.ndarray, route: np.ndarray) -> None:
+    """Ask for a search if something stands on the route, or if the last one gave no way to take."""
+    state["calls"] += 1
+    if state["phase"] != IDLE or state["mode"] == GIVING_WAY or state["now"] < state["searched"] + RETRY:
+        return
+    if state["no_way"]:
+        state["phase"] = WANTED
+        return
+    least = rules["body_margin"] + (BERTH if state["mode"] == ON_FIELD else -2 * SLACK)
+    x, y, last, turns = state["x"], state["y"], int(state["route_length"]) - 1, 1 + state["used"] // 24
+    stride = 1 if last < 8 else 2
+    for index in range(state["used"]):
+        thing = things[index]
+        # Of many points, a share is looked at in each call.
+        if (thing["kind"] == POINT and (index + state["calls"]) % turns) or not is_standing(thing):
+            continue
+        if math.hypot(thing["x"] - x, thing["y"] - y) > ROUTE_METRES + 2 * thing["half_length"] + 2:
+            continue
+        at, _, _ = project(route, 0, last, stride, thing["x"], thing["y"])
+        for near in range(max(at - stride, 0), min(at + 2 * stride, last)):
+            one, other = route[near], route[near + 1]
+            if distance_from_line(thing, one["x"], one["y"], other["x"], other["y"]) - thing["extra"] < least:
+                state["phase"], state["culprit"], state["stood_since"] = WANTED, index, thing["since"]
+                return
+    state["held"] = 0
+
+
+def _back_off(floor: Floor, rules: Record, state: Record, things: np.ndarray) -> None:
+    """Beside a standing thing, the shield lets the robot move only with that behind it. So aim away when stalled."""
+    x, y, now = state["x"], state["y"], state["now"]
+    waiting = state["mode"] == ON_FIELD and (state["no_way"] or state["held"] or state["phase"] != IDLE)
+    if waiting or math.hypot(state["mark_x"] - x, state["mark_y"] - y) > 0.2:
+        state["mark_x"], state["mark_y"], state["marked"] = x, y, now
+        if not waiting:
+            state["backing_until"] = -math.inf
+    stalled = now - state["marked"] > STALL
+    if not (stalled or now < state["backing_until"]):
+        return
+    index, _ = nearest_standing(things, state["used"], x, y, rules["body_margin"] + 2 * SLACK)
+    if index == NONE:
+        return
+    thing = things[index]
+    near_x, near_y = nearest_point(thing, x, y)
+    away = math.atan2(y - near_y, x - near_x)
+    if stalled:
+        state["marked"], state["backing_until"] = now, now + STALL
+        thing["extra"] = min(thing["extra"] + 0.02, 0.2)
+        if state["phase"] == IDLE and state["mode"] != GIVING_WAY:
+            state["phase"], state["culprit"], state["stood_since"] = WANTED, index, thing["since"]
+    side = 1.0 if kinematics.wrap(math.atan2(state["aim_y"] - y, state["aim_x"] - x) - away) > 0 else -1.0
+    margin = min(leeway_at(floor, x, y), rules["wall_margin"]) - 0.02
+    for turn in (0.6, 0.0, -0.6):
+        to_x, to_y = x + 0.4 * math.cos(away + side * turn), y + 0.4 * math.sin(away + side * turn)
+        if line_is_clear(floor, x, y, to_x, to_y, margin):
+            state["aim_x"], state["aim_y"] = to_x, to_y
+            return

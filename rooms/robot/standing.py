@@ -1,0 +1,193 @@
+"""The robot's memory of what stands where the map shows floor. It needs numpy alone."""
+
+import math
+
+import numpy as np
+
+from .chart import NONE
+from .floor import Floor, wall_distance
+from .kinematics import BODY, PERSON, POINT, VEHICLE, Record, distance_to, nearest_point
+
+MAX_THINGS = 128
+FREE = -1
+"""The kind of an unused entry."""
+
+THING = np.dtype(
+    BODY.descr + [("since", np.float64), ("seen", np.float64), ("extra", np.float64), ("drove", np.int64)], align=True
+)
+"""A `BODY`, the times since which it has stood and at which it was last seen, metres of extra berth that it has
+proved to need, and whether it is a vehicle that was seen to drive."""
+
+SETTLING = 0.5
+"""The seconds for which a body must be seen still to count as standing."""
+GLIMPSE = 3.0
+"""The seconds for which a body that stood only briefly is remembered out of sight."""
+POINT_SPACING, POINT_RADIUS = 0.15, 0.04
+"""Points are remembered as discs, no closer together than this. In metres."""
+WORK = 150
+"""Comparisons with points, in each half of one call, which bound its time however many there are."""
+
+
+def is_standing(thing: Record) -> bool:
+    return thing["kind"] != FREE and thing["seen"] - thing["since"] >= SETTLING
+
+
+def gap_to(thing: Record, x: float, y: float) -> float:
+    """The distance from (x, y) to a thing, less its extra berth."""
+    return distance_to(thing, x, y) - thing["extra"]
+
+
+def nearest_standing(things: np.ndarray, used: int, x: float, y: float, within: float) -> tuple[int, float]:
+    """The standing thing that is nearest to (x, y) and its `gap_to`, or else `NONE` and `within`."""
+    found = NONE
+    for index in range(used):
+        thing = things[index]
+        reach = within + thing["half_length"] + 1.0
+        if abs(thing["x"] - x) < reach and abs(thing["y"] - y) < reach and is_standing(thing):
+            gap = gap_to(thing, x, y)
+            if gap < within:
+                found, within = index, gap
+    return found, within
+
+
+def share_along(x: float, y: float, from_x: float, from_y: float, dx: float, dy: float) -> float:
+    """Where on a segment the point nearest to (x, y) lies, from 0 to 1."""
+    return min(max(((x - from_x) * dx + (y - from_y) * dy) / (dx * dx + dy * dy + 1e-12), 0.0), 1.0)
+
+
+def distance_from_line(body: Record, x: float, y: float, to_x: float, to_y: float) -> float:
+    """The least distance from a segment to a `BODY`, by projecting from each onto the other in turn."""
+    dx, dy, near_x, near_y = to_x - x, to_y - y, body["x"], body["y"]
+    share = share_along(near_x, near_y, x, y, dx, dy)
+    if body["kind"] == VEHICLE:
+        for _ in range(3):
+            near_x, near_y = nearest_point(body, x + share * dx, y + share * dy)
+            share = share_along(near_x, near_y, x, y, dx, dy)
+    return math.hypot(x + share * dx - near_x, y + share * dy - near_y) - body["radius"]
+
+
+def remember(
+    floor: Floor, rules: Record, state: Record, things: np.ndarray, x: float, y: float, bodies: np.ndarray, count: int
+) -> None:
+    """Bring `things` up to date with the first `count` of `bodies`, which a robot at (x, y) sees now."""
+    points = 0
+    for index in range(count):
+        body = bodies[index]
+        if body["kind"] == POINT:
+            points += 1
+            continue
+        still = math.hypot(body["vx"], body["vy"]) <= rules["standing_speed"]
+        if still or body["kind"] == VEHICLE:
+            _note_body(rules, state, things, x, y, body, still)
+    work = 0
+    for _ in range(count if points else 0):
+        # A prime stride samples the whole scan early.
+        state["next_point"] = (state["next_point"] + 10007) % count
+        body = bodies[state["next_point"]]
+        if body["kind"] == POINT:
+            work += 5
+            if wall_distance(floor, body["x"], body["y"]) > POINT_SPACING:
+                work += state["used"]
+                _note_point(state, things, x, y, body)
+            if work > WORK:
+                break
+    _forget(floor, rules, state, things, x, y, bodies, count)
+
+
+def _match(things: np.ndarray, used: int, body: Record, within: float) -> int:
+    found, kind, x, y = NONE, body["kind"], body["x"], body["y"]
+    for index in range(used):
+        thing = things[index]
+        if thing["kind"] == kind:
+            distance = math.hypot(thing["x"] - x, thing["y"] - y)
+            if distance < within:
+                found, within = index, distance
+    return found
+
+
+def _add(state: Record, things: np.ndarray, x: float, y: float, body: Record) -> Record:
+    """A new entry for `body`. When the memory is full, it takes the place of the thing farthest from the robot."""
+    index, farthest = int(state["used"]), 0.0
+    for other in range(index):
+        if things[other]["kind"] == FREE:
+            index = other
+            break
+        if state["used"] == len(things):
+            distance = math.hypot(things[other]["x"] - x, things[other]["y"] - y)
+            if distance >= farthest:
+                index, farthest = other, distance
+    state["used"] = max(state["used"], index + 1)
+    thing = things[index]
+    thing["kind"], thing["radius"], thing["extra"], thing["drove"] = body["kind"], body["radius"], 0.0, 0
+    thing["half_length"], thing["half_width"] = body["half_length"], body["half_width"]
+    _put(thing, body, state["now"])
+    return thing
+
+
+def _put(thing: Record, body: Record, now: float) -> None:
+    thing["x"], thing["y"], thing["cos"], thing["sin"] = body["x"], body["y"], body["cos"], body["sin"]
+    thing["since"], thing["seen"] = now, now
+
+
+def _note_body(rules: Record, state: Record, things: np.ndarray, x: float, y: float, body: Record, still: bool) -> None:
+    index = _match(things, state["used"], body, rules["tolerance"] + (0.7 if body["kind"] == VEHICLE else 0.0))
+    thing = _add(state, things, x, y, body) if index == NONE else things[index]
+    dx, dy, now = body["x"] - thing["x"], body["y"] - thing["y"], state["now"]
+    turned = abs(body["cos"] * thing["sin"] - body["sin"] * thing["cos"]) * thing["half_length"]
+    if still and math.hypot(dx, dy) + turned < 1.5 * rules["tolerance"]:
+        # The mean of many sightings errs less than one.
+        thing["x"], thing["y"], thing["seen"] = thing["x"] + 0.3 * dx, thing["y"] + 0.3 * dy, now
+    else:
+        _put(thing, body, now)
+        thing["extra"] = 0.0
+    if not still:
+        thing["drove"], thing["vx"], thing["vy"] = 1, body["vx"], body["vy"]
+
+
+def _note_point(state: Record, things: np.ndarray, x: float, y: float, body: Record) -> None:
+    if _match(things, state["used"], body, POINT_SPACING) == NONE:
+        thing = _add(state, things, x, y, body)
+        thing["radius"], thing["since"] = POINT_RADIUS, state["now"] - 2 * SETTLING
+
+
+def _forget(
+    floor: Floor, rules: Record, state: Record, things: np.ndarray, x: float, y: float, bodies: np.ndarray, count: int
+) -> None:
+    """Drop what is missing from a spot in plain view, and what has been out of sight for too long."""
+    now, used, work = state["now"], int(state["used"]), 0
+    for _ in range(used):
+        state["next_thing"] = (state["next_thing"] + 1) % used
+        thing = things[state["next_thing"]]
+        kind = thing["kind"]
+        if kind == FREE or thing["seen"] == now:
+            continue
+        brief = (kind == PERSON or thing["drove"]) and thing["seen"] - thing["since"] < rules["patience"]
+        if now - thing["seen"] > (GLIMPSE if brief or not is_standing(thing) else rules["memory"]):
+            thing["kind"] = FREE
+        elif math.hypot(thing["x"] - x, thing["y"] - y) < 0.9 * rules["sensor_range"]:
+            work += 20 + count
+            if kind == POINT and _match(bodies, count, thing, POINT_SPACING + rules["tolerance"]) != NONE:
+                thing["seen"] = now
+            elif now - thing["seen"] > SETTLING and _in_view(floor, x, y, thing, bodies, count):
+                thing["kind"] = FREE
+            if work > WORK:
+                break
+    while used and things[used - 1]["kind"] == FREE:
+        used -= 1
+    state["used"] = used
+
+
+def _in_view(floor: Floor, x: float, y: float, thing: Record, bodies: np.ndarray, count: int) -> bool:
+    to_x, to_y = thing["x"], thing["y"]
+    length, along = math.hypot(to_x - x, to_y - y), 0.0
+    while along < length:
+        distance = wall_distance(floor, x + (to_x - x) * along / length, y + (to_y - y) * along / length)
+        if distance < 0.1:
+            return False
+        along += distance
+    for index in range(count):
+        body = bodies[index]
+        if body["kind"] != POINT and distance_from_line(body, x, y, to_x, to_y) < 0.1:
+            # One that is on the spot itself is the same body, on its way.
+            return distance_to(body, to_x, to_y) < 0.1 and body["kind"] == thing["kind"]
+    return True
