@@ -16,7 +16,7 @@ from .floor import Floor
 from .hiding import PHANTOM
 from .kinematics import Record
 from .manoeuvres import steer
-from .navigation import BLOCKED, Navigators, navigate, navigators, restart
+from .navigation import BLOCKED, Navigators, navigate, navigators, restart, think
 from .shield import PHANTOMS, Shield, safe_command
 
 MODULES = (chart, floor, hiding, kinematics, manoeuvres, shield, *navigation.MODULES, sys.modules[__name__])
@@ -94,6 +94,9 @@ def drive(
     tables: Tables, memory: Memory, slot: int, target: int, ego: Record, bodies: np.ndarray, count: int, action: int
 ) -> tuple[float, float]:
     """This period's speed (m/s) and turn rate (rad/s) for the policy's `action`, on the route of the last `look`."""
+    # The search for a detour leaves the period of a decision to the policy, where there are others.
+    if memory.state[slot]["periods"] or tables.rules[0]["hold"] == 1:
+        think(tables.floor, tables.chart, memory.nav, slot)
     if memory.state[slot]["status"] == BLOCKED:
         issue(memory, slot, 0.0, 0.0)
         return 0.0, 0.0

@@ -6,6 +6,7 @@ With none, it backs out of the lane of a vehicle that has stopped for it, and ot
 """
 
 import math
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -20,8 +21,8 @@ from .guidance import ROUTE_METRES, ROUTE_POINTS, cost_near, extend_route, find_
 from .kinematics import POINT, VEHICLE, Record, nearest_point
 from .standing import MAX_THINGS, THING, distance_from_line, is_standing, nearest_standing
 
-MODULES = (_floor, _chart, kinematics, standing, detour, guidance)
-"""The other files whose functions this one calls."""
+MODULES = (sys.modules[__name__], _floor, _chart, kinematics, standing, detour, guidance)
+"""All the code that navigation runs."""
 
 DRIVING, WAITING, BLOCKED = range(3)
 
@@ -93,7 +94,7 @@ def restart(nav: Navigators, slot: int) -> None:
     state = nav.state[slot]
     state["now"], state["used"], state["next_point"], state["next_thing"], state["calls"] = 0.0, 0, 0, 0, 0
     state["goal"], state["door"], state["place"], state["route_length"], state["remaining"] = NONE, NONE, NONE, 0, 0.0
-    state["mark_x"], state["mark_y"] = math.inf, math.inf
+    state["mark_x"], state["mark_y"], state["stood_since"] = math.inf, math.inf, 0.0
     _drop_plans(state)
 
 
@@ -156,14 +157,19 @@ def cost_to_go(chart: Chart, nav: Navigators, slot: int, x: float, y: float) -> 
 
 
 def think(floor: Floor, chart: Chart, nav: Navigators, slot: int) -> None:
-    """Do one tick's share of the search for a detour, if there is one to do. Call it at every tick."""
+    """Do one tick's share of the search for a detour, if there is one to do. Call it between two `navigate`."""
     state, search, things = nav.state[slot], nav.search[slot], nav.things[slot]
     if state["phase"] == IDLE or state["route_length"] == 0:
         return
     visits, queue = nav.visits[slot], nav.queue[slot]
     search["used"] = state["used"]
     if state["phase"] == WANTED:
-        state["phase"], state["searched"], search["place"], search["vehicle"] = RUNNING, state["now"], state["goal"], NONE
+        state["phase"], state["searched"], search["place"], search["vehicle"] = (
+            RUNNING,
+            state["now"],
+            state["goal"],
+            NONE,
+        )
         detour.begin_search(floor, chart, search, visits, queue, things, state["x"], state["y"])
         return
     outcome = detour.continue_search(floor, chart, search, visits, queue, things)
@@ -181,7 +187,8 @@ def think(floor: Floor, chart: Chart, nav: Navigators, slot: int) -> None:
         extra = end["cost"] + place_cost(chart, search["place"], end["node"]) - direct
         # Waiting for as long as the detour would take is never more than twice as slow as the best choice.
         wait = min(extra - SHORT_DETOUR, 0.0 if culprit["kind"] == POINT else patience / 4 if meeting else patience)
-        state["held"] = state["mode"] == ON_FIELD and state["now"] - state["stood_since"] < wait
+        undecided = state["mode"] == ON_FIELD and state["culprit"] != NONE and search["vehicle"] == NONE
+        state["held"] = undecided and state["now"] - state["stood_since"] < wait
         if not state["held"]:
             state["path_length"] = detour.trace_path(floor, chart, search, visits, nav.path[slot])
             state["mode"] = ON_DETOUR if search["vehicle"] == NONE else GIVING_WAY
