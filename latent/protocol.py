@@ -28,12 +28,12 @@ class Label(IntEnum):
 
 
 class Decision(NamedTuple):
-    """What a policy makes of a batch of n observations. Both arrays are [n]."""
+    """What a policy makes of a batch of n observations."""
 
     codes: np.ndarray
-    """int64: the latent state's bits besides the labels, as a number below 2 ** bits."""
+    """int64 [n]: the latent state's bits besides the labels, as a number below 2 ** bits."""
     actions: np.ndarray
-    """int64: the policy's actions, before `MOVES` is applied."""
+    """int64 [n]: the policy's actions, before `MOVES` is applied. Continuous actions are floats [n, size]."""
 
 
 class RoomPolicy(Protocol):
@@ -62,6 +62,18 @@ class RoomPolicy(Protocol):
 def class_shift(policy: RoomPolicy) -> int:
     """A code shifted right by this is its risk class, which is 0 unless the policy has `risk_bits`, its top ones."""
     return policy.bits - getattr(policy, "risk_bits", 0)
+
+
+@runtime_checkable
+class Recurrent(Protocol):
+    """A policy that may remember earlier steps of an episode. A `latent.team.Team` keeps its memories."""
+
+    @property
+    def forgets(self) -> bool:
+        """Whether it begins each crossing with an empty memory, as the compositional certificate needs."""
+
+    def recall(self, observation: Observation, memories: np.ndarray) -> Decision:
+        """As `decide`. `memories` [n] has an object for each row, at first None, and is updated in place."""
 
 
 @runtime_checkable

@@ -1,4 +1,4 @@
-"""The settings of learning: the tables [training], [rainbow] and [latent] of a config."""
+"""The settings of learning: the tables [training], [rainbow], [sb3] and [latent] of a config."""
 
 from typing import Literal
 
@@ -104,6 +104,17 @@ class RainbowSettings(Settings):
     """Where the world has a teacher, the value that an action gains per unit of log-odds that the teacher takes it."""
 
 
+class Sb3Settings(Settings):
+    width: int = Field(64, ge=4, le=4096)
+    """Units in each of the two hidden layers of a policy with continuous actions."""
+    rate: float = Field(1e-3, gt=0, le=1)
+    """Adam's learning rate. It falls to 0 over the last fifth of training."""
+    discount: float = Field(0.99, gt=0, lt=1)
+    """The discount factor γ."""
+    curiosity: float = Field(0.05, ge=0)
+    """The exploration bonus for a step to an observation never seen. It fades with visits, and with success."""
+
+
 class LatentSettings(Settings):
     name: str = "wae"
     """The latent model: "wae" or `file.py:factory`."""
@@ -136,4 +147,5 @@ class LatentSettings(Settings):
 class LearningSettings(Settings):
     training: TrainingSettings = TrainingSettings()
     rainbow: RainbowSettings = RainbowSettings()
+    sb3: Sb3Settings = Sb3Settings()
     latent: LatentSettings = LatentSettings()

@@ -12,6 +12,7 @@ from torch import Tensor
 from latent.crossings.model import CrossingModel
 from latent.crossings.risk import RiskEncoder
 from latent.dqn.networks import QNetwork
+from latent.external.box import BoxNetwork, BoxPolicy
 from latent.inputs import is_image
 from latent.learned import LatentPolicy
 from latent.policies import NO_POLICIES, Policies, Trained
@@ -60,6 +61,7 @@ def dump(trained: Trained) -> bytes:
                 "settings": task.settings.model_dump(mode="json", exclude={"training": {"device"}}),
                 "width": policy.width,
                 "on_bits": policy.on_bits,
+                "control": [policy.control.size, policy.control.width] if isinstance(policy, BoxPolicy) else None,
                 "classes": policy.risk.classes if policy.risk else 1,
             }
         )
@@ -91,6 +93,10 @@ def load(data: bytes, *, learner: LearnerFactory | None = None, model: ModelFact
             prefix = f"{number}.{name}."
             part.load_state_dict({key.removeprefix(prefix): t for key, t in tensors.items() if key.startswith(prefix)})
         members[member["name"]] = LatentPolicy(task, actor, latent, member["width"], member["on_bits"], risk)
+        if member.get("control"):
+            control, prefix = BoxNetwork(task.space, *member["control"]), f"{number}.control."
+            control.load_state_dict({key: tensors[prefix + key] for key in control.state_dict()})
+            members[member["name"]] = BoxPolicy.of(members[member["name"]], control)
         groups[member["name"]] = member["group"]
     crossings = CrossingModel.from_bytes(tensors["crossings"].numpy().tobytes()) if "crossings" in tensors else None
     return Trained(Policies(members, groups, crossings), about["steps"], about["seconds"], tuple(about["curves"]))

@@ -26,6 +26,7 @@ from rooms.protocol import (
     Simulator,
     Step,
     World,
+    box_of,
     slots_for,
     world_actions,
 )
@@ -95,8 +96,10 @@ def _check_step(graph: RoomGraph, step: Step, targets: np.ndarray) -> None:
     _require(np.isfinite(step.reward).all(), "a reward is NaN or infinite", "Return finite numbers")
     for slot in np.flatnonzero(passed):
         exit, room = step.exit[slot], graph.exits[targets[slot]].room
+        known = graph.exits[exit] if 0 <= exit < len(graph.exits) else None
         _require(
-            0 <= exit < len(graph.exits) and graph.exits[exit].room == room,
+            # A place that no policy aims for may stand for arriving in its room by a way that the graph lacks.
+            known and (known.room == room or (known.room == known.to and not known.targetable)),
             f"exit {exit} was passed in the room {graph.rooms[room].name!r}, which has no such exit",
             "Return the exit's index in graph.exits",
         )
@@ -160,6 +163,11 @@ class RandomRollouts:
     def _actions(self, observation: Observation, active: list[int], generators: dict[int, Any]) -> np.ndarray:
         scores = np.zeros((len(self.seeds), len(self.world.actions)))
         scores[active] = [generators[slot].random(scores.shape[1]) for slot in active]
+        if box := box_of(self.world):
+            return (
+                np.nan_to_num(box.low.ravel(), neginf=-1) * (1 - scores)
+                + np.nan_to_num(box.high.ravel(), posinf=1) * scores
+            )
         return world_actions(observation, (scores + observation.get(ALLOWED, 0)).argmax(1))
 
     def _step(self, simulator: Simulator, actions: np.ndarray, targets: np.ndarray) -> Step:

@@ -395,12 +395,25 @@ class Located(Protocol):
 
 
 @runtime_checkable
+class Actuated(Protocol):
+    """A world whose actions may be continuous. Its `actions` then name their numbers, and `step` takes [slot, size]."""
+
+    @property
+    def action_box(self) -> "spaces.Box | None":
+        """The actions' bounds, or None if they are discrete."""
+
+
+@runtime_checkable
 class Native(Protocol):
     """A world that wraps an environment with spaces of its own."""
 
     @property
     def first_action(self) -> int:
         """The environment's number for the world's action 0."""
+
+    @property
+    def native_space(self) -> "spaces.Space":
+        """The environment's observation space."""
 
     def native(self, observation: Observation) -> Any:
         """The environment's observations, as a batch that is laid out as a vector environment's are."""
@@ -434,7 +447,7 @@ WORLD_PROTOCOLS: tuple[type, ...] = (
     *(Limited, Walkable, Described, Separable, Ruled, Timed, Physical, Driven, Costly),
     *(Practising, Patient, Scripted),
     *(Mapped, Zoned, Scaled, Deployable, Located),
-    *(Native, Finite, Assembled, PartChecking),
+    *(Actuated, Native, Finite, Assembled, PartChecking),
 )
 SIMULATOR_PROTOCOLS: tuple[type, ...] = (Enterable, Touching, Overruling, Advising, Sketching, Tracking, Filming)
 """The optional protocols, which `rooms.wrappers` forwards."""
@@ -443,6 +456,11 @@ SIMULATOR_PROTOCOLS: tuple[type, ...] = (Enterable, Touching, Overruling, Advisi
 def slots_for(world: World, wanted: int) -> int:
     """How many parallel episodes to run: `wanted`, capped by the world's `max_slots` if it has one."""
     return min(wanted, world.max_slots) if isinstance(world, Costly) else wanted
+
+
+def box_of(world: World) -> "spaces.Box | None":
+    """The bounds of the world's actions if they are continuous, and else None."""
+    return world.action_box if isinstance(world, Actuated) else None
 
 
 def world_actions(observation: Observation, actions: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from rooms.config import Settings
 from rooms.errors import InputError, suggestion
+from rooms.files import read_text
 from rooms.plugins import Code, is_reference, user_errors
 
 if TYPE_CHECKING:
@@ -51,6 +52,16 @@ class Source:
     """True in a run folder, where `copies` lists all that may be read."""
     copies: Mapping[str, Path] = field(default_factory=dict)
     """A run folder's copies of side files, which stand in for the files that its config and its map name."""
+    made: dict[str, str] = field(default_factory=dict)
+    """The texts that were derived from the map, by the keys that a run folder's copies get."""
+
+    def derived(self, name: str, make: Callable[[], str]) -> str:
+        """A text that is slow to derive from the map. A run folder keeps it as the file `name`."""
+        if self.stored or f"map:{name}" in self.copies:
+            return read_text(self.beside_map(name))
+        if f"map:{name}" not in self.made:
+            self.made[f"map:{name}"] = make()
+        return self.made[f"map:{name}"]
 
     def file(self, name: str) -> Path:
         """A file that the settings name, such as a route graph."""
@@ -84,6 +95,8 @@ class WorldType:
     """Shipped maps by name. The first is the default; with none, `Source.map` may be None."""
     defaults: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """Its own defaults for the other tables, such as `{"certify": {"episodes": 400}}`."""
+    defaults_for: Callable[[Any], Mapping[str, Mapping[str, Any]]] = lambda world: {}
+    """Further defaults that depend on the world that was built."""
     local: frozenset[str] = frozenset()
     """Keys that belong to one map, such as its start. Policies taken to another map leave them behind."""
     unsuited: Callable[[Any], frozenset[str]] = lambda world: frozenset()
@@ -98,6 +111,8 @@ class WorldType:
     """Names the code that simulates and observes. It changes whenever an episode could, which makes figures stale."""
     conditions: Callable[[Any], Mapping[str, str]] = lambda world: {}
     """A world's rules in words and units, such as `{"lives": "3 in each room"}`: what a certificate is about."""
+    step_limit: Callable[[Any], str | None] = lambda world: None
+    """The step limit that binds, in words, where that may be another than the setting `room_steps`."""
 
     def find_map(self, map: str | Path | None) -> Path | None:
         """The file for a path, for the name of a shipped map, or by default."""

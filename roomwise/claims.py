@@ -80,7 +80,9 @@ def horizon(job: Job, plan: "Plan") -> str:
         return f"one trip from rest, which ends on arrival, at the first contact or at its deadline of {span} s."
     deadline, room_steps = plan.goal.deadline, job.config.world.get("room_steps")
     limits = [f"{deadline:,} steps for the whole task" if deadline else "no deadline for the whole task"]
-    if isinstance(room_steps, int):
+    if own := job.type.step_limit(job.built):
+        limits.append(own)
+    elif isinstance(room_steps, int):
         limits.append(f"{room_steps:,} steps for each try at crossing a room")
     if job.method.runs_episodes:
         limits.append(f"at most {crossing_limit(plan):,} crossings")

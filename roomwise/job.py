@@ -30,7 +30,7 @@ OBJECT = "object"
 """The name of a world that was given as a Python object. A run folder cannot build it again."""
 
 _BUILT_IN = {"rainbow": "rainbow", "latent": "wae"}
-_OF_TRAINING = {"training", "refine", "policies", *_BUILT_IN}
+_OF_TRAINING = {"training", "sb3", "refine", "policies", *_BUILT_IN}
 """Tables that say how the policies were made, and not what is done with them."""
 _AS_IN_0_1_0: dict[str, dict[str, Any]] = {
     "floorplan": {"world": {"apply_yaw": True, "keep_pockets": True, "fit_cells": False}},
@@ -123,10 +123,11 @@ class Job:
 
     def check_training(self) -> None:
         """Refuse training settings and users' policies that cannot work in this world."""
+        from latent.external.fitting import check_learner
         from latent.training.schedule import check
 
         check(self.world, self.config)
-        _ = self.external_policies
+        check_learner(self.external_policies, self.world, self.config)
 
     def check_policies(self, policies: "Policies") -> None:
         """Refuse learned policies that were made for other observations or actions."""
@@ -136,8 +137,9 @@ class Job:
                 continue
             needed = {key: part.shape for key, part in task.space.items()}
             offered = {key: part.shape for key, part in space.items()}
-            if task.actions != count or not needed.items() <= offered.items():
-                made = f"the policy {name!r} was made for observations {needed} and {task.actions} actions"
+            actions = policy.control.size if hasattr(policy, "control") else task.actions
+            if actions != count or not needed.items() <= offered.items():
+                made = f"the policy {name!r} was made for observations {needed} and {actions} actions"
                 raise InputError(f"{made}, but this world has {offered} and {count}", self.source.map)
 
 
@@ -154,11 +156,12 @@ def factories(config: Config, source: Source) -> dict[str, Any]:
 
 def build(layers: Sequence[Layer], source: Source, kind: WorldType) -> Job:
     """Check the settings and build the world. The job's config has every default filled in."""
-    layers = [Layer(kind.defaults), *layers]
-    config = resolve(layers, kind.settings)
-    settings = world_settings(config, kind.settings, layers)
+    defaults = Layer(kind.defaults)
+    settings = world_settings(resolve([defaults, *layers], kind.settings), kind.settings, [defaults, *layers])
+    built = kind.build(source, settings)
+    config = resolve([defaults, Layer(kind.defaults_for(built)), *layers], kind.settings)
     table = {"name": config.world["name"], **settings.model_dump(mode="json", exclude_none=True)}
-    return Job(config.model_copy(update={"world": table}), source, kind, kind.build(source, settings))
+    return Job(config.model_copy(update={"world": table}), source, kind, built)
 
 
 def object_type(world: World) -> WorldType:

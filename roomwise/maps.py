@@ -56,9 +56,11 @@ class MapSummary:
     def save_cut(self, path: str | Path, *, force: bool = False) -> None:
         """Write the cut of an imported map as a file to edit and load again. `force` replaces a file that is there."""
         if not hasattr(self.world, "cut_text"):
-            raise InputError("--save-cut is for imported floor plans; this map names its own rooms")
-        if Path(path).suffix.lower() != ".cut":
-            raise InputError("a cut is loaded by its ending, so its name must end in .cut", path)
+            raise InputError(
+                "--save-cut is for imported floor plans and uncut environments; this map names its own rooms"
+            )
+        if Path(path).suffix.lower() != (ending := getattr(self.world, "cut_suffix", ".cut")):
+            raise InputError(f"a cut is loaded by its ending, so its name must end in {ending}", path)
         write_output(Path(path), self.world.cut_text().encode(), force=force, inputs=self.inputs)
 
     def __repr__(self) -> str:

@@ -10,7 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from latent.policies import NO_POLICIES, Progress, Trained
-from rooms.protocol import Driven
+from rooms.protocol import Driven, box_of
 from roomwise import advice, claims
 from roomwise.job import Job, factories
 from roomwise.result import Result
@@ -70,7 +70,9 @@ def train(
         resources.bars.update("train", progress.steps, progress.total, note)
 
     resources.bars.update("train", start.steps if start else 0, steps)
-    learn = partial(fitting.train_with, job.external_policies) if job.external_policies else schedule.train
+    job.check_training()
+    on_bits = not job.external_policies and box_of(job.world) is None
+    learn = schedule.train if on_bits else partial(fitting.train_with, job.external_policies)
     trained = learn(
         job.world,
         job.learning_settings(steps),

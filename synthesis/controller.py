@@ -7,6 +7,7 @@ import numpy as np
 
 from latent.policies import Policies
 from latent.protocol import Decision
+from latent.team import Team
 from rooms.errors import InputError
 from rooms.graph import RoomGraph
 from rooms.protocol import CLOCK, NONE, Observation, world_actions
@@ -71,6 +72,7 @@ class Controller:
         self.first_codes, self.first_members = np.zeros((2, size), np.int64)
         """The latent code of the crossing's first step, and the policy that gave it."""
         self._unread = np.zeros(size, np.bool_)
+        self._team = Team(self._members, size)
 
     def reset(self, starts: Any = None, slots: np.ndarray | None = None) -> None:
         """Begin one episode at a start, by name or index, or a batch at an array of them, in all or the given slots.
@@ -87,6 +89,7 @@ class Controller:
             self.open(len(entrances))
             slots = np.arange(len(entrances))
         self.states[slots], self.elapsed[slots], self.crossed[slots] = self.plan.goal.initial, 0, 0
+        self._team.begin(np.asarray(slots))
         self._enter(np.asarray(slots), entrances)
 
     def act(self, observation: Observation) -> Any:
@@ -96,13 +99,14 @@ class Controller:
         if self._single:
             observation = {key: np.asarray(value)[None] for key, value in observation.items()}
         actions = world_actions(observation, self.decide(observation).actions)
-        return int(actions[0]) if self._single else actions
+        return actions if not self._single else actions[0] if actions.ndim > 1 else int(actions[0])
 
     def decide(self, observation: Observation) -> Decision:
         """As `act`, for a batch, but giving the latent codes and the policies' own actions. Idle slots get 0."""
         self.react()
         running = self.running
-        decision = self._decide(observation if CLOCK in observation else {**observation, CLOCK: self.clock}, running)
+        seen = observation if CLOCK in observation else {**observation, CLOCK: self.clock}
+        decision = self._team.decide(seen, self.members, running)
         first = running & (self.elapsed == self.began)
         self.first_codes[first], self.first_members[first] = decision.codes[first], self.members[first]
         self._unread = first
@@ -121,15 +125,6 @@ class Controller:
         situation = self.entrances[slots], self.states[slots], self.began[slots]
         self.targets[slots], self.members[slots] = self.plan.choose(*situation, classes)
 
-    def _decide(self, observation: Observation, running: np.ndarray) -> Decision:
-        if len(self._members) == 1 and running.all():
-            return self._members[0].decide(observation)
-        codes, actions = np.zeros((2, len(running)), np.int64)
-        for member in np.flatnonzero(np.bincount(self.members[running])):
-            rows = np.flatnonzero(running & (self.members == member))
-            codes[rows], actions[rows] = self._members[member].decide({k: v[rows] for k, v in observation.items()})
-        return Decision(codes, actions)
-
     def advance(self, exits: Any, failed: Any = False, touched: Any = NONE, lost: Any = False) -> None:
         """Take note of the exit that each slot passed (`NONE` or None for no exit), and of those with no life left.
 
@@ -144,6 +139,7 @@ class Controller:
         slots = np.flatnonzero(self.running & (exits != NONE))
         if len(slots):
             self.crossed[slots] += 1
+            self._team.pass_exit(slots)
             self._enter(slots, exits[slots])
 
     def violates(self, touched: Any) -> np.ndarray:

@@ -1,23 +1,32 @@
-"""Fitting latent models to users' own policies by imitation: the usual training, with that policy as the teacher."""
+"""Policies that do not act on latent bits, and fitting a latent model to each: users' own, and continuous ones."""
 
-from collections.abc import Callable, Mapping
+import copy
+import time
+import zlib
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
+import torch
 
+from latent.external.box import BoxNetwork, BoxPolicy
+from latent.external.cloning import clone
 from latent.external.policies import PREFIX, ExternalPolicy, ExternalPolicySettings, FittedPolicy
-from latent.policies import Policies, Trained, group_of
-from latent.protocol import RoomPolicy
+from latent.external.teaching import Instructor, TaughtWorld
+from latent.inputs import pack, to_inputs
+from latent.learned import LatentPolicy
+from latent.policies import Point, Policies, Progress, Trained, group_of
+from latent.protocol import Decision, RoomPolicy
 from latent.settings import LearningSettings
-from latent.training.schedule import check, train
+from latent.training.schedule import check, isolated_torch, train
 from rooms.errors import Breach, InputError, require_portable, suggestion
-from rooms.graph import RoomGraph
-from rooms.protocol import NONE, Enterable, Observation, Patient, Practising, Simulator, World, slots_for, world_actions
+from rooms.graph import Exit, RoomGraph
+from rooms.protocol import NONE, Enterable, Observation, World, box_of, slots_for
 from rooms.registry import Source
 from rooms.seeds import Purpose, episode_seeds
-from rooms.wrappers import SimulatorWrapper, WorldWrapper
 
 _TRUST = 1000.0
 """So high that the fitted network's choice is the imitated one, whatever the values say."""
@@ -26,45 +35,16 @@ _FITTING_STEPS = 30_000
 _PROBE_SLOTS, _PROBE_STEPS = 16, 20
 
 
-def _rows(observation: Observation, rows: np.ndarray) -> Observation:
-    return {key: value[rows] for key, value in observation.items()}
+@dataclass(frozen=True)
+class _Unfitted:
+    """A network with continuous actions that has no latent model yet."""
 
+    network: BoxNetwork
 
-class _TaughtSimulator(SimulatorWrapper):
-    def __init__(self, inner: Simulator, policy: ExternalPolicy) -> None:
-        super().__init__(inner)
-        self.policy = policy
-
-    def observe(self, targets: np.ndarray) -> Observation:
-        self.seen = self.inner.observe(targets)
-        return self.seen
-
-    def advise(self, targets: np.ndarray) -> np.ndarray:
-        advice = np.full(len(targets), NONE)
-        if (rows := np.flatnonzero(targets != NONE)).size:
-            seen = _rows(self.seen, rows)
-            actions = self.policy(seen)
-            advice[rows] = np.where(actions == NONE, NONE, world_actions(seen, actions))
-        return advice
-
-
-class _TaughtWorld(WorldWrapper):
-    """The exits that the policy serves have the direction "own", so that one network is fitted for them all."""
-
-    sharing = "all"
-    hides = (Practising, Patient)
-
-    def __init__(self, inner: World, policy: ExternalPolicy) -> None:
-        super().__init__(inner)
-        exits = (replace(exit, direction="own" if policy.serves(exit) else "other") for exit in inner.graph.exits)
-        self.policy, self._graph = policy, RoomGraph(inner.graph.rooms, tuple(exits))
-
-    @property
-    def graph(self) -> RoomGraph:
-        return self._graph
-
-    def simulator(self, size: int) -> _TaughtSimulator:
-        return _TaughtSimulator(self.inner.simulator(size), self.policy)
+    @torch.inference_mode()
+    def decide(self, observation: Observation) -> Decision:
+        actions = self.network(to_inputs(pack(observation, self.network.space))).numpy()
+        return Decision(np.zeros(len(actions), np.int64), actions)
 
 
 def _pairs(graph: RoomGraph) -> list[tuple[int, int]]:
@@ -77,25 +57,24 @@ def _probe(world: World, policy: ExternalPolicy) -> list[Observation]:
     pairs = np.array([pair for pair in _pairs(graph) if policy.serves(graph.exits[pair[1]])], np.int32)
     slots, seeds = np.arange(size), episode_seeds(0, Purpose.SHOW, size)
     seen: list[Observation] = []
-    with closing(world.simulator(size)) as simulator:
+    with closing(TaughtWorld(world, [Instructor(policy, policy.serves)]).simulator(size)) as simulator:
         if isinstance(simulator, Enterable):
             entrances, targets = pairs[slots * len(pairs) // size].T.copy()
             simulator.reset_at(slots, seeds, entrances)
         else:
             served = dict(pairs.tolist())
             targets = np.array([served.get(start, NONE) for start in simulator.reset(slots, seeds)], np.int32)
-        taught = _TaughtSimulator(simulator, policy)
         while len(seen) < _PROBE_STEPS and (targets != NONE).any():
-            seen.append(_rows(taught.observe(targets), targets != NONE))
-            step = simulator.step(np.maximum(taught.advise(targets), 0), targets)
+            seen.append({key: rows[targets != NONE] for key, rows in simulator.observe(targets).items()})
+            step = simulator.step(np.maximum(simulator.advise(targets), 0), targets)
             targets = np.where(step.failed | (step.exit != NONE), NONE, targets)
     return seen
 
 
-def _require_memoryless(policy: ExternalPolicy, seen: list[Observation]) -> None:
-    """One function serves many episodes at once, so any memory or generator of its own would tie them together."""
+def _require_separate_episodes(policy: ExternalPolicy, seen: list[Observation]) -> None:
+    """One function serves many episodes at once, so a hidden memory or generator would tie them together."""
 
-    def answer(index: int) -> list[int]:
+    def answer(index: int) -> list[Any]:
         policy.reseed(index)
         return policy(seen[index]).tolist()
 
@@ -103,8 +82,8 @@ def _require_memoryless(policy: ExternalPolicy, seen: list[Observation]) -> None
     if [answer(index) for index in order] != [answer(index) for index in reversed(order)][::-1]:
         raise Breach(
             f"the policy {policy.name!r} gave different actions for the same observations",
-            "Put what it must remember in the observation. For random choices, give it a parameter `random` and draw "
-            "from that numpy Generator. Call eval() on a network",
+            "Keep what it remembers in a parameter `memory`, or give the object a method reset(). For random choices, "
+            "give it a parameter `random` and draw from that numpy Generator. Call eval() on a network",
         )
 
 
@@ -119,7 +98,7 @@ def open_policies(table: Mapping[str, ExternalPolicySettings], source: Source, w
                 hint = suggestion(pattern, [exit.name for exit in targets[:40]])
                 raise InputError(f"policies.{policy.name}.exits: no exit is called {pattern!r}{hint}")
         require_portable(policy.function, f"the policy {policy.name!r}")
-        _require_memoryless(policy, _probe(world, policy))
+        _require_separate_episodes(policy, _probe(world, policy))
     return policies
 
 
@@ -131,26 +110,143 @@ def _to_learn(policies: list[ExternalPolicy], world: World, settings: LearningSe
     return {group_of(exit, sharing) for exit in exits if not any(policy.serves(exit) for policy in replacing)}
 
 
-def _fit(policy: ExternalPolicy, world: World, settings: LearningSettings, seed: int, **options: Any) -> Trained:
-    taught = _TaughtWorld(world, policy)
-    whole = all(exit.direction == "own" for exit in taught.graph.exits)
-    steps = policy.settings.steps or (settings.training.steps if policy.settings.distil else _FITTING_STEPS)
-    # A distilled network must also learn to recover from its own errors, so it takes over as training goes on.
+def check_learner(policies: list[ExternalPolicy], world: World, settings: LearningSettings) -> None:
+    """Raise `InputError` if continuous actions must be learned, and cannot be."""
+    if not (box_of(world) and _to_learn(policies, world, settings)):
+        return
+    if not find_spec("stable_baselines3"):
+        raise InputError(
+            "learning continuous actions needs Stable-Baselines3: in the checkout, run pip install '.[sb3]'"
+        )
+    if settings.rainbow.name != "rainbow":
+        raise InputError("a learner of your own needs discrete actions; give its policy under [policies] instead")
+
+
+def _teaching(taught: TaughtWorld, settings: LearningSettings, steps: int, follow: float) -> LearningSettings:
+    """The settings under which training imitates the world's teacher for `steps` steps at most."""
+    whole = all(exit.direction == "own" for exit in taught.graph.exits if exit.targetable and exit.room >= 0)
     training = {
         "steps": min(steps, settings.training.steps),
         "sharing": "all" if whole else "direction",
         "advice": 1.0,
-        "follow": 0.5 if policy.settings.distil else 1.0,
+        "follow": follow,
     }
     tables = {"training": settings.training.model_copy(update=training)}
     tables["rainbow"] = settings.rainbow.model_copy(update={"trust": _TRUST, "epsilon": 0.0})  # type: ignore[assignment]
+    return settings.model_copy(update=tables)
+
+
+def _imitate(
+    taught: TaughtWorld, settings: LearningSettings, seed: int, **options: Any
+) -> tuple[LatentPolicy, Trained]:
+    """The networks that training with the world's teacher gives, and the record of that training."""
+    fitted = train(taught, settings, seed=seed, only={"all", "direction:own"}, **options)
+    (networks,) = fitted.policies.members.values()
+    assert isinstance(networks, LatentPolicy)
+    return networks, fitted
+
+
+def _fit(
+    policy: ExternalPolicy,
+    others: Sequence[Instructor],
+    world: World,
+    settings: LearningSettings,
+    seed: int,
+    **options: Any,
+) -> Trained:
+    """Fit a latent model to a user's policy. `others` take it through the rooms that it does not serve."""
+    distil, box = policy.settings.distil, box_of(world)
+    taught = TaughtWorld(world, [Instructor(policy, policy.serves), *others])
+    steps = policy.settings.steps or (settings.training.steps if distil else _FITTING_STEPS)
+    # A distilled network must also learn to recover from its own errors, so it takes over as training goes on.
+    teaching = _teaching(taught, settings, steps, 0.5 if distil else 1.0)
     policy.reseed(seed)
-    fitted = train(taught, settings.model_copy(update=tables), seed=seed, only={"all", "direction:own"}, **options)
-    (network,) = fitted.policies.members.values()
+    member: RoomPolicy
+    if distil and box:
+        with isolated_torch():
+            torch.manual_seed(seed)
+            clone(
+                taught,
+                network := BoxNetwork.within(world.observation_space, box, settings.sb3.width),
+                teaching.training,
+                seed,
+            )
+        taught = TaughtWorld(world, [Instructor(_Unfitted(network), policy.serves), *others])
+        networks, fitted = _imitate(
+            taught, _teaching(taught, settings, min(steps, _FITTING_STEPS), 1.0), seed, **options
+        )
+        member = BoxPolicy.of(networks, network)
+    else:
+        networks, fitted = _imitate(taught, teaching, seed, **options)
+        member = networks if distil else FittedPolicy(policy, networks)
     name = PREFIX + policy.name
-    member: RoomPolicy = network if policy.settings.distil else FittedPolicy(policy, network)
     curves = tuple(point | {"policy": name} for point in fitted.curves)
     return Trained(Policies({name: member}, {name: policy.group}), fitted.steps, fitted.seconds, curves)
+
+
+def _learn_continuous(
+    world: World,
+    settings: LearningSettings,
+    *,
+    seed: int,
+    start: Trained,
+    only: set[str],
+    checkpoint: Callable[[Trained], None],
+    watch: Callable[[Progress], None] | None = None,
+    focus: Any = None,
+    **options: Any,
+) -> Trained:
+    """As `train`, for continuous actions: PPO learns each group's policy, and a latent model is then fitted to it."""
+    from latent.external import ppo
+
+    (sharing, _), box, budget, trained = check(world, settings), box_of(world), settings.training, start
+    assert box is not None
+    share = -(-budget.steps // len(only))
+    waiting = [group for group in sorted(only) if start.spent_by_policy.get(group, 0) < share]
+    for number, group in enumerate(waiting):
+
+        def serves(exit: Exit, group: str = group) -> bool:
+            return group_of(exit, sharing) == group
+
+        began, earlier = time.monotonic(), trained.policies.members.get(group)
+        done = max((int(point["steps"]) for point in trained.curves if point["policy"] == group), default=0)
+        seconds = budget.seconds and max(budget.seconds - trained.seconds, 1e-3) / (len(waiting) - number)
+        own_seed, curve = (
+            int(np.random.SeedSequence([seed, zlib.crc32(group.encode()), done]).generate_state(1)[0]),
+            list[Point](),
+        )
+        with isolated_torch():
+            warm = isinstance(earlier, BoxPolicy)
+            network = (
+                copy.deepcopy(earlier.control)
+                if isinstance(earlier, BoxPolicy)
+                else BoxNetwork.within(world.observation_space, box, settings.sb3.width)
+            )
+            for point in ppo.learn(
+                world,
+                serves,
+                network,
+                settings,
+                seed=own_seed,
+                steps=share - done,
+                seconds=seconds,
+                focus=focus or {},
+                warm=warm,
+            ):
+                steps, elapsed = int(point["steps"]), trained.seconds + float(point["seconds"])
+                curve.append(point | {"policy": group, "steps": done + steps, "seconds": elapsed})
+                if watch:
+                    watch(
+                        Progress(
+                            min(trained.steps + steps, budget.steps), budget.steps, elapsed, float(point["success"])
+                        )
+                    )
+        taught = TaughtWorld(world, [Instructor(_Unfitted(network), serves)])
+        networks, _ = _imitate(taught, _teaching(taught, settings, _FITTING_STEPS, 1.0), own_seed, **options)
+        curve[-1]["budget"] = max(share, done + steps)
+        policies = Policies({group: BoxPolicy.of(networks, network)}, {group: group})
+        checkpoint(trained := _join(trained, Trained(policies, steps, time.monotonic() - began, tuple(curve))))
+    return trained
 
 
 def _split(trained: Trained | None) -> tuple[Trained, Trained]:
@@ -192,13 +288,19 @@ def train_with(
     checkpoint: Callable[[Trained], None] = lambda trained: None,
     **options: Any,
 ) -> Trained:
-    """Fit each of the user's policies, and then `train` for the exits that they leave."""
+    """Learn policies for the exits that the user's leave, and then fit a latent model to each of the user's."""
     fitted, learned = _split(start)
+    if groups := _to_learn(policies, world, settings):
+        learn: Any = _learn_continuous if box_of(world) else train
+        given = {"start": learned, "only": groups, "checkpoint": lambda part: checkpoint(_join(fitted, part))}
+        learned = learn(world, settings, seed=seed, **options | given)
+    others: list[Instructor] = []
+    with closing(world.simulator(1)) as simulator:
+        if not isinstance(simulator, Enterable):
+            others = [Instructor(policy, policy.serves) for policy in policies]
+            others += [Instructor(learned.policies.members["all"], lambda exit: True)] if groups else []
     for policy in policies:
         if PREFIX + policy.name not in fitted.policies.members:
-            fitted = _join(fitted, _fit(policy, world, settings, seed, **options))
+            fitted = _join(fitted, _fit(policy, others, world, settings, seed, **options))
             checkpoint(_join(fitted, learned))
-    if groups := _to_learn(policies, world, settings):
-        options |= {"start": learned, "only": groups, "checkpoint": lambda part: checkpoint(_join(fitted, part))}
-        learned = train(world, settings, seed=seed, **options)
     return _join(fitted, learned)

@@ -1,22 +1,33 @@
 """Users' own functions and Stable-Baselines3 models as room policies. `fitting` gives each its latent model."""
 
+import copy
 import hashlib
-import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
-from gymnasium.wrappers import NormalizeObservation
+from gymnasium import spaces
 from pydantic import Field, field_serializer, field_validator, model_validator
 
+from latent.external.models import (
+    FrameStack,
+    Memory,
+    Preprocessing,
+    is_model,
+    is_recurrent,
+    parameters,
+    predict_recurrent,
+    unwrap,
+)
 from latent.policies import Policies, Trained, matching
 from latent.protocol import Decision, RoomPolicy, class_shift
 from rooms.config import Settings
 from rooms.errors import Breach, breach_from, refusing_exit
 from rooms.graph import Exit
 from rooms.plugins import watch_for_hangs
-from rooms.protocol import ALLOWED, NONE, Native, Observation, World, row_of
+from rooms.protocol import ALLOWED, NONE, Native, Observation, Separable, World, box_of, row_of
 from rooms.registry import Source
 
 OBJECT = "object"
@@ -24,9 +35,6 @@ OBJECT = "object"
 
 PREFIX = "own:"
 """It sets the names of users' policies apart from those of learned ones."""
-_TRANSPARENT = ("VecMonitor", "VecCheckNan", "VecVideoRecorder", "VecTransposeImage")
-"""Stable-Baselines3 wrappers that leave observations alone, or whose work `predict` does itself."""
-_WRAP_IT = "Give a function that prepares an observation as in training, and then calls model.predict"
 
 
 class ExternalPolicySettings(Settings):
@@ -39,8 +47,12 @@ class ExternalPolicySettings(Settings):
     """The exits that it serves, by name or direction, with `*` for any text."""
     batched: bool = False
     """Whether the function takes a batch of observations and returns an action for each."""
+    frames: int = Field(1, ge=1, le=64)
+    """How many of an episode's latest observations it is given, stacked."""
+    forget: bool | None = None
+    """Whether its memory is emptied at each exit. By default only where the world's rooms are independent."""
     distil: bool = False
-    """Deploy a network on bits that imitates it, in its place."""
+    """Deploy a network that imitates it, in its place."""
     compete: bool = False
     """Also learn a policy for its exits."""
     steps: int | None = Field(None, ge=1, le=10**10)
@@ -61,104 +73,27 @@ class ExternalPolicySettings(Settings):
         return source if isinstance(source, str) else OBJECT
 
 
-class Scale(NamedTuple):
-    """What a `VecNormalize` does to one array. The wrapper itself can be pickled only once."""
-
-    key: str | None
-    """Its key, where observations are dictionaries."""
-    mean: np.ndarray
-    deviation: np.ndarray
-    clip: float
-
-    def __call__(self, observation: Any) -> Any:
-        raw = observation if self.key is None else observation[self.key]
-        scaled = np.clip((raw - self.mean) / self.deviation, -self.clip, self.clip).astype(np.float32)
-        return scaled if self.key is None else {**observation, self.key: scaled}
-
-
-def _scales(envs: Any) -> list[Scale]:
-    moments = envs.obs_rms if isinstance(envs.obs_rms, dict) else {None: envs.obs_rms}
-    return [Scale(key, of.mean.copy(), np.sqrt(of.var + envs.epsilon), envs.clip_obs) for key, of in moments.items()]
-
-
-@dataclass(frozen=True, eq=False)
-class Normalised:
-    """A policy behind its `VecNormalize` wrappers, innermost first, whose statistics no longer change."""
-
-    policy: Any
-    scales: list[Scale]
-
-    @property
-    def observation_space(self) -> Any:
-        return self.policy.observation_space
-
-    def predict(self, observation: Any, deterministic: bool) -> Any:
-        for scale in self.scales:
-            observation = scale(observation)
-        return self.policy.predict(observation, deterministic=deterministic)
-
-    def state_dict(self) -> dict[str, Any]:
-        """The weights and the statistics, which together decide the actions."""
-        import torch
-
-        state = dict(self.policy.state_dict())
-        for number, scale in enumerate(self.scales):
-            state[f"scale {number}"] = torch.from_numpy(np.append([scale.mean, scale.deviation], scale.clip))
-        return state
-
-
-def _was_normalised(model: Any) -> bool:
-    """The one trace of `VecNormalize` in a saved model. Off-policy algorithms keep this attribute in any case."""
-    return hasattr(model, "rollout_buffer") and getattr(model, "_last_original_obs", None) is not None
-
-
-def deployable(model: Any) -> Any:
-    """The policy of a Stable-Baselines3 model, without the environments and replay that cannot go to a worker."""
-    policy, envs = getattr(model, "policy", model), getattr(model, "env", None)
-    if _was_normalised(model) and model.get_vec_normalize_env() is None:
-        raise Breach(
-            "it was trained with VecNormalize, whose statistics are not saved with the model",
-            'Load it with them, as in PPO.load("model.zip", env=VecNormalize.load("statistics.pkl", envs)). '
-            "If it normalised only the rewards, give model.policy",
-        )
-    if not hasattr(envs, "env_is_wrapped"):
-        return policy
-    from stable_baselines3.common.vec_env import DummyVecEnv, VecEnvWrapper, VecNormalize
-
-    scales: list[Scale] = []
-    while isinstance(envs, VecEnvWrapper):
-        if type(envs) is VecNormalize:
-            scales[:0] = _scales(envs) if envs.norm_obs else []
-        elif type(envs).__name__ not in _TRANSPARENT:
-            raise Breach(
-                f"it was trained behind {type(envs).__name__}, which may change what it sees",
-                f"{_WRAP_IT}. Earlier frames must be part of the environment's own observation",
-            )
-        envs = envs.venv
-    if isinstance(envs, DummyVecEnv) and any(envs.env_is_wrapped(NormalizeObservation)):
-        raise Breach("it was trained behind Gymnasium's NormalizeObservation, whose statistics keep changing", _WRAP_IT)
-    return Normalised(policy, scales) if scales else policy
-
-
-def _parameters(function: Any) -> Mapping[str, inspect.Parameter] | None:
-    try:
-        return inspect.signature(function).parameters
-    except (TypeError, ValueError):
-        return None
-
-
-def _is_model(thing: Any) -> bool:
-    return not isinstance(thing, type) and "deterministic" in (_parameters(getattr(thing, "predict", None)) or ())
-
-
 def _is_factory(thing: Any) -> bool:
-    parameters = _parameters(thing)
-    return isinstance(thing, type) or (parameters is not None and not parameters and not _is_model(thing))
+    taken = parameters(thing)
+    return isinstance(thing, type) or (taken is not None and not taken and not is_model(thing))
+
+
+def _frame_stack(frames: int, function: Any, native: spaces.Space) -> FrameStack:
+    """Laid out as `VecFrameStack` does it for a model whose observations have no extra axis, else as Gymnasium does."""
+    own = getattr(function, "observation_space", None)
+    while isinstance(own, spaces.Dict) and isinstance(native, spaces.Dict):
+        key = next(iter(own.keys()))
+        own, native = own[key], native.get(key, native[next(iter(native.keys()))])
+    if not isinstance(own, spaces.Box) or len(own.shape) != len(native.shape or ()):
+        return FrameStack(frames)
+    return FrameStack(frames, 0 if own.shape[1:] == (native.shape or ())[1:] else -1)
 
 
 @refusing_exit("making it")
-def _resolve(settings: ExternalPolicySettings, source: Source) -> tuple[Any, str]:
-    """The function or network, and a hash of its file and weights."""
+def _resolve(
+    settings: ExternalPolicySettings, source: Source, space: spaces.Space
+) -> tuple[Any, list[Preprocessing], str]:
+    """The function or network, what is done to observations in `space` first, and a hash of all that and its file."""
     watch_for_hangs()
     thing, digest = settings.source, hashlib.sha256()
     if isinstance(thing, str):
@@ -174,14 +109,19 @@ def _resolve(settings: ExternalPolicySettings, source: Source) -> tuple[Any, str
             thing = thing()
         except Exception as error:
             raise breach_from(error, "making it") from error
-    if _is_model(thing):
-        thing = deployable(thing)
+    stages: list[Preprocessing] = []
+    if is_model(thing):
+        thing, stages = unwrap(thing)
     elif not callable(thing):
         fix = "Give a function of an observation or a Stable-Baselines3 model"
         raise Breach(f"it is a {type(thing).__name__}", fix)
     for tensor in thing.state_dict().values() if hasattr(thing, "state_dict") else ():
         digest.update(tensor.detach().cpu().double().numpy().tobytes())
-    return thing, digest.hexdigest()
+    if settings.frames > 1 and not any(isinstance(stage, FrameStack) for stage in stages):
+        stages.insert(0, _frame_stack(settings.frames, thing, space))
+    for stage in stages:
+        digest.update(stage.numbers().tobytes())
+    return thing, stages, digest.hexdigest()
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,22 +131,51 @@ class ExternalPolicy:
     name: str
     settings: ExternalPolicySettings
     function: Any
+    stages: list[Preprocessing]
     digest: str
-    actions: int
+    actions: range | spaces.Box
+    """What the environment takes."""
     native: Native | None
+    forgets: bool
     random: np.random.Generator = field(default_factory=np.random.default_rng)
     """Given to a function that has a parameter called `random`."""
 
     @classmethod
     def open(cls, name: str, settings: ExternalPolicySettings, source: Source, world: World) -> "ExternalPolicy":
         """Load the policy that `settings.source` names, relative to `source`. Raises `Breach` if it cannot be used."""
-        try:
-            function, digest = _resolve(settings, source)
-        except Breach as breach:
-            raise breach.of(f"the policy {name!r}") from breach.__cause__
         bare = getattr(world, "inner", world)
         native = bare if isinstance(bare, Native) else None
-        return cls(name, settings.model_copy(update={"source": OBJECT}), function, digest, len(world.actions), native)
+        try:
+            function, stages, digest = _resolve(
+                settings, source, native.native_space if native else world.observation_space
+            )
+        except Breach as breach:
+            raise breach.of(f"the policy {name!r}") from breach.__cause__
+        first = native.first_action if native else 0
+        actions = box_of(world) or range(first, first + len(world.actions))
+        independent = isinstance(world, Separable) and world.dependence() is None
+        forgets = independent if settings.forget is None else settings.forget
+        settings = settings.model_copy(update={"source": OBJECT})
+        return cls(name, settings, function, stages, digest, actions, native, forgets)
+
+    @cached_property
+    def _keywords(self) -> set[str]:
+        return {"random", "memory"} & set(parameters(self.function) or ())
+
+    @cached_property
+    def _is_model(self) -> bool:
+        return is_model(self.function)
+
+    @cached_property
+    def _stateful(self) -> bool:
+        """Whether the function or model keeps a state of its own."""
+        if self._is_model:
+            return is_recurrent(self.function)
+        return "memory" in self._keywords or callable(getattr(self.function, "reset", None))
+
+    @property
+    def remembers(self) -> bool:
+        return self._stateful or any(isinstance(stage, FrameStack) for stage in self.stages)
 
     @property
     def group(self) -> str:
@@ -218,42 +187,93 @@ class ExternalPolicy:
     def reseed(self, seed: int) -> None:
         self.random.bit_generator.state = np.random.default_rng(seed).bit_generator.state
 
-    def __call__(self, observation: Observation) -> np.ndarray:
-        """The actions [n], counted from 0, for a batch of n observations; `NONE` where the action mask forbids one."""
-        count, first = len(next(iter(observation.values()))), self.native.first_action if self.native else 0
+    def __call__(self, observation: Observation, memories: np.ndarray | None = None) -> np.ndarray:
+        """The actions for n observations: [n] counted from 0 and `NONE` where the mask forbids one, or [n, size].
+
+        `memories` is as for `Recurrent.recall`. Without it, each observation is the first of an episode.
+        """
+        count = len(next(iter(observation.values())))
+        memories = np.full(count, None, object) if memories is None else memories
+        if self.remembers:
+            for row in np.flatnonzero(np.equal(memories, None)):  # type: ignore[call-overload]
+                memories[row] = {}
         batch = self.native.native(observation) if self.native else {k: v.copy() for k, v in observation.items()}
         with refusing_exit(call := f"the policy {self.name!r}"):
             try:
-                answers = self._ask(batch, count)
+                answers = self._ask(batch, memories.tolist())
             except Exception as error:
-                raise breach_from(error, call) from error
-        actions = _as_actions(answers, count, range(first, first + self.actions))
+                stacking = self._is_model and "observation shape" in str(error)
+                mend = (
+                    "If it was trained on stacked observations, set `frames`"
+                    if stacking
+                    else "Mend the code at that line"
+                )
+                raise breach_from(error, call, mend) from error
+        actions = _as_actions(answers, count, self.actions)
         if actions is None:
+            shown = answers if self.settings.batched else answers[:3]
             raise Breach(
-                f"the policy {self.name!r} returned {answers if self.settings.batched else answers[:3]!r:.80}",
-                f"Return one whole number from {first} to {first + self.actions - 1} for each observation",
+                f"the policy {self.name!r} returned {shown!r:.80}",
+                f"Return {_described(self.actions)} for each observation",
             )
         if ALLOWED not in observation:
             return actions
         return np.where(observation[ALLOWED][np.arange(count), actions], actions, NONE)
 
-    def _ask(self, batch: Any, count: int) -> Any:
-        if _is_model(self.function):
-            if self.native is None:
-                batch = {key: batch[key] for key in self.function.observation_space.spaces}
+    def recall(self, observation: Observation, memories: np.ndarray) -> Decision:
+        """As `Recurrent.recall`, with no latent model: every code is 0."""
+        return Decision(np.zeros(len(memories), np.int64), self(observation, memories))
+
+    def _ask(self, batch: Any, memories: Sequence[Memory]) -> Any:
+        if self._is_model and self.native is None:
+            batch = {key: batch[key] for key in self.function.observation_space.spaces}
+        for stage in self.stages:
+            batch = stage(batch, memories)
+        if self._is_model and self._stateful:
+            return predict_recurrent(self.function, batch, memories)
+        if self._is_model:
             return self.function.predict(batch, deterministic=True)[0]
-        more = {"random": self.random} if "random" in (_parameters(self.function) or ()) else {}
         if self.settings.batched:
-            return self.function(batch, **more)
-        return [self.function(row_of(batch, row), **more) for row in range(count)]
+            if self._stateful and "memory" not in self._keywords:
+                raise Breach(
+                    "an object with reset() runs one episode", "Remove `batched`, or take a parameter `memory`"
+                )
+            return self._call(self.function, batch, memories)
+        return [self._call(self._instance(memory), row_of(batch, row), memory) for row, memory in enumerate(memories)]
+
+    def _instance(self, memory: Memory) -> Any:
+        """The function or, for an object with `reset`, the episode's own copy of it."""
+        if not self._stateful or "memory" in self._keywords:
+            return self.function
+        if "instance" not in memory:
+            memory["instance"] = copy.deepcopy(self.function)
+            memory["instance"].reset()
+        return memory["instance"]
+
+    def _call(self, function: Any, observation: Any, memory: Any) -> Any:
+        more: dict[str, Any] = {"random": self.random} if "random" in self._keywords else {}
+        if "memory" in self._keywords:
+            batched = self.settings.batched
+            more["memory"] = (
+                [each.setdefault("own", {}) for each in memory] if batched else memory.setdefault("own", {})
+            )
+        return function(observation, **more)
 
 
-def _as_actions(answers: Any, count: int, known: range) -> np.ndarray | None:
+def _described(known: range | spaces.Box) -> str:
+    if isinstance(known, range):
+        return f"one whole number from {known.start} to {known.stop - 1}"
+    return f"an array of finite numbers with the shape {known.shape}"
+
+
+def _as_actions(answers: Any, count: int, known: range | spaces.Box) -> np.ndarray | None:
     try:
-        numbers = np.asarray(answers, np.float64).reshape(count)
+        numbers = np.asarray(answers, np.float64).reshape(count, 1 if isinstance(known, range) else known.low.size)
     except (TypeError, ValueError):
         return None
-    return numbers.astype(np.int64) - known.start if np.isin(numbers, known).all() else None
+    if isinstance(known, range):
+        return numbers[:, 0].astype(np.int64) - known.start if np.isin(numbers, known).all() else None
+    return numbers if np.isfinite(numbers).all() else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -275,16 +295,24 @@ class FittedPolicy:
     def reseed(self, seed: int) -> None:
         self.external.reseed(seed)
 
+    @property
+    def forgets(self) -> bool:
+        return self.external.forgets or not self.external.remembers
+
     def decide(self, observation: Observation) -> Decision:
+        return self.recall(observation, np.full(len(next(iter(observation.values()))), None, object))
+
+    def recall(self, observation: Observation, memories: np.ndarray) -> Decision:
         codes, imitated = self.fitted.decide(observation)
-        actions = self.external(observation)
-        return Decision(codes, np.where(actions == NONE, imitated, actions))
+        actions = self.external(observation, memories)
+        return Decision(codes, actions if actions.ndim > 1 else np.where(actions == NONE, imitated, actions))
 
     def predict(self, codes: np.ndarray) -> np.ndarray | None:
         return self.fitted.predict(codes)
 
     def fingerprint(self) -> str:
-        return hashlib.sha256(f"{self.external.digest}:{self.fitted.fingerprint()}".encode()).hexdigest()
+        memory = "" if self.forgets else ":through doors"
+        return hashlib.sha256(f"{self.external.digest}:{self.fitted.fingerprint()}{memory}".encode()).hexdigest()
 
 
 def _with_members(trained: Trained, members: Mapping[str, RoomPolicy]) -> Trained:

@@ -71,6 +71,13 @@ class Curriculum:
         return np.minimum(np.searchsorted(self._cumulative, low + uniforms * (high - low), "right"), last) - 1
 
 
+def toward_goal(graph: RoomGraph) -> Focus:
+    """Equal weights on every crossing that leads to a goal through the fewest rooms from where it begins."""
+    hops = _hops_to_goal(graph)
+    pairs = ((entrance, target) for entrance in range(len(graph.exits)) for target in graph.targets(entrance))
+    return {pair: 1.0 for pair in pairs if _is_onward(graph.exits[pair[1]], hops)}
+
+
 def _hops_to_goal(graph: RoomGraph) -> dict[int, int]:
     network = graph.network().reverse(copy=False).subgraph(range(len(graph.rooms)))
     goals = {exit.room for exit in graph.exits if "goal" in exit.labels} - {OUTSIDE}

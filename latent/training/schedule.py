@@ -152,7 +152,7 @@ def _run(jobs: list[TrainingJob], executor: Executor | None) -> Iterator[_Report
 def _reports(job: TrainingJob) -> Iterator[_Report]:
     """Each point of the curve as it comes, with the policy every few seconds and at the end."""
     with ExitStack() as stack:
-        stack.enter_context(_isolated_torch())
+        stack.enter_context(isolated_torch())
         loop, saved = TrainingLoop(job, stack), time.monotonic()
         for point in loop.run():
             due = loop.finished or time.monotonic() - saved >= _CHECKPOINT_SECONDS
@@ -166,7 +166,7 @@ def _train_in_worker(job: TrainingJob) -> _Report:
 
 
 @contextmanager
-def _isolated_torch() -> Iterator[None]:
+def isolated_torch() -> Iterator[None]:
     """One thread, no slow denormal numbers, and the caller's random state left alone."""
     torch.set_flush_denormal(True)
     try:

@@ -2,7 +2,7 @@
 
 import importlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,8 +12,10 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
+from gymnasium.wrappers import FilterObservation, FrameStackObservation
 
 from rooms.errors import Breach, InputError, breach_from, refusing_exit
+from rooms.gym.observations import is_text
 from rooms.plugins import is_reference
 from rooms.registry import Source
 
@@ -30,6 +32,11 @@ class Maker:
     origin: Callable[..., Any] | EnvSpec
     digest: str = ""
     """A hash of the file that defines it, where the map names one."""
+    frames: int = 1
+
+    def stacking(self, frames: int) -> "Maker":
+        """The maker of the same environment with its last `frames` observations stacked."""
+        return replace(self, frames=frames)
 
     @refusing_exit("making it")
     def __call__(self, arguments: dict[str, Any]) -> gymnasium.Env | VectorEnv:
@@ -45,7 +52,15 @@ class Maker:
             raise breach_from(error, "making it", mend) from error
         if not isinstance(env, gymnasium.Env | VectorEnv):
             raise Breach(f"the factory returned a {type(env).__name__}", "Return a gymnasium.Env or a VectorEnv")
-        return env
+        return env if self.frames == 1 else _stacked(env, self.frames)
+
+
+def _stacked(env: gymnasium.Env | VectorEnv, frames: int) -> gymnasium.Env:
+    if isinstance(env, VectorEnv):
+        raise Breach("world.frames cannot stack a vector environment", "Wrap each of its own in FrameStackObservation")
+    if isinstance(space := env.observation_space, gymnasium.spaces.Dict) and any(map(is_text, space.values())):
+        env = FilterObservation(env, [key for key, part in space.items() if not is_text(part)])
+    return FrameStackObservation(env, frames)
 
 
 def _locate(module: str) -> Path | None:

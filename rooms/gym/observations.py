@@ -20,8 +20,11 @@ _CHANNELS = 16
 _MAX_BOUND = 2**16
 """Bounds beyond this stand for "unbounded", and say nothing of the scale."""
 
+_MAX_PLACE = 64
+"""The most numbers that an observation may have for them to say where a door is."""
+
 Path = tuple[str | int, ...]
-Form = Literal["choice", "bits", "numbers", "image", "planes"]
+Form = Literal["choice", "bits", "numbers", "image", "planes", "frames"]
 
 
 def _leaves(space: spaces.Space, path: Path = ()) -> Iterator[tuple[Path, spaces.Space]]:
@@ -33,6 +36,20 @@ def _leaves(space: spaces.Space, path: Path = ()) -> Iterator[tuple[Path, spaces
         yield path, space
 
 
+def is_text(space: spaces.Space) -> bool:
+    """Whether it is `Text`, or a space of strings of another library's, such as Minigrid's mission."""
+    return space.dtype is not None and space.dtype.kind in "US"
+
+
+def without_text(space: spaces.Space) -> spaces.Space:
+    """`space` with one stand-in for all text, so that spaces which differ only there are equal."""
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict([(key, without_text(part)) for key, part in space.items()])
+    if isinstance(space, spaces.Tuple):
+        return spaces.Tuple(map(without_text, space))
+    return spaces.Text(1) if is_text(space) else space
+
+
 def _form(space: spaces.Space) -> Form | None:
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         return "choice"
@@ -42,6 +59,8 @@ def _form(space: spaces.Space) -> Form | None:
         return None
     if space.dtype.kind in "biu" and space.low.min() >= 0 and space.high.max() <= 1:
         return "bits"
+    if space.dtype == np.uint8 and len(space.shape) == 4:
+        return "frames"
     if space.dtype != np.uint8 or len(space.shape) not in (2, 3):
         return "numbers"
     first, *rest = space.shape
@@ -126,7 +145,7 @@ class _Part:
             return flat.astype(np.uint8)
         if values.dtype != np.uint8:
             self._require_whole(flat, 0, 255)
-        images = np.moveaxis(values, 1, 3) if self.form == "planes" else values
+        images = values if self.form == "image" else np.moveaxis(values, 1, 3)
         return images.reshape(*images.shape[:3], -1).astype(np.uint8, copy=False)
 
     def decode(self, rows: np.ndarray) -> np.ndarray:
@@ -135,18 +154,24 @@ class _Part:
             rows = np.stack([piece.argmax(1) for piece in pieces], axis=1) + np.ravel(self.space.start)
         elif self.form == "numbers":
             rows = rows / self.scale
-        elif self.form == "planes":
-            rows = np.moveaxis(rows, 3, 1)
+        elif self.form in ("planes", "frames"):
+            rows = np.moveaxis(rows.reshape(*rows.shape[:3], self.space.shape[0], -1), 3, 1)
         return rows.reshape(len(rows), *self.space.shape).astype(self.space.dtype)
 
 
 class Codec:
-    """Discrete values become one-hot bits, arrays of bytes with two or three axes images, and the rest numbers."""
+    """Discrete values become one-hot bits, arrays of bytes with two to four axes images, and the rest numbers.
+
+    Text is dropped.
+    """
 
     def __init__(self, native: spaces.Space) -> None:
         self.native = native
         self.parts = []
+        self.dropped = [_Part(path, space, "numbers").name for path, space in _leaves(native) if is_text(space)]
         for path, space in _leaves(native):
+            if is_text(space):
+                continue
             form = _form(space)
             self.parts.append(_Part(path, space, form or "numbers"))
             if form is None:
@@ -161,6 +186,21 @@ class Codec:
                 "Shrink images with gymnasium.wrappers.ResizeObservation, and give large counts as a Box",
             )
         self.space = spaces.Dict({part.key: part.seen() for part in self.parts})
+
+    @cached_property
+    def place_scale(self) -> np.ndarray:
+        """What each number of a `place` is multiplied by when it is encoded."""
+        scales = np.concatenate([np.zeros(0, np.float32), *(p.scale for p in self.parts if p.form == "numbers")])
+        return scales if len(scales) <= _MAX_PLACE else scales[:0]
+
+    def numbers(self, observation: Observation) -> np.ndarray:
+        """float32 [n, size]: the parts of an encoded observation that are neither discrete nor images."""
+        empty = np.zeros((len(observation[self.parts[0].key]), 0), np.float32)
+        return np.concatenate([empty, *(observation[p.key] for p in self.parts if p.form == "numbers")], 1)
+
+    def place(self, observation: Observation) -> np.ndarray:
+        """The `numbers` in the environment's own units, or none if they are too many to be a place."""
+        return self.numbers(observation)[:, : len(self.place_scale)] / self.place_scale
 
     def blank(self, size: int) -> Observation:
         """An observation of zeros with `size` rows."""
@@ -178,7 +218,7 @@ class Codec:
 
 def _nest(space: spaces.Space, arrays: Mapping[Path, np.ndarray], path: Path = ()) -> Any:
     if isinstance(space, spaces.Dict):
-        return {key: _nest(part, arrays, (*path, key)) for key, part in space.items()}
+        return {key: _nest(part, arrays, (*path, key)) for key, part in space.items() if not is_text(part)}
     if isinstance(space, spaces.Tuple):
         return tuple(_nest(part, arrays, (*path, key)) for key, part in enumerate(space))
-    return arrays[path]
+    return np.full(len(next(iter(arrays.values()))), "") if is_text(space) else arrays[path]

@@ -7,16 +7,20 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.wrappers import TimeLimit
 
 from rooms.errors import Breach, breach_from
+from rooms.gym.actions import checked
 from rooms.gym.makers import Maker
+from rooms.gym.observations import without_text
 from rooms.gym.schema import EnvConfig
 from rooms.protocol import row_of
 
 Options = dict[str, Any]
+First = tuple[Any, Mapping[str, Any]]
+"""The observation and the info with which an episode begins."""
 
-_INFO_KEYS = ("exit", "bad", "carry", "_exit", "_bad", "_carry")
-MAX_ACTIONS = 1024
+_INFO_KEYS = ("exit", "bad", "carry", "_exit", "_bad", "_carry", "labels", "_labels")
 
 
 class EnvStep(NamedTuple):
@@ -36,17 +40,30 @@ def indices_by(keys: Iterable[Any]) -> dict[Any, list[int]]:
     return groups
 
 
-def _reset(env: gymnasium.Env | VectorEnv, seed: Any, options: Options) -> Any:
+def _reset(env: gymnasium.Env | VectorEnv, seed: Any, options: Options) -> First:
     try:
-        result = env.reset(seed=seed, options=dict(options))
+        result = env.reset(seed=seed, options=dict(options) or None)
     except Exception as error:
+        if "entrance" not in options:
+            raise breach_from(error, "reset") from error
         mend = "Mend that line: reset(seed=..., options=...) must begin at options['entrance']"
         if isinstance(seed, list):
             mend += ", and a vector environment must take a list of seeds and options['reset_mask']"
         raise breach_from(error, f"reset at the entrance {options['entrance']!r}", mend) from error
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping)):
         raise Breach("reset did not return a pair", "Return (observation, info), where info is a dict")
-    return result[0]
+    return result
+
+
+def _time_limit(env: Any) -> int | None:
+    """The steps after which the environment's `TimeLimit` wrappers, or those that its id registers, truncate."""
+    if isinstance(env, VectorEnv):
+        return env.spec and env.spec.max_episode_steps
+    limits = []
+    while isinstance(env, gymnasium.Wrapper):
+        limits += [env._max_episode_steps] if isinstance(env, TimeLimit) else []
+        env = env.env
+    return min(limits, default=None)
 
 
 def take_step(env: gymnasium.Env | VectorEnv, action: Any) -> EnvStep:
@@ -70,14 +87,14 @@ class SingleAdapter:
     lanes = 1
 
     def __init__(self, env: gymnasium.Env) -> None:
-        self.env = env
+        self.env, self.time_limit = env, _time_limit(env)
         self.observation_space = getattr(env, "observation_space", None)
-        self.action_space = getattr(env, "action_space", None)
+        self.action_space: Any = getattr(env, "action_space", None)
 
-    def reset(self, lanes: Sequence[int], seeds: Sequence[int], options: Sequence[Options]) -> list[Any]:
+    def reset(self, lanes: Sequence[int], seeds: Sequence[int], options: Sequence[Options]) -> list[First]:
         return [_reset(self.env, seeds[0], options[0])]
 
-    def step(self, lanes: Sequence[int], actions: Sequence[int]) -> list[EnvStep]:
+    def step(self, lanes: Sequence[int], actions: Sequence[Any]) -> list[EnvStep]:
         return [take_step(self.env, actions[0])]
 
 
@@ -90,11 +107,15 @@ def _lane_info(info: Mapping[str, Any], lane: int) -> dict[str, Any]:
     }
 
 
+def _our_info(info: Mapping[str, Any], lane: int) -> dict[str, Any]:
+    return _lane_info({key: info[key] for key in _INFO_KEYS if key in info}, lane)
+
+
 class VectorAdapter:
     """A vector environment in any autoreset mode. Lanes that are not asked for move too, and are ignored."""
 
     def __init__(self, env: VectorEnv) -> None:
-        self.env, self.lanes = env, env.num_envs
+        self.env, self.lanes, self.time_limit = env, env.num_envs, _time_limit(env)
         self.observation_space = env.single_observation_space
         self.action_space: Any = env.single_action_space
         self.same_step = AutoresetMode(env.metadata.get("autoreset_mode", "NextStep")) == AutoresetMode.SAME_STEP
@@ -102,7 +123,7 @@ class VectorAdapter:
         """Lanes that must be reset before the environment takes another step."""
         self.options: Options = {}
 
-    def _reset(self, seeds: Mapping[int, int], options: Options) -> Any:
+    def _reset(self, seeds: Mapping[int, int], options: Options) -> First:
         mask = np.zeros(self.lanes, np.bool_)
         mask[list(seeds)] = True
         self.unready &= ~mask
@@ -116,20 +137,20 @@ class VectorAdapter:
         if self.unready.any():
             self._reset(dict.fromkeys(np.flatnonzero(self.unready).tolist(), 0), options)
 
-    def reset(self, lanes: Sequence[int], seeds: Sequence[int], options: Sequence[Options]) -> list[Any]:
+    def reset(self, lanes: Sequence[int], seeds: Sequence[int], options: Sequence[Options]) -> list[First]:
         if not self.options:
             self._ready(options[0])
         # One call has one set of options, so lanes are reset together where theirs are the same object.
-        observations: list[Any] = [None] * len(lanes)
+        firsts: list[Any] = [None] * len(lanes)
         for group in indices_by(map(id, options)).values():
-            batch = self._reset({lanes[index]: seeds[index] for index in group}, options[group[0]])
+            batch, info = self._reset({lanes[index]: seeds[index] for index in group}, options[group[0]])
             for index in group:
-                observations[index] = row_of(batch, lanes[index])
-        return observations
+                firsts[index] = row_of(batch, lanes[index]), _our_info(info, lanes[index])
+        return firsts
 
-    def step(self, lanes: Sequence[int], actions: Sequence[int]) -> list[EnvStep]:
+    def step(self, lanes: Sequence[int], actions: Sequence[Any]) -> list[EnvStep]:
         self._ready(self.options)
-        chosen = np.full(self.lanes, self.action_space.start)
+        chosen = np.repeat(np.array(actions[:1]), self.lanes, 0)
         chosen[lanes] = actions
         step = take_step(self.env, chosen)
         ended = np.logical_or(step.terminated, step.truncated)
@@ -147,7 +168,7 @@ class VectorAdapter:
     def _outcome(step: Any, lane: int, replaced: bool) -> EnvStep:
         observation = step.info["final_obs"][lane] if replaced else row_of(step.observation, lane)
         info = step.info["final_info"] if replaced else step.info
-        ours = _lane_info({key: info[key] for key in _INFO_KEYS if key in info}, lane)
+        ours = _our_info(info, lane)
         return EnvStep(observation, step.reward[lane], step.terminated[lane], step.truncated[lane], ours)
 
 
@@ -170,15 +191,10 @@ def open_adapter(maker: Maker, config: EnvConfig) -> Adapter:
 
 
 def spaces_of(adapter: Adapter) -> Spaces:
-    """One lane's spaces, or a `Breach` if they are missing or the actions are not discrete."""
+    """One lane's spaces, or a `Breach` if they are missing or no policy can act in them."""
     if not isinstance(adapter.observation_space, spaces.Space):
         raise Breach("it declares no observation_space", "Set it in __init__ to one of gymnasium.spaces")
-    if not isinstance(adapter.action_space, spaces.Discrete) or adapter.action_space.n > MAX_ACTIONS:
-        raise Breach(
-            f"its action_space is {adapter.action_space}, not Discrete with up to {MAX_ACTIONS:,} actions",
-            "Offer a fixed set of moves, for instance with gymnasium.wrappers.DiscretizeAction",
-        )
-    return Spaces(adapter.observation_space, adapter.action_space)
+    return Spaces(without_text(adapter.observation_space), checked(adapter.action_space))
 
 
 class EnvPool:
@@ -189,6 +205,11 @@ class EnvPool:
         self.adapters: list[Adapter] = []
         self.free: list[Lane] = []
         self.instances: set[int] = set()
+
+    @property
+    def time_limit(self) -> int | None:
+        """The environment's own, once a lane has been taken."""
+        return self.adapters[0].time_limit
 
     def take(self) -> Lane:
         if not self.free:
@@ -208,15 +229,15 @@ class EnvPool:
             )
         self.free += [Lane(adapter, number) for number in reversed(range(adapter.lanes))]
 
-    def reset(self, lanes: Sequence[Lane], seeds: Sequence[int], options: Sequence[Options]) -> list[Any]:
-        observations: dict[int, Any] = {}
+    def reset(self, lanes: Sequence[Lane], seeds: Sequence[int], options: Sequence[Options]) -> list[First]:
+        firsts: dict[int, First] = {}
         for adapter, group in indices_by(lane.adapter for lane in lanes).items():
             numbers = [lanes[index].number for index in group]
             found = adapter.reset(numbers, [seeds[index] for index in group], [options[index] for index in group])
-            observations.update(zip(group, found, strict=True))
-        return [observations[index] for index in range(len(lanes))]
+            firsts.update(zip(group, found, strict=True))
+        return [firsts[index] for index in range(len(lanes))]
 
-    def step(self, lanes: Sequence[Lane], actions: Sequence[int]) -> list[EnvStep]:
+    def step(self, lanes: Sequence[Lane], actions: Sequence[Any]) -> list[EnvStep]:
         if isinstance(self.adapters[0], SingleAdapter):
             return [take_step(lane.adapter.env, action) for lane, action in zip(lanes, actions, strict=True)]
         outcomes: dict[int, EnvStep] = {}

@@ -12,11 +12,12 @@ from rooms.config import read_toml, validate
 from rooms.errors import InputError
 from rooms.files import read_text
 from rooms.gym.schema import GraphMap, RoomEntry
+from rooms.gym.uncut.schema import UncutMap
 
 _NODE = {*RoomEntry.model_fields, "name", "start", "goal", "x", "y"} - {"position"}
 _EDGE = {"name", "exit", "entrance", "one_way", "labels"}
 _GRAPH = set(GraphMap.model_fields) - {"rooms", "doors"}
-_LISTS = {"labels", "start", "goal"}
+_LISTS = {"labels", "start", "goal", "actions"}
 
 MAX_BYTES = 32 * 2**20
 
@@ -110,12 +111,16 @@ def _parse(path: Path) -> Any:
         raise InputError(str(error), path) from None
 
 
-def read_map(path: str | Path) -> GraphMap:
+def _schema(tables: Any) -> Any:
+    return UncutMap if isinstance(tables, dict) and isinstance(tables.get("room"), str) else GraphMap
+
+
+def read_map(path: str | Path) -> GraphMap | UncutMap:
     """The map in the file, whose ending says its format. This runs none of the code that it names."""
     path = Path(path)
     if path.suffix.lower() == ".toml":
         document = read_toml(path, MAX_BYTES)
-        return validate(GraphMap, document.data, document)
+        return validate(_schema(document.data), document.data, document)
     if path.suffix.lower() in (".json", ".graphml"):
-        return validate(GraphMap, _parse(path), path)
+        return validate(_schema(tables := _parse(path)), tables, path)
     raise InputError("the name of a graph map ends in .toml, .json or .graphml", path)

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from rooms.errors import Breach
+from rooms.gym.actions import HOLDS, random_actions
 from rooms.gym.pool import Adapter, EnvStep, Options, spaces_of
 
 STEPS = 4000
 _EPISODE_STEPS = 500
-_HOLDS = (1, 8, 30)
-"""Mean action repeats, used in turn. Independent random actions would never swing a pendulum up."""
 
 _MEND = (
     "Wrap it so that its last step sets info['exit'] to the exit's name or info['bad'] to True, "
@@ -25,9 +24,8 @@ def _play(adapter: Adapter, options: Options) -> Iterator[EnvStep]:
         if not age:
             adapter.reset([0], [episodes], [options])
             episodes += 1
-        if not age or random.random() < 1 / _HOLDS[episodes % len(_HOLDS)]:
-            action = int(space.start + random.integers(space.n))
-        (outcome,) = adapter.step([0], [action])
+            actions = random_actions(space, random, HOLDS[episodes % len(HOLDS)])
+        (outcome,) = adapter.step([0], [next(actions)])
         yield outcome
         age = 0 if outcome.terminated or outcome.truncated else (age + 1) % _EPISODE_STEPS
 

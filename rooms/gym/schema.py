@@ -10,21 +10,30 @@ from rooms.protocol import Sharing
 
 MAX_ROOMS = 100_000
 MAX_DOORS = 400_000
+MAX_LABELS = 8
+_RESERVED = ("goal", "bad", "timeout", "fail", "init", "target")
 
 
-def _listed(value: Any) -> Any:
+def listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def named_rooms(rooms: Any) -> Any:
+    """A list of names stands for a table of rooms with no keys."""
+    if isinstance(rooms, list) and all(isinstance(name, str | int) for name in rooms):
+        return {name: {} for name in rooms}
+    return rooms
+
+
 Name = Annotated[str, Field(min_length=1, max_length=500)]
-Names = Annotated[tuple[Name, ...], BeforeValidator(_listed)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(listed)]
 
 
-class _Table(Settings):
+class MapTable(Settings):
     model_config = ConfigDict(str_strip_whitespace=True, coerce_numbers_to_str=True)
 
 
-class EnvConfig(_Table):
+class EnvConfig(MapTable):
     """How to make a room's environment and read its steps. A room inherits what it leaves out from the map."""
 
     env: Name | None = None
@@ -37,11 +46,28 @@ class EnvConfig(_Table):
 _ENV_KEYS = tuple(EnvConfig.model_fields)
 
 
-class _NestedTable(_Table):
+class Common(EnvConfig):
+    """The keys at the top of every map of environments."""
+
+    actions: Names = ()
+    """The names of the actions, in order, as scenarios know them."""
+    labels: Names = Field((), max_length=MAX_LABELS)
+    """The names that `info["labels"]` may hold, for queries."""
+
+    @field_validator("labels")
+    @classmethod
+    def _free_labels(cls, labels: tuple[str, ...]) -> tuple[str, ...]:
+        for label in labels:
+            if not (label.isascii() and label.isidentifier()) or label in _RESERVED or labels.count(label) > 1:
+                raise ValueError(f"{label!r} must be an identifier, listed once, and none of {', '.join(_RESERVED)}")
+        return labels
+
+
+class _NestedTable(MapTable):
     @model_validator(mode="before")
     @classmethod
     def _not_the_maps(cls, table: Any) -> Any:
-        for key in ("start", "goal", "sharing", "independent"):
+        for key in ("start", "goal", "sharing", "independent", "actions"):
             if isinstance(table, dict) and key in table:
                 raise ValueError(f"{key!r} is a key of the whole map; in TOML it goes above the first [table]")
         return table
@@ -66,13 +92,13 @@ class DoorEntry(_NestedTable):
     labels: Names = ()
 
 
-class StartEntry(_Table):
+class StartEntry(MapTable):
     room: Name
     entrance: Name = "start"
     weight: float = Field(1.0, gt=0, le=1e12)
 
 
-class GraphMap(EnvConfig):
+class GraphMap(Common):
     rooms: dict[Name, RoomEntry] = Field(min_length=1, max_length=MAX_ROOMS)
     doors: tuple[DoorEntry, ...] = Field(min_length=1, max_length=MAX_DOORS)
     start: tuple[StartEntry, ...] = Field(min_length=1, max_length=MAX_ROOMS)
@@ -81,17 +107,12 @@ class GraphMap(EnvConfig):
     sharing: Sharing = "direction"
     independent: bool = False
 
-    @field_validator("rooms", mode="before")
-    @classmethod
-    def _named_rooms(cls, rooms: Any) -> Any:
-        if isinstance(rooms, list) and all(isinstance(name, str | int) for name in rooms):
-            return {name: {} for name in rooms}
-        return rooms
+    _named_rooms = field_validator("rooms", mode="before")(named_rooms)
 
     @field_validator("start", mode="before")
     @classmethod
     def _starting_rooms(cls, start: Any) -> Any:
-        return [entry if isinstance(entry, dict) else {"room": entry} for entry in _listed(start)]
+        return [entry if isinstance(entry, dict) else {"room": entry} for entry in listed(start)]
 
     @cached_property
     def _common(self) -> EnvConfig:

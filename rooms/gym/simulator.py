@@ -13,6 +13,8 @@ from pydantic import Field
 from rooms.config import Settings
 from rooms.errors import Breach, attributed_to, breach_from, refusing_exit
 from rooms.graph import OUTSIDE
+from rooms.gym.actions import to_native
+from rooms.gym.labels import label_bits
 from rooms.gym.makers import Maker
 from rooms.gym.observations import Codec
 from rooms.gym.pool import EnvPool, EnvStep, Lane, Options, Spaces
@@ -20,14 +22,25 @@ from rooms.gym.schema import EnvConfig
 from rooms.gym.wiring import Wiring
 from rooms.protocol import CLOCK, NONE, Observation, Step
 
+ROOM_STEPS = 200
+"""The step limit where neither the user nor the environment sets one."""
+
 
 class GymRules(Settings):
     lives: int = Field(1, ge=1, le=1000)
     """Attempts at each room. After a bad state or a time-out the next begins at the same entrance."""
-    room_steps: int = Field(200, ge=1, le=10**6)
-    """The steps of one attempt, unless the environment truncates sooner."""
+    room_steps: int | None = Field(None, ge=1, le=10**6)
+    """The steps of one attempt, unless the environment truncates sooner. By default its `TimeLimit`, or else 200."""
+    frames: int = Field(1, ge=1, le=64)
+    """How many of the latest observations a policy sees, stacked by Gymnasium's `FrameStackObservation`."""
+    explore: int = Field(2_000_000, ge=1, le=10**9)
+    """The most steps for finding the doors of an uncut environment."""
     slots: int = Field(64, ge=1, le=65_536)
     """The most episodes that run side by side in one process. Each needs an instance of its room's environment."""
+
+    def limit(self, own: int | None) -> int:
+        """The step limit that binds in an environment whose `TimeLimit`, if it has one, is `own`."""
+        return min(filter(None, (self.room_steps, own)), default=ROOM_STEPS)
 
 
 class Environment(NamedTuple):
@@ -65,8 +78,15 @@ class GymSimulator:
     """Runs `size` episodes. Each borrows a lane of its room's environment for one attempt at a time."""
 
     def __init__(
-        self, wiring: Wiring, environments: Sequence[Environment], spaces: Spaces, rules: GymRules, size: int
+        self,
+        wiring: Wiring,
+        environments: Sequence[Environment],
+        spaces: Spaces,
+        rules: GymRules,
+        size: int,
+        labels: Sequence[str] = (),
     ) -> None:
+        self.label_names, self.held = labels, np.zeros(size, np.int32)
         self.wiring, self.environments, self.spaces, self.rules = wiring, environments, spaces, rules
         self.graph, self.exits, self.codec = wiring.graph, wiring.graph.exits, Codec(spaces.observations)
         self.pools: dict[int, EnvPool] = {}
@@ -92,8 +112,11 @@ class GymSimulator:
         clock[list(self.episodes)] = [episode.steps for episode in self.episodes.values()]
         return {CLOCK: clock} | {key: rows.copy() for key, rows in self.seen.items()}
 
+    def labels(self) -> np.ndarray:
+        return self.held.copy()
+
     def step(self, actions: np.ndarray, targets: np.ndarray) -> Step:
-        target_list, moves = targets.tolist(), (actions + int(self.spaces.actions.start)).tolist()
+        target_list, moves = targets.tolist(), to_native(self.spaces.actions, actions)
         self._begin(target_list)
         step = Step.quiet(len(target_list))
         active = [slot for slot, target in enumerate(target_list) if target != NONE]
@@ -156,7 +179,8 @@ class GymSimulator:
                 self.lanes.update((slot, (pool, lane)) for slot, lane in zip(slots, lanes, strict=True))
                 seeds = [attempt_seed(episode.seed, episode.attempt) for episode in episodes]
                 with refusing_exit("reset"):
-                    self._see(slots, pool.reset(lanes, seeds, [self._options(episode) for episode in episodes]))
+                    firsts = pool.reset(lanes, seeds, [self._options(episode) for episode in episodes])
+                    self._see(slots, *zip(*firsts, strict=True))
 
     def _options(self, episode: _Episode) -> Options:
         key = episode.entrance, episode.target
@@ -171,19 +195,21 @@ class GymSimulator:
             return self.options[key]
         return self.options[key] | {"carry": copy.deepcopy(episode.carry)}
 
-    def _see(self, slots: list[int], observations: Sequence[Any]) -> None:
+    def _see(self, slots: list[int], observations: Sequence[Any], infos: Sequence[Any]) -> None:
         for key, rows in self.codec.encode(observations).items():
             self.seen[key][slots] = rows
+        if self.label_names:
+            self.held[slots] = [label_bits(info, self.label_names) for info in infos]
 
-    def _step_in(self, number: int, slots: list[int], moves: list[int], step: Step) -> None:
+    def _step_in(self, number: int, slots: list[int], moves: list[Any], step: Step) -> None:
         """Step the slots that are in one environment."""
-        config, limit = self.environments[number].config, self.rules.room_steps
+        config, limit = self.environments[number].config, self.rules.limit(self.pools[number].time_limit)
         outcomes = self.pools[number].step([self.lanes[slot][1] for slot in slots], moves)
         observations, rewards, terminated, truncated, infos = zip(*outcomes, strict=True)
-        self._see(slots, observations)
-        step.reward[slots] = config.reward_scale * _numbers(rewards, "the reward")
-        bad = _numbers([False if info.get("bad") is None else info["bad"] for info in infos], "info['bad']")
-        ended = (_numbers(terminated, "terminated") + _numbers(truncated, "truncated") + bad).tolist()
+        self._see(slots, observations, infos)
+        step.reward[slots] = config.reward_scale * finite(rewards, "the reward")
+        bad = finite([False if info.get("bad") is None else info["bad"] for info in infos], "info['bad']")
+        ended = (finite(terminated, "terminated") + finite(truncated, "truncated") + bad).tolist()
         for slot, outcome, over in zip(slots, outcomes, ended, strict=True):
             episode = self.episodes[slot]
             episode.steps += 1
@@ -227,7 +253,7 @@ class GymSimulator:
         return exit
 
 
-def _numbers(values: Sequence[Any], name: str) -> np.ndarray:
+def finite(values: Sequence[Any], name: str) -> np.ndarray:
     """One finite number for each of `values`."""
     try:
         numbers = np.array(values)
@@ -243,17 +269,21 @@ def _numbers(values: Sequence[Any], name: str) -> np.ndarray:
 class FilmingSimulator(GymSimulator):
     """For plain environments that were made with render_mode="rgb_array". A room without it is dark."""
 
-    @refusing_exit("render")
     def frame(self, slot: int) -> np.ndarray:
         episode = self.episodes[slot]
         if episode.attempt == 1 and episode.target == NONE:
             targets = [NONE] * (max(self.episodes) + 1)
             targets[slot] = self.graph.targets(episode.entrance)[0]
             self._begin(targets)
-        env = self.lanes[slot][1].adapter.env
-        if not isinstance(env, gymnasium.Env) or env.render_mode != "rgb_array":
-            return np.zeros((1, 1, 3), np.uint8)
-        try:
-            return np.asarray(env.render(), np.uint8)
-        except Exception as error:
-            raise breach_from(error, "render", "Mend that line, or leave out render_mode") from error
+        return render(self.lanes[slot][1].adapter.env)
+
+
+@refusing_exit("render")
+def render(env: Any) -> np.ndarray:
+    """The environment's picture as uint8 RGB, or one dark pixel if it draws none."""
+    if not isinstance(env, gymnasium.Env) or env.render_mode != "rgb_array":
+        return np.zeros((1, 1, 3), np.uint8)
+    try:
+        return np.asarray(env.render(), np.uint8)
+    except Exception as error:
+        raise breach_from(error, "render", "Mend that line, or leave out render_mode") from error

@@ -113,7 +113,8 @@ def _midway(map: GraphMap, way: _Way) -> Position | None:
     return ((here[0] + there[0]) / 2, (here[1] + there[1]) / 2) if here and there else None
 
 
-def _require_route(graph: RoomGraph) -> None:
+def require_route(graph: RoomGraph) -> None:
+    """Raise `ValueError` unless exits lead from every start to a goal, if there is one."""
     goals = [exit.room for exit in graph.exits if "goal" in exit.labels]
     if OUTSIDE in goals:
         raise ValueError("a start is in the goal's room")
@@ -164,7 +165,7 @@ def _wire(map: GraphMap) -> Wiring:
     graph = RoomGraph(tuple(Room(name, room.position) for name, room in map.rooms.items()), tuple(exits))
     if goals and "goal" not in graph.labels:
         raise ValueError("no door leads to the goal")
-    _require_route(graph)
+    require_route(graph)
     entrances = (*(way.entrance for way in ways), *(start.entrance for start in map.start))
     return Wiring(graph, tuple(configs), tuple(config_of), tuple(local), entrances, map.independent)
 

@@ -1,35 +1,27 @@
-"""A graph of Gymnasium environments as a world."""
+"""A graph of Gymnasium environments as a world, and the type of world that builds it or an uncut one."""
 
-import hashlib
-import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from typing import Any
 
-from gymnasium import spaces
-
 from rooms.checker import require_sound
-from rooms.errors import InputError, attributed_to, refusing_exit
+from rooms.errors import InputError
+from rooms.gym.base import EnvWorld, digest
 from rooms.gym.makers import Maker, find_maker
-from rooms.gym.observations import Codec
-from rooms.gym.pool import SingleAdapter, open_adapter, spaces_of
+from rooms.gym.pool import open_adapter
 from rooms.gym.reading import read_map
 from rooms.gym.rewards import check_rewards
 from rooms.gym.schema import GraphMap
 from rooms.gym.simulator import Environment, FilmingSimulator, GymRules, GymSimulator
+from rooms.gym.uncut.world import UncutWorld
 from rooms.gym.wiring import title, wire
-from rooms.plugins import watch_for_hangs
 from rooms.protocol import Kind, Observation, World
 from rooms.registry import Source, WorldType
 
 _NAMED = 4
 
 
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
-
-
-class GymWorld:
+class GymWorld(EnvWorld):
     """The world of a graph `map`. Its `env` names are looked up in `factories`, and then through `source`."""
 
     def __init__(
@@ -39,55 +31,25 @@ class GymWorld:
         source: Source | None = None,
         factories: Mapping[str, Callable[..., Any]] | None = None,
     ) -> None:
-        watch_for_hangs()
-        source = source or Source()
-        self.rules, self.sharing, self.independent = rules or GymRules(), map.sharing, map.independent
+        source, rules = source or Source(), rules or GymRules()
+        self.sharing, self.independent = map.sharing, map.independent
         self.wiring = wire(map, str(source.map or ""))
         self.graph = self.wiring.graph
         makers = {name: Maker(factory) for name, factory in (factories or {}).items()}
         for name in dict.fromkeys(str(config.env) for config in self.wiring.configs):
             makers[name] = makers.get(name) or find_maker(name, source)
-        self.environments = [Environment(title(each), each, makers[str(each.env)]) for each in self.wiring.configs]
-        self._read_spaces(self.environments[0])
-
-    @refusing_exit("an environment")
-    def _read_spaces(self, first: Environment) -> None:
-        with attributed_to(first.title):
-            adapter = open_adapter(first.maker, first.config)
-            with closing(adapter.env):
-                self.spaces = spaces_of(adapter)
-                self.codec = Codec(self.spaces.observations)
-                self._renders = isinstance(adapter, SingleAdapter) and adapter.env.render_mode == "rgb_array"
-
-    @property
-    def observation_space(self) -> spaces.Dict:
-        return self.codec.space
-
-    @property
-    def actions(self) -> tuple[str, ...]:
-        return tuple(str(self.first_action + action) for action in range(self.spaces.actions.n))
-
-    @property
-    def first_action(self) -> int:
-        return int(self.spaces.actions.start)
-
-    @property
-    def max_slots(self) -> int:
-        return self.rules.slots
+        stacking = {name: maker.stacking(rules.frames) for name, maker in makers.items()}
+        super().__init__(
+            map, rules, [Environment(title(each), each, stacking[str(each.env)]) for each in self.wiring.configs]
+        )
 
     def simulator(self, size: int) -> GymSimulator:
-        simulator = FilmingSimulator if self._renders else GymSimulator
-        return simulator(self.wiring, self.environments, self.spaces, self.rules, size)
+        simulator = FilmingSimulator if self.renders else GymSimulator
+        return simulator(self.wiring, self.environments, self.spaces, self.rules, size, self.label_names)
 
     def observation(self, observations: Sequence[Any]) -> Observation:
         """What a controller takes, for a list of the environments' own observations."""
         return self.codec.encode(observations)
-
-    def native(self, observation: Observation) -> Any:
-        return self.codec.decode(observation)
-
-    def choices(self) -> dict[str, tuple[int, ...]]:
-        return {part.key: tuple(part.counts.tolist()) for part in self.codec.parts if part.form == "choice"}
 
     def parts(self) -> dict[str, list[int]]:
         parts: dict[str, list[int]] = {}
@@ -119,36 +81,74 @@ class GymWorld:
         if not (exits := self.wiring.exits[room]):
             return ()
         name, config, maker = self.environments[self.wiring.config_of[room]]
-        return name, maker.digest, config.outcome, sorted(exits), self.rules.lives, self.rules.room_steps
+        stacking = [self.rules.frames] if self.rules.frames > 1 else []
+        return name, maker.digest, config.outcome, sorted(exits), self.rules.lives, self.rules.room_steps, *stacking
 
     def kind(self, room: int) -> Kind:
         entrances = {exit: self.wiring.entrances[exit] for exit in self.graph.entrances_of[room]}
         exits = {exit: name for name, exit in self.wiring.exits[room].items()}
-        return Kind(_digest(self._rules(room)), entrances, exits)
+        return Kind(digest(self._rules(room)), entrances, exits)
 
     def fingerprint(self) -> str:
         exits = [(exit.name, exit.room, exit.to, sorted(exit.labels), exit.chance) for exit in self.graph.exits]
-        return _digest(exits, self.wiring.entrances, [self._rules(room) for room in range(len(self.graph.rooms))])
+        return digest(exits, self.wiring.entrances, [self._rules(room) for room in range(len(self.graph.rooms))])
 
 
 def build(source: Source, rules: GymRules) -> World:
     if source.map is None:
         raise InputError("the world `gym` needs a map: a .toml, .json or .graphml file")
-    return require_sound(GymWorld(read_map(source.map), rules, source), source.map)
+    map = read_map(source.map)
+    world = GymWorld(map, rules, source) if isinstance(map, GraphMap) else UncutWorld(map, rules, source)
+    return require_sound(world, source.map)
 
 
-def conditions(world: GymWorld) -> dict[str, str]:
+def _time_limit(world: GymWorld | UncutWorld) -> str:
+    """The limits that bind, in words."""
+    rules, environments = world.rules, world.environments
+    if isinstance(world, UncutWorld):
+        own = world.time_limit(environments[0])
+        whole = f"{own:,} steps for the whole episode" if own else "whenever the environment truncates"
+        return whole if rules.limit(own) == own else f"{rules.limit(own):,} steps in each room, and {whole}"
+    owns = {each.title: world.time_limit(each) for each in environments[:_NAMED]}
+    limits = {name: rules.limit(own) for name, own in owns.items()}
+    if len(environments) > _NAMED and rules.room_steps is None:
+        return f"each environment's own TimeLimit for each life, or else {rules.limit(None)} steps"
+    if len(environments) > _NAMED or not any(owns.values()):
+        return f"{rules.limit(None):,} steps for each life, unless the environment truncates sooner"
+    if len(set(limits.values())) > 1:
+        return "for each life, " + ", ".join(f"{limit:,} steps in {name}" for name, limit in limits.items())
+    return f"{min(limits.values()):,} steps for each life" + (", the environment's own limit" if limits == owns else "")
+
+
+def conditions(world: GymWorld | UncutWorld) -> dict[str, str]:
     titles = list(dict.fromkeys(environment.title for environment in world.environments))
     stated = {
         "environments": ", ".join(titles[:_NAMED]) + (f" and {len(titles) - _NAMED:,} more" if titles[_NAMED:] else ""),
         "lives": f"{world.rules.lives} in each room; a bad state or a time-out costs one",
-        "time limit": f"{world.rules.room_steps:,} steps for each life, unless the environment truncates sooner",
+        "time limit": _time_limit(world),
     }
     if any(environment.config.outcome == "reward" for environment in world.environments):
         stated["outcome"] = 'where it is "reward", a termination with a positive reward is a success, any other is bad'
-    if world.independent:
+    if isinstance(world, UncutWorld):
+        stated["lives"] = "1; an episode is one of the uncut environment, from its own reset"
+    elif world.independent:
         stated["rooms"] = "independent, as the map declares: a crossing depends only on its environment and entrance"
     return stated
+
+
+def _describe(world: GymWorld | UncutWorld) -> dict[str, Any]:
+    notes = {"notes": world.notes()} if world.notes() else {}
+    return {"environments": [environment.title for environment in world.environments], **notes}
+
+
+def _defaults_for(world: GymWorld | UncutWorld) -> dict[str, dict[str, Any]]:
+    tables: dict[str, dict[str, Any]] = {"training": {}}
+    if world.action_box:
+        tables["training"]["steps"] = 2_000_000  # PPO's steps are cheaper than Rainbow's, and it needs more
+    if isinstance(world, UncutWorld):
+        # Every episode begins at the start, so it must last until the far rooms, and half head straight for them.
+        tables["training"] |= {"crossings": 10 + 2 * len(world.graph.rooms), "route": 0.5 * bool(world.map.goal_rooms)}
+    return tables
 
 
 WORLD = WorldType(
@@ -186,7 +186,9 @@ WORLD = WorldType(
         "verify": {"per_leg": 100, "crossings": 4000},
         "planner": {"episodes": 300, "predict_episodes": 1000, "steps": 100_000},
     },
-    describe=lambda world: {"environments": [environment.title for environment in world.environments]},
+    defaults_for=_defaults_for,
+    describe=_describe,
     revision="gym 1",
     conditions=conditions,
+    step_limit=_time_limit,
 )

@@ -8,6 +8,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
+from latent.external.box import BoxPolicy
 from latent.inputs import is_image
 from latent.learned import LatentPolicy
 from rooms.errors import InputError
@@ -20,7 +21,10 @@ AGREEMENT = 0.98
 
 
 class _StackedPolicies(nn.Module):
-    """From plain observations to every policy's actions and codes, each [n, policies]."""
+    """From plain observations to every policy's actions and codes, each [n, policies].
+
+    Continuous actions are [n, policies, size].
+    """
 
     def __init__(self, policies: Sequence[LatentPolicy], keys: Sequence[str]) -> None:
         super().__init__()
@@ -28,6 +32,7 @@ class _StackedPolicies(nn.Module):
         self.parts = nn.ModuleList(
             part for policy in policies for part in (policy.actor, policy.model) if isinstance(part, nn.Module)
         )
+        self.controls = nn.ModuleList(policy.control for policy in policies if isinstance(policy, BoxPolicy))
 
     def forward(self, *values: Tensor) -> tuple[Tensor, Tensor]:
         inputs = dict(zip(self.keys, values, strict=True))
@@ -46,7 +51,8 @@ def policies_to_onnx(policies: Sequence[LatentPolicy], shielded: bool) -> tuple[
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
     used = {part.name: example[part.name] for part in session.get_inputs()}
     (actions,) = session.run(["actions"], used)
-    if np.equal(actions.T, [policy.decide(example).actions for policy in policies]).mean() < AGREEMENT:
+    expected = np.stack([policy.decide(example).actions for policy in policies], 1)
+    if np.isclose(actions, expected, rtol=0, atol=1e-3).mean() < AGREEMENT:
         raise InputError("the ONNX model does not act as the policies do; their networks must be traceable by torch")
     return model, used
 

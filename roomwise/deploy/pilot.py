@@ -116,7 +116,7 @@ class Pilot:
         self._moved(action)
         return tracker.move(action, target)
 
-    def act(self, observation: Mapping[str, Any], sensed: Collection[str] = ()) -> int:
+    def act(self, observation: Mapping[str, Any], sensed: Collection[str] = ()) -> Any:
         """The world's action, for an observation made with `target`. `sensed` names the sensors that hold."""
         if self.status != RUNNING or self.target is None:
             raise RuntimeError(f"no episode is running ({self.status}); call reset() with a start")
@@ -133,7 +133,7 @@ class Pilot:
             self._signal([sensor for sensor in self.conduct["sensors"] if sensor in sensed])
         self.elapsed += 1
 
-    def _choose(self, observation: Mapping[str, Any]) -> int:
+    def _choose(self, observation: Mapping[str, Any]) -> Any:
         moves = np.asarray(observation.get("moves", range(len(self.about["actions"]))))
         observation = {"clock": self.elapsed - 1 - self.attempt_began, **observation}
         if self.conduct:
@@ -146,7 +146,7 @@ class Pilot:
         column = self.about["policies"].index(self.policy)
         if self.reactions and self.elapsed == self.began + 1 and self.crossings < self.reactions["limit"]:
             self.latent_class = int(codes[0, column]) >> self.reactions["shifts"][self.policy]
-        return int(moves[actions[0, column]])
+        return actions[0, column] if actions.ndim > 2 else int(moves[actions[0, column]])
 
     def _moved(self, action: int) -> None:
         if self.conduct:

@@ -70,6 +70,10 @@ class Run(RunReader):
             name = f"inputs/{path.name}"
             inputs[key] = f"inputs/{number}/{path.name}" if name in inputs.values() else name
         files = {inputs[key]: read_bytes(path) for key, path in wanted.items()}
+        for number, (key, text) in enumerate(job.source.made.items(), len(wanted)):
+            name = f"inputs/{key.partition(':')[2]}"
+            inputs[key] = f"inputs/{number}/{Path(name).name}" if name in files else name
+            files[inputs[key]] = text.encode()
         files[CONFIG] = job.config.model_copy(update={"map": inputs.get("map")}).toml().encode()
         manifest = Manifest(
             command=list(command),

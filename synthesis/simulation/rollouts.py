@@ -197,7 +197,9 @@ class _EpisodeSlots:
 
     def trace(self, kept: np.ndarray, decision: Decision, step: Step) -> None:
         if kept.any():
-            trace = Traces(decision.codes.astype(np.int32), decision.actions.astype(np.int16), step.hit, step.timeout)
+            # The latent model of a policy with continuous actions has one action.
+            actions = decision.actions if decision.actions.ndim == 1 else np.zeros_like(decision.codes)
+            trace = Traces(decision.codes.astype(np.int32), actions.astype(np.int16), step.hit, step.timeout)
             self.traces.append(select(trace, kept))
             self.traced.append(self.episode[kept])
             self.entries += kept

@@ -51,7 +51,7 @@ def test_a_wrong_step(envs, change, problem, mend):
 @pytest.mark.parametrize(
     ("members", "problem", "mend"),
     [
-        ({"action_space": spaces.Box(-1, 1)}, "not Discrete", "DiscretizeAction"),
+        ({"action_space": spaces.MultiBinary(2)}, "not Discrete or a Box", "TransformAction"),
         ({"observation_space": None}, "no observation_space", "__init__"),
         ({"reset": lambda self: None}, "unexpected keyword argument 'seed'", "reset(seed=..., options=...)"),
         ({"reset": lambda self, seed, options: {}}, "did not return a pair", "(observation, info)"),

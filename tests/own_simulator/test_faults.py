@@ -139,8 +139,8 @@ def test_a_model_sees_through_its_vec_normalize(trained, ledges):
     assert expected != model.predict(raw, deterministic=True)[0].tolist()
     model.env.obs_rms.mean += 50
     assert own(world.observation(list(raw))).tolist() == expected
-    sent = cloudpickle.loads(cloudpickle.dumps(own.function))
-    assert sent.predict(raw, deterministic=True)[0].tolist() == expected
+    sent = cloudpickle.loads(cloudpickle.dumps(own))
+    assert sent(world.observation(list(raw))).tolist() == expected
     assert opened().digest != own.digest
 
 
@@ -150,7 +150,7 @@ def test_a_model_whose_view_cannot_be_restored_is_refused(trained, ledges, tmp_p
     running = train(wrappers.VecMonitor, lambda: gymnasium.wrappers.NormalizeObservation(Gauge()))
     for source, words in [
         (type(model).load(tmp_path / "model.zip"), "VecNormalize.load"),
-        (train(partial(wrappers.VecFrameStack, n_stack=2)), "VecFrameStack"),
+        (train(type("VecMine", (wrappers.VecMonitor,), {})), "VecMine"),
         (running, "NormalizeObservation"),
     ]:
         with pytest.raises(InputError, match=words):

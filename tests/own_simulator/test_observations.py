@@ -69,7 +69,7 @@ def test_known_encodings():
         (spaces.Discrete(3), 1.5, "lies outside"),
         (spaces.Box(0, 255, (2, 2), np.uint8), np.full((2, 2), 0.5), "lies outside"),
         (spaces.Dict(x=spaces.Discrete(3)), {"y": 1}, r"observation\['x'\] is missing"),
-        (spaces.Dict(mission=spaces.Text(9)), {}, r"observation\['mission'\] is a Text"),
+        (spaces.Dict(seen=spaces.Sequence(spaces.Discrete(2))), {}, r"observation\['seen'\] is a Sequence"),
         (spaces.Discrete(10**12), 0, "1,000,000,000,000 values"),
     ],
 )

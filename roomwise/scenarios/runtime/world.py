@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from gymnasium import spaces
 
-from rooms.protocol import ALLOWED, MOVES, NONE, Kind, Observation, Overruling, Step, World
+from rooms.protocol import ALLOWED, MOVES, NONE, Kind, Observation, Overruling, Step, World, box_of
 from rooms.registry import Source
 from rooms.wrappers import SimulatorWrapper, WorldWrapper
 from roomwise.scenarios.compiler.product import ProductAutomaton, automaton, refuse_faults
@@ -42,6 +42,8 @@ class RuledWorld(WorldWrapper):
     def __init__(self, inner: World, rules: Program | CompiledRules, settings: ScenarioSettings | None = None) -> None:
         super().__init__(inner)
         self.settings = settings or ScenarioSettings()
+        if box_of(inner):
+            raise ScenarioError("in a world of rooms, scenarios need discrete actions")
         if RULES in inner.observation_space.spaces:
             raise ScenarioError("this world is under rules already; put all scenarios in one file")
         self.rules = rules if isinstance(rules, CompiledRules) else self._compile(rules)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from latent.policies import Policies
+from latent.protocol import Recurrent
 from rooms.errors import InputError
 from rooms.protocol import Separable, World
 from synthesis.certificates.budget import COMPLIANCE, bounded_events
@@ -75,6 +76,12 @@ def bound_plan(attempt: Attempt) -> tuple[Certificate, KindStore]:
     The plan may have been chosen from that store. A store of other policies is ignored. For a recalled plan, it
     samples only if the store cannot show the target.
     """
+    for name, policy in attempt.policies.members.items():
+        if isinstance(policy, Recurrent) and not policy.forgets:
+            raise InputError(
+                f"the policy {name!r} keeps its memory through doors, so its crossings are not independent; "
+                "set forget = true in its table, or use --method rollouts"
+            )
     plan, store, budget = attempt.plan, attempt.store, attempt.budget
     about, target = attempt.policies.fingerprint(), attempt.settings.certificate.target
     store = copy.deepcopy(store) if store and store.policies == about else KindStore(about, budget.attempt)

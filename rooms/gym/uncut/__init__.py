@@ -1,0 +1,1 @@
+"""One whole environment, cut into rooms by a function of its observations."""
