@@ -22,7 +22,7 @@ from types import ModuleType
 import pytest
 
 from benchmarks.__main__ import main as benchmark
-from roomwise import config, workers
+from roomwise import config, job, workers
 from roomwise.cli import main
 
 ROOT = Path(__file__).parents[2]
@@ -96,7 +96,7 @@ def test_page(page, tiny_run, tmp_path, monkeypatch, request):
     shutil.copytree(tiny_run, tmp_path / "runs/demo")
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(config, "resolve", capped(config.resolve))
+    monkeypatch.setattr(job, "resolve", capped(job.resolve))
     monkeypatch.setattr(workers, "cores", lambda: 1)
     script = ModuleType("__main__")
     text = page.read_text()
