@@ -4,6 +4,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
+from latent.bitmaps import BitmapEncoder
 from latent.inputs import is_image
 from latent.protocol import Inputs
 from latent.sparse import BitLinear
@@ -44,21 +45,31 @@ class Trunk(nn.Module):
     """From inputs to a vector of features: a first layer for each key, summed, and then dense layers."""
 
     def __init__(
-        self, space: spaces.Dict, width: int, layers: int = 2, normalise: bool = False, clocked: bool = False
+        self,
+        space: spaces.Dict,
+        width: int,
+        layers: int = 2,
+        normalise: bool = False,
+        clocked: bool = False,
+        bitmap: tuple[int, int, int] | None = None,
     ) -> None:
-        """If `normalise`, numbers and small images are standardised, as the clock is if `clocked`. See `Numbers`."""
+        """If `normalise`, numbers and small images are standardised, as the clock is if `clocked`. See `Numbers`.
+
+        With the shape of a `bitmap`, binary inputs go through a `BitmapEncoder`.
+        """
         super().__init__()
         sizes = {key: spaces.flatdim(part) for key, part in space.items() if normalise and _is_numbers(part)}
         self.keys = [key for key in space.keys() if key not in sizes]  # noqa: SIM118
-        self.first = nn.ModuleList(self._first_layer(space[key], width) for key in self.keys)
+        self.first = nn.ModuleList(self._first_layer(space[key], width, bitmap) for key in self.keys)
         sizes |= {CLOCK: 1} if clocked else {}
         self.numbers = Numbers(sizes, width) if sizes else None
         self.hidden = nn.ModuleList(nn.Linear(width, width) for _ in range(layers - 1))
 
     @staticmethod
-    def _first_layer(part: spaces.Space, width: int) -> nn.Module:
+    def _first_layer(part: spaces.Space, width: int, bitmap: tuple[int, int, int] | None) -> nn.Module:
         if isinstance(part, spaces.MultiBinary):
-            return BitLinear(spaces.flatdim(part), width)
+            size = spaces.flatdim(part)
+            return BitmapEncoder(size, bitmap, width) if bitmap else BitLinear(size, width)
         if is_image(part):
             rows, columns, depth = part.shape or ()
             return FrameEncoder((rows, columns, depth), width)

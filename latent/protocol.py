@@ -182,6 +182,24 @@ class ActorAware(Protocol):
 
 
 @runtime_checkable
+class Refitting(Protocol):
+    """Optional for a latent model whose transitions are fitted last, once the policy and the encoder are frozen."""
+
+    def fit_transitions(
+        self, codes: "Tensor", actions: "Tensor", labels: "Tensor", next_codes: "Tensor", held_out: "Tensor"
+    ) -> None:
+        """Fit to n steps, whose tensors are all [n], until the likelihood of those `held_out` stops rising."""
+
+
+@runtime_checkable
+class ActionModelling(Protocol):
+    """Optional for a latent model that is an MDP, and so can be exported with its actions."""
+
+    def transitions(self, codes: "Tensor", actions: "Tensor") -> "Tensor":
+        """As `predict`, where `codes[i]` takes `actions[i]` in place of the policy's action."""
+
+
+@runtime_checkable
 class FeatureScoring(Protocol):
     """Optional for an actor whose scores depend on its features alone, as `latent.policy = "direct"` needs."""
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
 from rooms.config import Settings
 from rooms.protocol import Sharing
@@ -72,6 +72,8 @@ class RainbowSettings(Settings):
     """Units in each hidden layer of the Q-network."""
     layers: int = Field(2, ge=1, le=16)
     """Hidden layers of the Q-network."""
+    bitmap: tuple[PositiveInt, PositiveInt, PositiveInt] | None = None
+    """Channels, rows and columns, where a binary observation begins with a bitmap. A convolution then reads that."""
     normalise: bool = False
     """Standardise numbers by their running mean and variance, and read images of up to 1,024 values as numbers."""
     rate: float = Field(5e-3, gt=0, le=1)
@@ -138,6 +140,8 @@ class LatentSettings(Settings):
     """The weight of the losses for reconstructing observation, reward and value."""
     wasserstein: float = Field(0.1, ge=0)
     """The weight of the two Wasserstein regularisers."""
+    transition_critic: bool = False
+    """Estimate the transition regulariser with a second critic, as the paper does, and not in closed form."""
     walks: float = Field(0.3, ge=0, le=100)
     """The most steps of the frozen policies to fit the crossing model to, as a share of the training steps."""
     classes: int = Field(4, ge=1, le=16)

@@ -58,6 +58,16 @@ def _spread_rows(packed: np.ndarray, gradient: np.ndarray, out: np.ndarray) -> N
                 out[bit, column] += gradient[row, column]
 
 
+@njit(cache=True, nogil=True)
+def move_bits(packed: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
+    """For each set bit i of a row of `packed` [n, bytes], set bit `places[i]` of that row of `out` [n, bytes]."""
+    found = np.zeros(8 * packed.shape[1], np.uint64)
+    for row in range(len(packed)):
+        for index in range(_set_bits(packed[row], found)):
+            place = places[found[index]]
+            out[row, place >> 3] |= 1 << (place & 7)
+
+
 def _product(packed: Tensor, weight: Tensor) -> Tensor:
     out = torch.zeros(packed.shape[0], weight.shape[1])
     _sum_rows(packed.numpy(), weight.detach().numpy(), out.numpy())

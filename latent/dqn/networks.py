@@ -38,7 +38,9 @@ class QNetwork(nn.Module):
         self.actions, self.dueling, self.trust = task.actions, settings.dueling, settings.trust
         self.atoms = settings.atoms if settings.distributional else 1
         self.register_buffer("support", torch.linspace(*settings.values, self.atoms), persistent=False)
-        self.trunk = Trunk(task.space, settings.width, settings.layers, settings.normalise, task.clocked)
+        self.trunk = Trunk(
+            task.space, settings.width, settings.layers, settings.normalise, task.clocked, settings.bitmap
+        )
         self.widen: nn.Module | None = None
         if latent.policy == "direct":
             bits = latent.bits - len(Label)

@@ -16,11 +16,23 @@ import numpy as np
 import torch
 
 from latent.dqn.replay import CUT, ReplayBuffer
+from latent.early_stopping import HELD_OUT
 from latent.inputs import flatten, to_inputs
 from latent.learned import LatentPolicy
 from latent.networks import mask
 from latent.policies import Point
-from latent.protocol import ActorAware, Batch, Counting, Inputs, Label, LatentBatch, LearnerFactory, ModelFactory, Task
+from latent.protocol import (
+    ActorAware,
+    Batch,
+    Counting,
+    Inputs,
+    Label,
+    LatentBatch,
+    LearnerFactory,
+    ModelFactory,
+    Refitting,
+    Task,
+)
 from latent.settings import LearningSettings
 from latent.training.collecting import Focus, Practice
 from latent.training.exploring import Explorer, Novelty
@@ -30,6 +42,8 @@ from rooms.protocol import ALLOWED, CLOCK, NONE, Finite, Sharing, World
 
 _POINTS, _QUIET_SECONDS = 50, 30
 _RECENT_ROUNDS = 200
+_LAST_FIT_SHARE, _LAST_FIT_STEPS = 10, 50_000
+"""The transition network is fitted last to one in ten of the steps taken, and to at most this many."""
 _CELL = "novelty cell"
 """Where replay keeps each observation's cell."""
 _COOLING = 0.25
@@ -155,6 +169,8 @@ class TrainingLoop:
                     point |= {"stopped": stopped, "budget": job.steps} if stopped else {}
                 elif trials and trials.history:
                     point["trial"] = trials.history[-1][1].mean
+                if self.finished:
+                    self.fit_transitions()
                 yield point | self.report()
                 logged, logged_at, endings = progress, seconds, np.zeros_like(endings)
 
@@ -307,6 +323,24 @@ class TrainingLoop:
             flatten({key: value[: len(records)] for key, value in both.items()}, self.task.space),
         )
         return self.model.learn(batch, progress)
+
+    def fit_transitions(self) -> None:
+        """Fit the transition network last, to recent steps as the final actor and encoder see them."""
+        count = min(self.steps // _LAST_FIT_SHARE, _LAST_FIT_STEPS)
+        if not isinstance(self.model, Refitting) or self.replay.rounds < 2:
+            return
+        sample = self.replay.sample_steps(count, max(_RECENT_ROUNDS * self.slots, 20_000), self.random)
+        if len(sample.indices) < 2:
+            return
+        actor, records = self.learner.actor.eval(), self.replay.records[sample.indices]
+        with torch.no_grad():
+            blocks = np.array_split(np.append(sample.indices, sample.later), -(-count // self.settings.batch))
+            encoded = [self.model.encode(*actor(self._inputs(self.replay.observed(block)))) for block in blocks]
+        codes, next_codes = torch.cat(encoded).chunk(2)
+        actions, labels = (self._tensor(records[field].astype(np.int64)) for field in ("action", "label"))
+        # Whole slots are held out, since neighbouring steps are alike.
+        held_out = self._tensor(sample.indices % self.slots % HELD_OUT == HELD_OUT - 1)
+        self.model.fit_transitions(codes, actions, labels, next_codes, held_out)
 
     @torch.no_grad()
     def freeze(self) -> LatentPolicy:

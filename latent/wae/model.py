@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from latent.early_stopping import fit_until_stalled
 from latent.inputs import flat_size
 from latent.networks import anneal, binarise
 from latent.protocol import FeatureScoring, Label, LatentBatch, Task
@@ -16,6 +17,8 @@ from rooms.errors import InputError
 
 _NO_LABEL = len(Label)
 _PENALTY_WEIGHT = 10.0
+_STEPS_PER_UPDATE = 50
+"""The last fit of the transition network takes at most one update for this many steps of its sample."""
 _OBSERVATION_WEIGHT = 4.0
 """A few bits explain little of an observation, so its loss needs more weight to compete for them."""
 _DISTILLATION_TEMPERATURE = 0.01
@@ -114,10 +117,13 @@ class WaeMdp(nn.Module):
         """[n, bits + actions]: `states` [n, bits] as -1 and 1, then `actions` [n] one-hot."""
         return torch.cat([2 * states - 1, functional.one_hot(actions, self.actions).float()], 1)
 
-    @torch.no_grad()
     def predict(self, codes: Tensor) -> Tensor:
+        return self.transitions(codes, self.table()[codes])
+
+    @torch.no_grad()
+    def transitions(self, codes: Tensor, actions: Tensor) -> Tensor:
         states = to_bits(codes, self.bits)
-        context = self.context(self.state_action(states, self.table()[codes]))
+        context = self.context(self.state_action(states, actions))
         ending = self.ending(context).softmax(1)
         # Codes that begin alike share their factors, so each distinct prefix is evaluated once.
         logs = torch.zeros(len(codes), len(codes), device=codes.device)
@@ -132,6 +138,21 @@ class WaeMdp(nn.Module):
     def learn(self, batch: LatentBatch, progress: float) -> dict[str, float]:
         self.trainer = self.trainer or WaeTrainer(self)
         return self.trainer.learn(batch, progress)
+
+    def fit_transitions(
+        self, codes: Tensor, actions: Tensor, labels: Tensor, next_codes: Tensor, held_out: Tensor
+    ) -> None:
+        pairs, later = self.state_action(to_bits(codes, self.bits), actions), to_bits(next_codes, self.bits)
+        goes_on, ending = labels < 0, torch.where(labels < 0, _NO_LABEL, labels)
+
+        def surprise(rows: Tensor) -> Tensor:
+            context, bits = self.context(pairs[rows]), later[rows]
+            signed = (2 * bits - 1) * self.successor.logits(context, bits)
+            label = functional.cross_entropy(self.ending(context), ending[rows], reduction="none")
+            return label - functional.logsigmoid(signed).sum(1) * goes_on[rows]
+
+        networks = nn.ModuleList([self.context, self.ending, self.successor])
+        fit_until_stalled(networks, surprise, held_out.cpu(), most_updates=len(codes) // _STEPS_PER_UPDATE)
 
 
 class Critic(nn.Module):
@@ -151,14 +172,15 @@ class Critic(nn.Module):
 
 
 class WaeTrainer:
-    """The optimiser and the critic of a `WaeMdp`. Neither is stored with it."""
+    """The optimiser and the critics of a `WaeMdp`, which are not stored with it."""
 
     def __init__(self, model: WaeMdp) -> None:
         self.model, self.settings = model, model.settings
         width, state, device = self.settings.width, model.bits + len(Label), model.actions_by_code.device
         pair = model.bits + model.actions
         self.critic = Critic(pair + state, width).to(device)
-        parts = (model, self.critic)
+        self.transition_critic = Critic(pair + state, width).to(device) if self.settings.transition_critic else None
+        parts = filter(None, (model, self.critic, self.transition_critic))
         self.optimiser = torch.optim.Adam([weight for part in parts for weight in part.parameters()], fused=True)
 
     def learn(self, batch: LatentBatch, progress: float) -> dict[str, float]:
@@ -218,12 +240,21 @@ class WaeTrainer:
             ending = functional.gumbel_softmax(model.ending(contexts), hard=True)
             modelled, sampled_next = self._with_labels(model.successor.sample(contexts), ending).chunk(2)
         steps, sampled_steps = torch.cat([pair / 2, modelled], 1), torch.cat([sampled_pair / 2, sampled_next], 1)
-        if steps.requires_grad:
-            steps.register_hook(lambda gradient: -weight * gradient)
-        terms["transition"] = losses.transition_loss(real, modelled)
-        terms["steady_state"] = self.critic.distance(steps, sampled_steps)
-        penalty = self.critic.penalty(steps.detach(), sampled_steps)
-        return weight * terms["transition"] - terms["steady_state"] + _PENALTY_WEIGHT * penalty
+        terms["steady_state"], loss = self._contest(self.critic, steps, sampled_steps)
+        if self.transition_critic is None:
+            terms["transition"] = losses.transition_loss(real, modelled)
+            return loss + weight * terms["transition"]
+        given = pair.detach() / 2
+        sides = (torch.cat([given, successor], 1) for successor in (real, modelled))
+        terms["transition"], contested = self._contest(self.transition_critic, *sides)
+        return loss + contested
+
+    def _contest(self, critic: Critic, real: Tensor, modelled: Tensor) -> tuple[Tensor, Tensor]:
+        """A critic's distance between two samples [n, size], and the loss that trains it and, reversed, the encoder."""
+        if real.requires_grad:
+            real.register_hook(lambda gradient: -self.settings.wasserstein * gradient)
+        distance = critic.distance(real, modelled)
+        return distance, _PENALTY_WEIGHT * critic.penalty(real.detach(), modelled) - distance
 
     @staticmethod
     def _with_labels(bits: Tensor, ending: Tensor) -> Tensor:

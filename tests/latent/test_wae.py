@@ -80,8 +80,21 @@ def test_it_learns_a_small_chain(task, policy):
     assert losses["transition"] == pytest.approx(bits / 8, abs=bits / 12)
 
 
-def test_the_regularisers_shape_the_encoder_alone(task):
-    made = task(latent={"bits": 8})
+def test_the_last_fit_learns_each_action_and_leaves_the_encoder(task):
+    model, count = WaeMdp(task(latent={"bits": 8, "width": 16}), 4), 10_000
+    codes, actions = torch.randint(2, (count,)), torch.randint(2, (count,))
+    # Action 0 leads to the other code. Action 1 ends the crossing, badly 3 times in 10.
+    labels = torch.where(actions == 0, -1, torch.where(torch.rand(count) < 0.3, Label.BAD, Label.GOAL))
+    before = model.encoder[0].weight.clone()
+    model.fit_transitions(codes, actions, labels, 1 - codes, torch.arange(count) % 6 == 0)
+    chances = model.transitions(torch.arange(2), torch.arange(2))
+    torch.testing.assert_close(chances, torch.tensor([[0, 1, 0, 0, 0], [0, 0, 0.7, 0.3, 0]]), atol=0.04, rtol=0)
+    assert torch.equal(model.encoder[0].weight, before)
+
+
+@pytest.mark.parametrize("critic", [False, True])
+def test_the_regularisers_shape_the_encoder_alone(task, critic):
+    made = task(latent={"bits": 8, "transition_critic": critic})
     model, batch = WaeMdp(made, 4), corridor(made)
     for name in ("transition", "steady_state"):
         figures, _ = WaeTrainer(model).losses(batch)
