@@ -1,6 +1,7 @@
 import json
 import shutil
 import signal
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,6 +27,14 @@ class Ended:
     @property
     def json(self):
         return json.loads(self.out)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def own_import_path():
+    """Loading a user's file puts its folder on the path, where a folder named gym would pass for that package."""
+    before = list(sys.path)
+    yield
+    sys.path[:] = before
 
 
 @pytest.fixture(scope="session")
