@@ -113,8 +113,6 @@ class Sb3Settings(Settings):
     """Adam's learning rate. It falls to 0 over the last fifth of training."""
     discount: float = Field(0.99, gt=0, lt=1)
     """The discount factor γ."""
-    curiosity: float = Field(0.05, ge=0)
-    """The exploration bonus for a step to an observation never seen. It fades with visits, and with success."""
 
 
 class LatentSettings(Settings):

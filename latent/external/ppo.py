@@ -18,12 +18,13 @@ from latent.inputs import flat_size, flatten, pack, to_inputs
 from latent.policies import Point
 from latent.settings import LearningSettings
 from latent.training.collecting import Curriculum, Focus, toward_goal
-from latent.training.exploring import Novelty
 from rooms.graph import Exit
 from rooms.protocol import NONE, Enterable, World, slots_for
 from rooms.seeds import Purpose, draw_seeds
 
-_ROLLOUT, _MINIBATCH, _EPOCHS = 4096, 512, 6
+_ROLLOUT, _MINIBATCH, _EPOCHS = 4096, 1024, 5
+_NOISE_STEPS = 16
+"""The steps for which exploration noise is held (gSDE, Raffin et al., 2021). White noise finds no rare exit."""
 _WINDOW = 1000
 """The crossings over which success is measured."""
 _SOLVED = 0.99
@@ -60,7 +61,6 @@ class CrossingEnv(VecEnv):
         # Standardising a bit that is seldom set would make it drown every other input.
         self.scaled = np.repeat([not isinstance(part, spaces.MultiBinary) for part in self.space.values()], sizes)
         self.moments: RunningMeanStd | None = RunningMeanStd(shape=(inputs,))
-        self.novelty = Novelty(self.space, random)
         self.targets, self.crossings = np.full(size, NONE, np.int32), np.zeros(size, np.int64)
         self.success = 0.0
         self.outcomes: list[bool] = []
@@ -77,8 +77,7 @@ class CrossingEnv(VecEnv):
             else:
                 entrances = self.simulator.reset(idle, seeds)
             self.targets[idle], self.crossings[idle] = self.curriculum.targets(entrances, self.random), 0
-        self.packed = pack(self.simulator.observe(self.targets), self.space)
-        flat = flatten(to_inputs(self.packed), self.space)
+        flat = flatten(to_inputs(pack(self.simulator.observe(self.targets), self.space)), self.space)
         if self.moments:
             self.moments.update(flat.numpy())
             self.network.mean[:] = torch.from_numpy(self.moments.mean * self.scaled)
@@ -99,10 +98,8 @@ class CrossingEnv(VecEnv):
             self.crossings += passed
             self.targets[passed] = self.curriculum.targets(step.exit[passed], self.random)
         self.targets[step.failed | (self.crossings >= self.settings.training.crossings)] = NONE
-        seen = self.reset()
-        bonus = self.settings.sb3.curiosity * (1 - self.success) * self.novelty.rarity(self.novelty.visit(self.packed))
-        rewards = step.reward + np.where(over, np.where(reached, 1, -self.success), bonus)
-        return seen, rewards.astype(np.float32), over, [{}] * self.num_envs
+        rewards = step.reward + over * np.where(reached, 1, -self.success)
+        return self.reset(), rewards.astype(np.float32), over, [{}] * self.num_envs
 
     def close(self) -> None:
         self.simulator.close()
@@ -175,7 +172,13 @@ def _algorithm(env: CrossingEnv, settings: LearningSettings, rate: Callable[[flo
         n_epochs=_EPOCHS,
         gamma=ppo.discount,
         gae_lambda=0.9,
-        policy_kwargs={"net_arch": [ppo.width] * 2, "optimizer_kwargs": {"eps": 1e-5, "fused": True}},
+        use_sde=True,
+        sde_sample_freq=_NOISE_STEPS,
+        policy_kwargs={
+            "log_std_init": -1.5,
+            "net_arch": [ppo.width] * 2,
+            "optimizer_kwargs": {"eps": 1e-5, "fused": True},
+        },
         seed=seed,
         device="cpu",
     )

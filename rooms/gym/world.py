@@ -148,6 +148,8 @@ def _defaults_for(world: GymWorld | UncutWorld) -> dict[str, dict[str, Any]]:
     if isinstance(world, UncutWorld):
         # Every episode begins at the start, so it must last until the far rooms, and half head straight for them.
         tables["training"] |= {"crossings": 10 + 2 * len(world.graph.rooms), "route": 0.5 * bool(world.map.goal_rooms)}
+        # Each chunk makes its own instances, which for a whole simulator can cost as much as a thousand steps.
+        tables["sampling"] = {"slots": 16}
     return tables
 
 

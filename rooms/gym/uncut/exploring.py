@@ -19,7 +19,7 @@ from rooms.gym.actions import HOLDS, random_actions
 from rooms.gym.observations import Codec
 from rooms.gym.pool import SingleAdapter, take_step
 from rooms.gym.simulator import attempt_seed
-from rooms.gym.uncut.locating import Locator
+from rooms.gym.uncut.naming import RoomNamer
 from rooms.gym.uncut.schema import MAX_DOORS, MAX_ROOMS, FoundDoor, FoundRoom, FoundStart, UncutMap
 from rooms.seeds import Purpose
 
@@ -54,8 +54,8 @@ class _Visited:
 
 
 class DoorFinder:
-    def __init__(self, map: UncutMap, adapter: SingleAdapter, locator: Locator, codec: Codec) -> None:
-        self.map, self.adapter, self.locator, self.codec = map, adapter, locator, codec
+    def __init__(self, map: UncutMap, adapter: SingleAdapter, namer: RoomNamer, codec: Codec) -> None:
+        self.map, self.adapter, self.namer, self.codec = map, adapter, namer, codec
         self.random = np.random.default_rng(0)
         self.rooms: dict[str, _Visited] = {}
         self.doors: dict[tuple[str, str], list[np.ndarray]] = {}
@@ -69,7 +69,7 @@ class DoorFinder:
         """The map with the rooms, doors and starts that are found in about `budget` steps at most."""
         for _ in range(_RESETS):
             seed = self._fresh_seed()
-            if (room := self._reset(seed)) is not None and room not in self.locator.goal_rooms:
+            if (room := self._reset(seed)) is not None and room not in self.namer.goal_rooms:
                 self.starts[room] += 1
                 self._note_room(room, _Trail(seed, [], 0))
         if not self.starts:
@@ -87,7 +87,7 @@ class DoorFinder:
 
     def _missing(self) -> list[str]:
         """The rooms that the map names and that have not been reached. Any one goal is enough."""
-        reached, goals = self._reached(), self.locator.goal_rooms
+        reached, goals = self._reached(), self.namer.goal_rooms
         return sorted((goals if goals.isdisjoint(reached) else set()) | (self.map.rooms.keys() - reached))
 
     def _fresh_seed(self) -> int:
@@ -96,14 +96,14 @@ class DoorFinder:
 
     def _reset(self, seed: int) -> str | None:
         ((observation, info),) = self.adapter.reset([0], [seed], [self.map.options])
-        return self.locator.first(observation, info)
+        return self.namer.first(observation, info)
 
     def _note_room(self, name: str, trail: _Trail) -> None:
         if name not in self.rooms:
             self.rooms[name], self.found_at = _Visited(trail), self.steps
         elif trail.length < self.rooms[name].shortest.length:
             self.rooms[name].shortest = trail
-        if len(self.rooms) + len(self.locator.goal_rooms) > MAX_ROOMS or len(self.doors) > MAX_DOORS:
+        if len(self.rooms) + len(self.namer.goal_rooms) > MAX_ROOMS or len(self.doors) > MAX_DOORS:
             raise Breach(
                 f"the room function gives over {MAX_ROOMS} rooms or {MAX_DOORS:,} doors, such as {name!r}",
                 "Make the rooms larger, and round any number that names one",
@@ -139,7 +139,7 @@ class DoorFinder:
             step = take_step(env, action)
             if step.terminated or step.truncated:
                 raise Breach("the same seed and actions gave different episodes", USE_THE_SEED)
-        if actions and (here := self.locator.after(step, name)) != name:
+        if actions and (here := self.namer.after(step, name)) != name:
             raise Breach("the same seed and actions led to different rooms", USE_THE_SEED)
         if here not in self.rooms:
             return
@@ -148,13 +148,13 @@ class DoorFinder:
             step = take_step(env, action)
             actions.append(action)
             self.steps += 1
-            if (there := self.locator.after(step, here)) is None:
+            if (there := self.namer.after(step, here)) is None:
                 return
             if there != here:
                 self.doors.setdefault((here, there), []).append(
                     self.codec.place(self.codec.encode([step.observation]))[0]
                 )
-            if there in self.locator.goal_rooms or step.truncated:
+            if there in self.namer.goal_rooms or step.truncated:
                 return
             if there != here:
                 self._note_room(there, _Trail(trail.seed, actions, len(actions)))

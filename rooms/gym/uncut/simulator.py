@@ -11,17 +11,17 @@ from rooms.gym.labels import label_bits
 from rooms.gym.pool import EnvPool, EnvStep, Lane, Spaces
 from rooms.gym.simulator import Environment, GymRules, attempt_seed, finite, render
 from rooms.gym.uncut.doors import Doors
-from rooms.gym.uncut.locating import Locator
+from rooms.gym.uncut.naming import RoomNamer
 from rooms.gym.uncut.schema import UncutMap
 from rooms.protocol import CLOCK, NONE, Observation, Step
 
 
 @dataclass(slots=True)
-class Passage:
+class Whereabouts:
     """One episode's way through the rooms."""
 
     doors: Doors
-    locator: Locator
+    namer: RoomNamer
     room: str
     entrance: int
     lost: bool
@@ -30,18 +30,18 @@ class Passage:
     """Of the current crossing."""
 
     @classmethod
-    def begin(cls, doors: Doors, locator: Locator, observation: Any, info: Any) -> "Passage":
-        room = locator.first(observation, info)
-        return cls(doors, locator, room or "", *doors.begin(room))
+    def begin(cls, doors: Doors, namer: RoomNamer, observation: Any, info: Any) -> "Whereabouts":
+        room = namer.first(observation, info)
+        return cls(doors, namer, room or "", *doors.begin(room))
 
     def follow(self, step: EnvStep) -> int:
         """Take note of a step, and return the exit that it passed or `NONE`. One cut short counts only for the goal."""
         self.steps += 1
-        if self.lost or (room := self.locator.after(step, self.room)) is None:
+        if self.lost or (room := self.namer.after(step, self.room)) is None:
             self.lost = True
             return NONE
         exit, self.room = self.doors.passed(self.entrance, self.room, room), room
-        if exit == NONE or (step.truncated and room not in self.locator.goal_rooms):
+        if exit == NONE or (step.truncated and room not in self.namer.goal_rooms):
             # The environment has ended in a goal that the map lacks, and cannot go on.
             self.lost = bool(step.terminated)
             return NONE
@@ -57,15 +57,15 @@ class UncutSimulator:
         map: UncutMap,
         environment: Environment,
         doors: Doors,
-        locator: Locator,
+        namer: RoomNamer,
         spaces: Spaces,
         rules: GymRules,
         size: int,
     ) -> None:
-        self.map, self.title, self.doors, self.locator = map, environment.title, doors, locator
+        self.map, self.title, self.doors, self.namer = map, environment.title, doors, namer
         self.spaces, self.rules, self.pool = spaces, rules, EnvPool(environment.maker, environment.config, spaces)
         self.lanes: dict[int, Lane] = {}
-        self.passages: dict[int, Passage] = {}
+        self.places: dict[int, Whereabouts] = {}
         self.seen, self.held = doors.codec.blank(size), np.zeros(size, np.int32)
 
     def reset(self, slots: np.ndarray, seeds: np.ndarray) -> np.ndarray:
@@ -76,12 +76,12 @@ class UncutSimulator:
             firsts = self.pool.reset([self.lanes[slot] for slot in listed], own, [self.map.options] * len(own))
             self._see(listed, *zip(*firsts, strict=True))
             for slot, first in zip(listed, firsts, strict=True):
-                self.passages[slot] = Passage.begin(self.doors, self.locator, *first)
-        return np.array([self.passages[slot].entrance for slot in listed], np.int32)
+                self.places[slot] = Whereabouts.begin(self.doors, self.namer, *first)
+        return np.array([self.places[slot].entrance for slot in listed], np.int32)
 
     def observe(self, targets: np.ndarray) -> Observation:
         clock = np.zeros(len(targets), np.int32)
-        clock[list(self.passages)] = [passage.steps for passage in self.passages.values()]
+        clock[list(self.places)] = [place.steps for place in self.places.values()]
         return self.doors.aimed(self.seen, targets) | {CLOCK: clock}
 
     def labels(self) -> np.ndarray:
@@ -100,11 +100,11 @@ class UncutSimulator:
             step.reward[slots] = self.map.reward_scale * finite(rewards, "the reward")
             limit = self.rules.limit(self.pool.time_limit)
             for slot, outcome in zip(slots, outcomes, strict=True):
-                passage = self.passages[slot]
-                if (exit := passage.follow(outcome)) != NONE:
+                place = self.places[slot]
+                if (exit := place.follow(outcome)) != NONE:
                     step.exit[slot] = exit
-                elif passage.lost or outcome.truncated or passage.steps >= limit:
-                    step.hit[slot], step.timeout[slot], step.failed[slot] = passage.lost, not passage.lost, True
+                elif place.lost or outcome.truncated or place.steps >= limit:
+                    step.hit[slot], step.timeout[slot], step.failed[slot] = place.lost, not place.lost, True
         return step
 
     def _see(self, slots: list[int], observations: Any, infos: Any) -> None:

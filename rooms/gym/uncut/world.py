@@ -18,9 +18,9 @@ from rooms.gym.pool import EnvStep, SingleAdapter, open_adapter
 from rooms.gym.simulator import Environment, GymRules
 from rooms.gym.uncut.doors import OFFSET, TARGET, join_rooms
 from rooms.gym.uncut.exploring import DoorFinder
-from rooms.gym.uncut.locating import Locator
+from rooms.gym.uncut.naming import RoomNamer
 from rooms.gym.uncut.schema import UncutMap
-from rooms.gym.uncut.simulator import FilmingUncutSimulator, Passage, UncutSimulator
+from rooms.gym.uncut.simulator import FilmingUncutSimulator, Whereabouts, UncutSimulator
 from rooms.gym.wiring import title
 from rooms.protocol import CLOCK, NONE, Sharing
 from rooms.registry import Source
@@ -41,7 +41,7 @@ class UncutWorld(EnvWorld):
             raise InputError("an uncut environment cannot be reset at an entrance, so it has one life", source.map)
         maker = find_maker(map.env, source).stacking(rules.frames)
         super().__init__(map, rules, [Environment(title(map), map, maker)])
-        self.locator, self.explored = Locator.of(map, source, stacked=rules.frames > 1), 0
+        self.namer, self.explored = RoomNamer.of(map, source, stacked=rules.frames > 1), 0
         if not self.plain:
             raise InputError("an uncut environment must be a plain one, and not a VectorEnv", source.map)
         if not map.doors:
@@ -57,7 +57,7 @@ class UncutWorld(EnvWorld):
         try:
             with attributed_to(name), closing((adapter := open_adapter(maker, config)).env):
                 assert isinstance(adapter, SingleAdapter)
-                finder = DoorFinder(map, adapter, self.locator, self.codec)
+                finder = DoorFinder(map, adapter, self.namer, self.codec)
                 found, self.explored = finder.run(self.rules.explore), finder.steps
         except Breach as breach:
             raise InputError(str(breach), source.map) from breach.__cause__
@@ -74,11 +74,11 @@ class UncutWorld(EnvWorld):
 
     def simulator(self, size: int) -> UncutSimulator:
         simulator = FilmingUncutSimulator if self.renders else UncutSimulator
-        return simulator(self.map, self.environments[0], self.doors, self.locator, self.spaces, self.rules, size)
+        return simulator(self.map, self.environments[0], self.doors, self.namer, self.spaces, self.rules, size)
 
     def fingerprint(self) -> str:
         rules = self.rules.room_steps, self.rules.frames
-        return digest(self.map.model_dump(mode="json"), self.environments[0].maker.digest, self.locator.digest, rules)
+        return digest(self.map.model_dump(mode="json"), self.environments[0].maker.digest, self.namer.digest, rules)
 
     def cut_text(self) -> str:
         """The map with its rooms, doors and starts, as a file to edit and load again."""
@@ -104,21 +104,21 @@ class EnvDriver:
         self._numbers = {exit.name: number for number, exit in enumerate(world.graph.exits)}
 
     def reset(self, observation: Any, info: Mapping[str, Any]) -> Any:
-        self._passage = Passage.begin(self.world.doors, self.world.locator, observation, info)
-        self.controller.reset(self.world.graph.exits[self._passage.entrance].name)
+        self._place = Whereabouts.begin(self.world.doors, self.world.namer, observation, info)
+        self.controller.reset(self.world.graph.exits[self._place.entrance].name)
         return self._act(observation)
 
     def step(self, observation: Any, reward: float, terminated: bool, truncated: bool, info: Mapping[str, Any]) -> Any:
-        exit = self._passage.follow(EnvStep(observation, reward, terminated, truncated, info))
+        exit = self._place.follow(EnvStep(observation, reward, terminated, truncated, info))
         self.controller.advance(None if exit == NONE else self.world.graph.exits[exit].name)
         return None if terminated or truncated else self._act(observation)
 
     def _act(self, observation: Any) -> Any:
         world, target = self.world, self.controller.target
-        if target is None or self._passage.lost:
+        if target is None or self._place.lost:
             return None
         seen = world.doors.aimed(world.codec.encode([observation]), np.array([self._numbers[target]]))
         action = self.controller.act(
-            {key: rows[0] for key, rows in seen.items()} | {CLOCK: np.int32(self._passage.steps)}
+            {key: rows[0] for key, rows in seen.items()} | {CLOCK: np.int32(self._place.steps)}
         )
         return to_native(world.spaces.actions, np.asarray(action)[None])[0]

@@ -30,7 +30,7 @@ def _name(room: Any) -> str:
 
 
 @dataclass(frozen=True)
-class Locator:
+class RoomNamer:
     """Names the room of each state. None stands for a bad state."""
 
     room: Function
@@ -45,7 +45,7 @@ class Locator:
     """Hashes of the files that define the functions."""
 
     @classmethod
-    def of(cls, map: UncutMap, source: Source, stacked: bool) -> "Locator":
+    def of(cls, map: UncutMap, source: Source, stacked: bool) -> "RoomNamer":
         references = [map.room, *filter(is_reference, (*map.goal, *map.bad))]
         found = {name: source.code.load(name, source.folder) for name in references}
         for name, function in found.items():
