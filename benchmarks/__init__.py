@@ -7,12 +7,15 @@ A benchmark is a module here with a docstring and these functions:
 - `show(figures)` returns them as text, usually from `roomwise.table`.
 """
 
+import json
 import os
 import platform
 import resource
 import sys
 import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 RESULTS = Path(__file__).parent / "results"
 
@@ -29,6 +32,30 @@ def hardware() -> str:
 def peak_megabytes() -> float:
     """The most memory that this process has held so far."""
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+class Rows:
+    """The finished rows of a long benchmark. They are kept in the JSON file `path`, if any, so that it can resume."""
+
+    def __init__(self, path: Path | None) -> None:
+        self.path = path
+        self.rows: list[dict[str, Any]] = json.loads(path.read_text()) if path and path.exists() else []
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return iter(self.rows)
+
+    def get(self, key: dict[str, Any], measure: Callable[..., dict[str, Any]], *arguments: Any) -> dict[str, Any]:
+        """The row that has the items of `key`. A missing one is `key` with the figures from `measure(*arguments)`."""
+        for row in self.rows:
+            if key.items() <= row.items():
+                return row
+        self.rows.append(row := key | measure(*arguments))
+        print(row, flush=True)
+        if self.path:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            (partial := self.path.with_suffix(".part")).write_text(json.dumps(self.rows, indent=1))
+            partial.replace(self.path)
+        return row
 
 
 class Clock:
