@@ -9,6 +9,9 @@ from torch.nn import functional
 from latent.networks import Trunk, binarise, mask
 from latent.protocol import Inputs, Label, Task
 
+_UNLIKELY = 6.0
+"""In log-odds."""
+
 
 class Head(nn.Module):
     """The last layer, with factorised noise on its weights while training (Fortunato et al., 2018)."""
@@ -47,6 +50,10 @@ class QNetwork(nn.Module):
             self.narrow = nn.Linear(settings.width, bits)
             self.widen = nn.Sequential(nn.Linear(bits, settings.width), nn.ReLU())
         self.head = Head(settings.width, (task.actions + self.dueling) * self.atoms, settings.noisy)
+        if self.atoms > 1 and (training := task.settings.training).life_cost == 0:
+            # Only shaping leads to returns outside this range. Bootstrapping would be slow to clear their atoms.
+            outside = (self.support < -1e-6) | (self.support > training.exit_reward + 1e-6)
+            self.head.mean.data.view(-1, self.atoms, settings.width + 1)[..., -1] -= _UNLIKELY * outside
         self.imitation = nn.Linear(settings.width, task.actions) if task.advised else None
 
     def forward(self, inputs: Inputs) -> tuple[Tensor, Tensor]:

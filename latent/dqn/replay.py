@@ -13,6 +13,7 @@ RECORD = np.dtype(
         ("label", np.int8),
         ("terminal", np.bool_),
         ("timeout", np.bool_),
+        ("random", np.bool_),
     ],
     align=True,
 )
@@ -36,9 +37,10 @@ class ReplaySample(NamedTuple):
 def _n_step_returns(records: np.ndarray, stride: int, steps: int, discount: float, sample: ReplaySample) -> None:
     for row, index in enumerate(sample.indices):
         total, factor = 0.0, 1.0
-        for _ in range(steps):
+        for step in range(steps):
             record = records[index]
-            if record.action == CUT or factor == 0:
+            # What follows a random action says nothing of the policy's value (Watkins, 1989).
+            if record.action == CUT or factor == 0 or (step and record.random):
                 break
             total += factor * record.reward
             factor = 0.0 if record.terminal else factor * discount

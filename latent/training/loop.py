@@ -35,20 +35,14 @@ from latent.protocol import (
 )
 from latent.settings import LearningSettings
 from latent.training.collecting import Focus, Practice
-from latent.training.exploring import Explorer, Novelty
-from latent.training.trials import Score, Trial, Trials
-from latent.wae.model import WaeMdp
-from rooms.protocol import ALLOWED, CLOCK, NONE, Finite, Sharing, World
+from latent.training.exploring import Explorer
+from latent.training.trials import Trial, Trials
+from rooms.protocol import ALLOWED, CLOCK, Finite, Sharing, World
 
 _POINTS, _QUIET_SECONDS = 50, 30
 _RECENT_ROUNDS = 200
 _LAST_FIT_SHARE, _LAST_FIT_STEPS = 10, 50_000
 """The transition network is fitted last to one in ten of the steps taken, and to at most this many."""
-_CELL = "novelty cell"
-"""Where replay keeps each observation's cell."""
-_COOLING = 0.25
-"""Stalled training goes on for this share of its steps, over which the learning rate falls to its last value."""
-_PLAY_OFF_CROSSINGS, _PLAY_OFF_SHARE = 500, 0.1
 _MODEL_UPDATES = 200
 """The fewest updates of the latent model, where the whole budget would have given it as many."""
 
@@ -115,143 +109,87 @@ class TrainingLoop:
         self.errors, self.losses = list[float](), list[dict[str, float]]()
         self.thread = stack.enter_context(ThreadPoolExecutor(1, "learner", torch.set_flush_denormal, (True,)))
 
-        self.actor_decides = job.settings.latent.policy == "taught" and job.model is WaeMdp
+        training = self.settings
         self.counting = self.learner if isinstance(self.learner, Counting) else None
-        searches = not (self.task.advised or self.counting)
-        self.explorer = self.novelty = self.trials = None
-        if searches and self.settings.hold:
-            self.explorer = Explorer(self.slots, self.task.actions, self.settings, self.random.spawn(1)[0])
-        if searches and self.settings.novelty:
-            self.novelty = Novelty(self.task.space, self.random.spawn(1)[0])
-            self.observed[_CELL] = self.novelty.visit(self.observed)
-        if self.settings.early_stop and not self.task.advised:
+        self.explorer = self.trials = None
+        if (training.hold or training.novelty) and not (self.task.advised or self.counting):
+            self.explorer = Explorer(self.task.space, self.task.actions, self.slots, training, self.random.spawn(1)[0])
+            self.explorer.see(self.observed)
+        if training.early_stop and not self.task.advised:
             self.trials = Trials(self.freeze, self.slots, job.done, job.steps)
-        self.beginning = np.ones(self.slots, np.bool_)
-        """The slots whose next step is the first of a crossing."""
 
     def run(self) -> Iterator[Point]:
         """Train to the end of the budget or an early stop, yielding the points of the learning curve."""
         job, trials, began = self.job, self.trials, time.monotonic()
-        cooling: tuple[int, float] | None = None  # the steps and the progress at which training stalled
         progress = logged = job.done / job.steps
         logged_at = credit = 0.0
         updates_per_round = self.settings.reuse * self.slots / self.settings.batch
-        endings, timeouts, lost = np.zeros(len(Label) + 1), 0, 0.0
+        endings = np.zeros(len(Label) + 1)
         while not self.finished:
             learning = self.replay.ready and not (trials and trials.promising)
             updates, credit = divmod(credit + updates_per_round * learning, 1)
-            records = self.act(progress, int(updates))
-            endings += np.bincount(records["label"] + 1, minlength=len(endings))
-            timeouts += int(records["timeout"].sum())
+            endings += np.bincount(self.act(progress, int(updates))["label"] + 1, minlength=len(endings))
 
             # A cap on time shortens the schedules too, so that a capped run still ends with a low learning rate.
             seconds = time.monotonic() - began
             timed = seconds / job.seconds if job.seconds else 0
             progress = max(self.steps / job.steps, job.done / job.steps + timed * (1 - job.done / job.steps))
-            stopped = None
             if trials and progress < 1:
-                if cooling is None and trials.stalled:
-                    cooling = trials.steps, progress
-                if cooling:
-                    cooled = (trials.steps / cooling[0] - 1) / _COOLING
-                    progress = max(progress, cooling[1] + cooled * (1 - cooling[1]))
-                reasons = {"solved": trials.solved, "no success": trials.hopeless, "stalled": progress >= 1}
-                stopped = next((reason for reason, holds in reasons.items() if holds), None)
-            self.finished = progress >= 1 or stopped is not None
+                progress = trials.hasten(progress)
+            self.finished = progress >= 1
             if self.finished or progress >= logged + 1 / _POINTS or seconds >= logged_at + _QUIET_SECONDS:
+                if self.finished:
+                    self.keep_best()
+                    self.fit_transitions()
                 success = endings[1 + Label.GOAL] / max(endings[1:].sum(), 1)
                 point: Point = {"policy": job.group, "steps": self.steps, "seconds": seconds, "success": float(success)}
-                lost += endings[1 + Label.BAD]
-                if trials and self.finished:
-                    if lost and not trials.found:
-                        point["failure"] = "timeout" if timeouts > lost / 2 else "bad"
-                    point["trial"] = self.keep_best(trials).mean
-                    point |= {"stopped": stopped, "budget": job.steps} if stopped else {}
-                elif trials and trials.history:
-                    point["trial"] = trials.history[-1][1].mean
-                if self.finished:
-                    self.fit_transitions()
-                yield point | self.report()
+                yield point | (trials.report(self.finished) if trials else {}) | self.report()
                 logged, logged_at, endings = progress, seconds, np.zeros_like(endings)
 
     def act(self, progress: float, updates: int = 0) -> np.ndarray:
         """Step every slot while `updates` gradient steps are made. Store and return the `RECORD`s [slots]."""
         inputs = self._inputs(self.observed)
-        scores = self.learner.explore(inputs, progress)
-        if self.explorer:
-            scores = self._tensor(self.explorer.overrule(scores.detach().cpu().numpy().copy()))
-        actions = mask(scores, inputs).max(1).indices.cpu().numpy()
+        own = mask(self.learner.explore(inputs, progress), inputs).max(1).indices.cpu().numpy()
+        actions = self.explorer.overrule(self.observed, own) if self.explorer else own
+        random = actions != own
         if self.trials:
-            self.trials.join(self.beginning)
-            actions = self._with_trial(self.trials.current, actions)
+            actions = self.trials.overrule(self.observed, actions)
+            random &= ~self.trials.current.active
         learning = self.thread.submit(self.learn, updates, progress)
         follow = 1 - progress / self.settings.follow if self.settings.follow else 0
         records, observed = self.practice.step(actions, follow), self.practice.observe()
         learning.result()
+        records["random"] = random
         if self.counting:
             self.count(self.counting, records, observed)
-        if self.novelty:
-            observed[_CELL] = self.novelty.visit(observed)
-        self.beginning, succeeded = records["label"] != NONE, records["label"] == Label.GOAL
         if self.explorer:
-            self.explorer.record(self.beginning, succeeded)
+            self.explorer.see(observed)
+            self.explorer.record(records["label"])
         if self.trials:
-            self.trials.record(self.beginning, succeeded)
+            self.trials.record(records)
         self.replay.add(self.observed, records)
         self.observed, self.steps = observed, self.steps + int((records["action"] != CUT).sum())
         return records
 
-    def _with_trial(self, trial: Trial, actions: np.ndarray) -> np.ndarray:
-        """`actions` [slots], with those of the policy on trial in its slots."""
-        if trial.active.any():
-            with torch.inference_mode():
-                seen = to_inputs({key: value[trial.active] for key, value in self.observed.items()})
-                # In the built-in form the table only repeats the actor's choice, so the encoder can be spared.
-                policy = trial.policy
-                chosen = policy.actor(seen)[1].argmax(1) if self.actor_decides else policy.choose(seen)[1]
-                actions[trial.active] = chosen.numpy()
-        return actions
-
-    def keep_best(self, trials: Trials) -> Score:
-        """Put the best policy's weights in place, and return its score.
-
-        The best of many trials has had luck, so it must beat the last policy in fresh crossings.
-        """
-        kept = trials.current
-        if not trials.solved and trials.found:
-            if self.counting:
-                self.counting.solve()
-            kept = self._play(self.freeze(), trials.steps)
-            earlier = trials.current if trials.promising else trials.best
-            if earlier and earlier.score.successes:
-                again = self._play(earlier.policy, trials.steps)
-                kept = again if again.score.beats(kept.score) or again.score.mean == 1 else kept
-        if trials.found:
-            self.learner.actor.load_state_dict(kept.policy.actor.state_dict())
-            self.model.load_state_dict(kept.policy.model.state_dict())
-            self._finish_model()
-        return kept.score
-
-    def _play(self, policy: LatentPolicy, steps: int) -> Trial:
-        """A trial in all slots, which nothing learns from. It takes a small share of `steps`."""
-        trial = Trial(policy, self.slots)
-        while trial.score.crossings < self.slots or (
-            trial.score.crossings < _PLAY_OFF_CROSSINGS and trial.steps < _PLAY_OFF_SHARE * steps
-        ):
-            trial.join(self.beginning)
-            actions = self._with_trial(trial, np.zeros(self.slots, np.int64))
-            labels, self.observed = self.practice.step(actions)["label"], self.practice.observe()
-            self.beginning = labels != NONE
-            trial.record(self.beginning, labels == Label.GOAL)
-        return trial
-
-    def _finish_model(self) -> None:
-        """Make up for the latent model's updates that an early stop cut, where they cannot change an action."""
-        settings = self.job.settings.latent
-        planned = self.job.steps * self.settings.reuse / self.settings.batch / settings.every
-        owed = int(min(planned, _MODEL_UPDATES) - self.steps / self.job.steps * planned)
-        if self.actor_decides:
+    def keep_best(self) -> None:
+        """Put the best policy's weights in place, and make up for the latent model's updates that were cut short."""
+        if self.counting:
+            self.counting.solve()
+        if not (self.trials and self.trials.found):
+            return
+        kept = self.trials.play_off(self._step_on_trial)
+        self.learner.actor.load_state_dict(kept.policy.actor.state_dict())
+        self.model.load_state_dict(kept.policy.model.state_dict())
+        if kept.actor_decides:
+            planned = self.job.steps * self.settings.reuse / self.settings.batch / self.job.settings.latent.every
+            owed = int(min(planned, _MODEL_UPDATES) - self.steps / self.job.steps * planned)
             self.losses += filter(None, (self.update_model(update / owed) for update in range(owed)))
+
+    def _step_on_trial(self, trial: Trial) -> np.ndarray:
+        """One step that nothing learns from. Returns its labels [slots]."""
+        records = self.practice.step(trial.overrule(self.observed, np.zeros(self.slots, np.int64)))
+        self.observed = self.practice.observe()
+        return records["label"]
 
     def count(self, learner: Counting, records: np.ndarray, observed: dict[str, np.ndarray]) -> None:
         """Give a counting learner the step whose `RECORD`s [slots] led to `observed`."""
@@ -281,11 +219,8 @@ class TrainingLoop:
         """One gradient step of the learner on a prioritised minibatch. Returns the mean absolute TD error."""
         sample = self.replay.sample(self.settings.batch, self.random, beta=0.5 + 0.5 * progress)
         records = self.replay.records[sample.indices]
-        if self.novelty and self.explorer and (weight := self.settings.novelty * self.explorer.searching):
-            # As if a step into a rare cell had a chance of reaching the exit, which keeps values within their range.
-            chance = weight * self.novelty.rarity(self.replay.observations[_CELL][sample.later]) * sample.discounts
-            sample.returns[:] += self.settings.exit_reward * chance
-            sample.discounts[:] -= chance
+        if self.explorer:
+            self.explorer.brighten(sample, self.replay.observations, progress)
         batch = Batch(
             self._inputs(self.replay.observed(sample.indices)),
             self._tensor(records["action"].astype(np.int64)),
