@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from . import chart, floor, hiding, kinematics, manoeuvres, navigation, shield
+from . import chart, floor, hiding, kinematics, manoeuvres, navigation, shield, zone
 from .chart import Chart
 from .floor import Floor
 from .hiding import PHANTOM
@@ -19,7 +19,7 @@ from .manoeuvres import steer
 from .navigation import BLOCKED, Navigators, navigate, navigators, restart, think
 from .shield import PHANTOMS, Shield, safe_command
 
-MODULES = (chart, floor, hiding, kinematics, manoeuvres, shield, *navigation.MODULES, sys.modules[__name__])
+MODULES = (chart, floor, hiding, kinematics, manoeuvres, shield, zone, *navigation.MODULES, sys.modules[__name__])
 """All the code that the driver runs."""
 
 DRIVER = np.dtype([(name, np.int64) for name in ("status", "target", "destination", "periods")])

@@ -12,17 +12,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .floor import Floor
+from .floor import Floor, wall_distance
 from .kinematics import Record, distance_to
+from .zone import Zone, meets, reach_of
 
 CORNER = np.dtype(
     [(name, np.float64) for name in ("x", "y", "left", "right", "bottom", "top")]
-    + [(name, np.int64) for name in ("row", "column", "inward_x", "inward_y", "wall")],
+    + [(name, np.int64) for name in ("row", "column", "inward_x", "inward_y")],
     align=True,
 )
 """A convex corner of the wall pixel (`row`, `column`), which lies in the direction (`inward_x`, `inward_y`), each ±1.
 
-`wall` numbers the connected wall that it belongs to, and `left` to `top` bound that wall.
+`left` to `top` bound the connected wall that it belongs to.
 """
 
 PHANTOM = np.dtype(
@@ -64,24 +65,13 @@ class Ray(NamedTuple):
     error: float
     """The bound on the error in the robot's position."""
     stray: float
-    """The sine of the largest angle between this ray and the true one."""
+    twist: float
+    """The largest angle between this ray and the true one, of which `stray` is the sine."""
 
 
 def span(cover: Cover) -> float:
     """The diameter of the largest part of a hidden body that the argument looks at."""
     return max(2 * cover.person, (1 + ROOT_2) * cover.vehicle)
-
-
-def _buckets(floor: Floor, cover: Cover, x: float, y: float, reach: float) -> tuple[int, int, int, int]:
-    """The ranges of bucket rows and of bucket columns that hold every corner within `reach` of (x, y)."""
-    rows, columns = cover.first.shape[0], cover.first.shape[1] - 1
-    x, y, reach = (x - floor.left) / BUCKET, (y - floor.bottom) / BUCKET, reach / BUCKET
-    return (
-        int(min(max(y - reach, 0.0), rows)),
-        int(min(max(y + reach + 1, 0.0), rows)),
-        int(min(max(x - reach, 0.0), columns)),
-        int(min(max(x + reach + 1, 0.0), columns)),
-    )
 
 
 def _clearance(floor: Floor, row: int, column: int) -> float:
@@ -123,7 +113,7 @@ def _is_cut(floor: Floor, corner: Record, ray: Ray, length: float) -> bool:
     return False
 
 
-def _room_behind(floor: Floor, corner: Record, ray: Ray, size: float, radius: float, limit: float) -> float:
+def _past_own_wall(floor: Floor, corner: Record, ray: Ray, size: float, radius: float, limit: float) -> float:
     """How far past the corner the centre of a disc of radius `size` must be, if it touches the ray from the shadow.
 
     It follows the wall from the corner, always further along the ray and never far across it (step 6). The result
@@ -156,40 +146,72 @@ def _room_behind(floor: Floor, corner: Record, ray: Ray, size: float, radius: fl
     return least
 
 
-def _narrow_shadow(floor: Floor, cover: Cover, corner: Record, ray: Ray, size: float, limit: float) -> float:
-    """How far from the robot a disc of radius `size` must be to fit in the shadow of a small wall (step 7)."""
+def _is_visible(floor: Floor, ego: Record, error: float, x: float, y: float) -> bool:
+    """True only if no wall hides (x, y) from the robot, wherever within `error` of its believed place it is."""
+    from_x, from_y, share = ego["x"], ego["y"], 0.0
+    length = math.hypot(x - from_x, y - from_y) + 1e-9
+    while share < 1:
+        room = wall_distance(floor, from_x + share * (x - from_x), from_y + share * (y - from_y)) - error * (1 - share)
+        if room < 0.015:
+            return False
+        share += room / length
+    return True
+
+
+def _first_fit(
+    floor: Floor, ego: Record, corner: Record, ray: Ray, size: float, outer: float, past: float, limit: float
+) -> float:
+    """The first distance past the corner, from `past` on, at which a disc of radius `size` may be hidden (step 7).
+
+    Its centre lies `size` to `outer` across the ray. It can hold neither a wall nor a point that is in sight.
+    """
+    across, pixel = (size + outer) / 2, floor.resolution
+    while past < limit:
+        x = corner["x"] + past * ray.cos - across * ray.side * ray.sin
+        y = corner["y"] + past * ray.sin + across * ray.side * ray.cos
+        inner = size - (outer - size) / 2 - ray.twist * math.hypot(past, across)
+        column, row = (x - floor.left) / pixel, (y - floor.bottom) / pixel
+        clear = _clearance(floor, math.floor(row), math.floor(column))
+        if clear > 0:
+            clear += pixel * math.hypot(row % 1 - 0.5, column % 1 - 0.5) + 1e-5
+        if inner - clear < 0.02:
+            if inner < 0.02 or not _is_visible(floor, ego, ray.error, x, y):
+                break
+            clear = 0.0
+        past += (inner - clear) / (1 + ray.twist)
+    return past
+
+
+def _shadow_fit(floor: Floor, ego: Record, corner: Record, ray: Ray, size: float, outer: float, limit: float) -> float:
+    """How far along the ray a disc of radius `size` must be to fit in the shadow of a pillar, up to `limit` (step 8).
+
+    The wall's box only suggests a line of sight past its other side. The result rests on that line being clear.
+    """
     distance, angle = ray.least + ray.error, 0.0
     for vertex in range(4):
         dx = (corner["right"] if vertex & 1 else corner["left"]) - corner["x"]
         dy = (corner["top"] if vertex & 2 else corner["bottom"]) - corner["y"]
         along, across = distance + dx * ray.cos + dy * ray.sin, ray.side * (dy * ray.cos - dx * ray.sin)
-        if along <= 4 * ray.error:
+        if along <= 0:
             return 0.0
-        parallax = ray.error * math.hypot(dx, dy) / (ray.least * (math.hypot(along, across) - ray.error))
-        angle = max(angle, math.atan2(across, along) + parallax)
-    if angle >= math.pi / 2:
+        angle = max(angle, math.atan2(across, along) + (0.7 * ray.error + 0.02) / math.hypot(along, across))
+    if angle > 1:
         return 0.0
-    least, width = min(size / math.tan(angle / 2 + 1e-9), limit), (1 + ROOT_2) * size
-    # Another wall may hide what sticks out of this shadow, but only if it has a corner in front of the body.
-    x, y = corner["x"] - distance * ray.cos, corner["y"] - distance * ray.sin
-    low, high, left, right = _buckets(floor, cover, x, y, least + size + width + ray.error)
-    for row in range(low, high):
-        for index in range(cover.first[row, left], cover.first[row, right]):
-            other = cover.corners[index]
-            if other["wall"] != corner["wall"]:
-                dx, dy = other["x"] - corner["x"], other["y"] - corner["y"]
-                along, across = dx * ray.cos + dy * ray.sin, ray.side * (dy * ray.cos - dx * ray.sin)
-                sway = ray.stray * (abs(along) + abs(across))
-                if -sway <= across <= width + sway and along + sway >= -distance - ray.error:
-                    least = min(least, ray.least + along - ray.stray * abs(across) - sway * ray.stray - size)
-    return least
+    fit = min(size / math.tan(angle / 2), limit)
+    length = fit + ray.error + (outer if outer > size else 0.0)
+    along, across = length * math.cos(angle), length * math.sin(angle)
+    parallax = ray.error * math.hypot(along - distance, across) / (ray.least * (length - ray.error))
+    x = ego["x"] + along * ray.cos - across * ray.side * ray.sin
+    y = ego["y"] + along * ray.sin + across * ray.side * ray.cos
+    if fit <= max(ray.least, size) or parallax >= min(angle, 0.5) or not _is_visible(floor, ego, ray.error, x, y):
+        return 0.0
+    return min(fit, size / math.tan((angle + parallax) / 2))
 
 
 def _body_on_ray(rules: Record, ego: Record, ray: Ray, bodies: np.ndarray, count: int, limit: float) -> float:
     """A lower bound on the distance from the robot at which the true ray meets a seen body, up to `limit`."""
     x, y, distance, first = ego["x"], ego["y"], ray.least + ray.error, limit + ray.error
-    error, apart = rules["obstacle_error"] + ray.error, math.asin(ray.stray)
-    fan = apart + rules["yaw_error"]
+    error, fan = rules["obstacle_error"] + ray.error, ray.twist + rules["yaw_error"]
     for index in range(count):
         body = bodies[index]
         aside = abs((body["y"] - y) * ray.cos - (body["x"] - x) * ray.sin)
@@ -197,7 +219,7 @@ def _body_on_ray(rules: Record, ego: Record, ray: Ray, bodies: np.ndarray, count
             continue
         along = -ray.error
         while along < first:
-            slack = error + apart * abs(along - distance) + rules["yaw_error"] * (along + ray.error)
+            slack = error + ray.twist * abs(along - distance) + rules["yaw_error"] * (along + ray.error)
             gap = distance_to(body, x + along * ray.cos, y + along * ray.sin) - slack
             if gap < 0.02:
                 first = along
@@ -205,80 +227,112 @@ def _body_on_ray(rules: Record, ego: Record, ray: Ray, bodies: np.ndarray, count
     return first - ray.error
 
 
-def _put(phantoms: np.ndarray, found: int, ego: Record, ray: Ray, along: float, across: float, radius: float) -> int:
-    """Add a disc in the ray's frame, with `along` counted from the robot, and return the new count."""
-    if found < len(phantoms):
-        phantom = phantoms[found]
-        phantom["x"] = ego["x"] + along * ray.cos - across * ray.side * ray.sin
-        phantom["y"] = ego["y"] + along * ray.sin + across * ray.side * ray.cos
-        phantom["cos"], phantom["sin"], phantom["twist"] = ray.cos, ray.sin, math.asin(ray.stray)
-        phantom["half_length"], phantom["half_width"], phantom["radius"] = 0.0, 0.0, radius
-    return found + 1
+def _threatens(zone: Zone, phantom: Record, ego: Record, ray: Ray, along: float, across: float) -> bool:
+    """Move a phantom to a point of the ray's frame, with `along` counted from the robot, and test it."""
+    phantom["x"] = ego["x"] + along * ray.cos - across * ray.side * ray.sin
+    phantom["y"] = ego["y"] + along * ray.sin + across * ray.side * ray.cos
+    return meets(zone, phantom, 0.0, ray.twist)
+
+
+def _lurks(
+    floor: Floor, zone: Zone, ego: Record, corner: Record, ray: Ray, size: float, outer: float, phantom: Record
+) -> bool:
+    """Place the phantom for a body that leaves the shadow over this ray, and say whether it is in the zone.
+
+    The body holds a disc of radius `size`, and what could touch the robot is within `outer` of that disc's centre.
+    Each bound pushes the phantom further along the ray, and the dearer ones are tried only while it matters.
+    """
+    phantom["half_width"], phantom["radius"], limit = 0.0, outer, reach_of(zone) + outer + 0.01
+    if not _threatens(zone, phantom, ego, ray, ray.least, size):
+        return False
+    past = _past_own_wall(floor, corner, ray, size, zone.radius, limit - ray.least)
+    if ray.least + past >= limit or not _threatens(zone, phantom, ego, ray, ray.least + past, size):
+        return False
+    first = max(past - 2 * size, -size) if outer > size else past
+    past = max(past, _first_fit(floor, ego, corner, ray, size, outer, first, limit - ray.least))
+    if ray.least + past >= limit or not _threatens(zone, phantom, ego, ray, ray.least + past, size):
+        return False
+    if past > size and _is_cut(floor, corner, ray, past - size):
+        return False
+    along = max(ray.least + past, _shadow_fit(floor, ego, corner, ray, size, outer, limit))
+    return along < limit and _threatens(zone, phantom, ego, ray, along, size)
+
+
+def _straddles(
+    rules: Record,
+    floor: Floor,
+    zone: Zone,
+    ego: Record,
+    corner: Record,
+    ray: Ray,
+    bodies: np.ndarray,
+    count: int,
+    size: float,
+    phantom: Record,
+) -> bool:
+    """As `_lurks`, for a body that lies across the ray, hidden partly by the wall and partly by a seen body."""
+    phantom["half_width"], phantom["radius"], limit = size, ROOT_2 * size, reach_of(zone) + ROOT_2 * size + 0.01
+    if not _threatens(zone, phantom, ego, ray, ray.least, 0.0):
+        return False
+    along = max(ray.least, _body_on_ray(rules, ego, ray, bodies, count, limit))
+    past = along - ray.least - 2 * ray.error
+    if along + 1e-6 >= limit or (past > 0 and _is_cut(floor, corner, ray, past)):
+        return False
+    return _threatens(zone, phantom, ego, ray, along, 0.0)
 
 
 def find_phantoms(
     rules: Record,
     floor: Floor,
     cover: Cover,
+    zone: Zone,
     ego: Record,
     bodies: np.ndarray,
     count: int,
-    reach: float,
     phantoms: np.ndarray,
 ) -> tuple[int, float]:
-    """Fill `phantoms` for all that could hide within `reach` metres of the robot, which sees `bodies[:count]`.
+    """Fill `phantoms` with all that are in `zone`, for a robot that sees `bodies[:count]`.
 
     Returns their number, and how far the robot may travel before its body could enter a shadow (step 3). That is 0
     if nothing can be said: where a corner is within 2.5 position errors, or `phantoms` is too short.
     """
-    x, y, error, radius = ego["x"], ego["y"], rules["pose_error"], rules["radius"]
+    x, y, error, reach = ego["x"], ego["y"], rules["pose_error"], reach_of(zone)
     # A body that is this near may hide one part of something while a wall hides the rest (step 4).
     crowded, near = False, reach + span(cover)
     near += error + rules["obstacle_error"] + rules["yaw_error"] * near
     for index in range(count):
         crowded = crowded or distance_to(bodies[index], x, y) <= near
-    smallest = min(cover.person, cover.vehicle)
-    sight = reach + error + (ROOT_2 * smallest if crowded else max(cover.person, ROOT_2 * cover.vehicle))
+    smallest, sight = min(cover.person, cover.vehicle), reach + error
+    sight += ROOT_2 * smallest if crowded else max(cover.person, ROOT_2 * cover.vehicle)
 
-    found, travel = 0, math.inf
-    low, high, left, right = _buckets(floor, cover, x, y, sight)
-    for row in range(low, high):
+    found, travel, rows, columns = 0, math.inf, cover.first.shape[0], cover.first.shape[1] - 1
+    left = int(min(max((x - sight - floor.left) / BUCKET, 0.0), columns))
+    right = int(min(max((x + sight - floor.left) / BUCKET + 1, 0.0), columns))
+    low = int(min(max((y - sight - floor.bottom) / BUCKET, 0.0), rows))
+    for row in range(low, int(min(max((y + sight - floor.bottom) / BUCKET + 1, 0.0), rows))):
         for index in range(cover.first[row, left], cover.first[row, right]):
             corner = cover.corners[index]
             dx, dy = corner["x"] - x, corner["y"] - y
+            if dx * dx + dy * dy > sight * sight:
+                continue
             into_x, into_y = dx * corner["inward_x"], dy * corner["inward_y"]
-            if min(into_x, into_y) > error or max(into_x, into_y) < -error:
+            if (into_x > error and into_y > error) or (into_x < -error and into_y < -error):
                 continue  # no line of sight grazes it
             distance = math.sqrt(dx * dx + dy * dy)
-            if distance > sight:
-                continue
-            if distance <= 2.5 * error + 1e-9:
+            if distance <= 2.5 * error + 1e-9 or found + 2 > len(phantoms):
                 return 0, 0.0
-            side = 1.0 if dx * corner["inward_y"] > dy * corner["inward_x"] else -1.0
-            ray = Ray(dx / distance, dy / distance, side, distance - error, error, error / distance)
-            if _is_cut(floor, corner, ray, -min(ray.least, 4 * floor.resolution)):
+            side, stray = 1.0 if dx * corner["inward_y"] > dy * corner["inward_x"] else -1.0, error / distance
+            ray = Ray(dx / distance, dy / distance, side, distance - error, error, stray, math.asin(stray))
+            if _is_cut(floor, corner, ray, -ray.least):
                 continue
-            travel = min(travel, math.hypot(max(ray.least, radius), radius))
-
-            before = found
+            travel = min(travel, math.hypot(max(ray.least, zone.radius), zone.radius))
             for kind in range(2):
-                size = smallest if crowded else cover.vehicle if kind else cover.person
-                outer = size * ROOT_2 if crowded or kind else size
-                limit = reach + outer
-                if ray.least >= limit:
-                    continue
+                phantom = phantoms[found]
+                phantom["cos"], phantom["sin"], phantom["twist"] = ray.cos, ray.sin, ray.twist
                 if crowded and kind:
-                    along = max(ray.least, _body_on_ray(rules, ego, ray, bodies, count, limit + 0.01))
-                    past = along - ray.least - 2 * error
+                    found += _straddles(rules, floor, zone, ego, corner, ray, bodies, count, smallest, phantom)
                 else:
-                    along = ray.least + _room_behind(floor, corner, ray, size, radius, limit - ray.least)
-                    past = along - ray.least - size
-                    if along < limit:
-                        along = max(along, _narrow_shadow(floor, cover, corner, ray, size, limit))
-                if along < limit and not (past > 0 and _is_cut(floor, corner, ray, past)):
-                    found = _put(phantoms, found, ego, ray, along, 0.0 if crowded and kind else size, outer)
-                    if crowded and kind and found <= len(phantoms):
-                        phantoms[found - 1]["half_width"] = size
-            if found > before and _is_cut(floor, corner, ray, -ray.least):
-                found = before
-    return (found, travel) if found <= len(phantoms) else (0, 0.0)
+                    size = smallest if crowded else cover.vehicle if kind else cover.person
+                    outer = ROOT_2 * size if crowded or kind else size
+                    found += _lurks(floor, zone, ego, corner, ray, size, outer, phantom)
+    return found, travel

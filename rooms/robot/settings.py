@@ -1,6 +1,6 @@
 """The [world] table for a wheeled robot. Lengths are in metres, times in seconds and angles in radians."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -60,6 +60,8 @@ class ShieldSettings(Settings):
     """Without the shield, `at_fault` is a statistical bound."""
     obstacle_speed: float = Field(1.6, ge=0, le=10)
     """The speed in m/s that the proof takes no point of any body to exceed."""
+    ignore: list[Literal["latency", "sensing_error", "hidden_floor"]] = []
+    """What the shield leaves out, to study what each part is worth. Leaving any out voids the proof."""
 
 
 class PeopleSettings(Settings):

@@ -11,12 +11,11 @@ import numpy as np
 
 from .floor import Floor, leeway_at, speed_share
 from .hiding import Cover, find_phantoms, span
-from .kinematics import Record, advance, nearest_point, reachable
+from .kinematics import Record, advance, reachable
+from .zone import ROUNDING, Zone, holds, meets, reach_of
 
 PHANTOMS = 256
 """The room that `safe_command` needs for phantoms. With more of them, the robot brakes."""
-ROUNDING = 1e-3
-"""Allowed for arithmetic: this many metres, and this share of the distance travelled."""
 _SHARPEST = 0.5
 """The most radians that a moving robot may turn in a period, which keeps `advance` within `ROUNDING`."""
 _HALVINGS = 4
@@ -26,20 +25,6 @@ class Shield(NamedTuple):
     rules: np.ndarray
     """One `RULES` record: the drive, the latency and the errors that it allows for."""
     cover: Cover
-
-
-class Stop(NamedTuple):
-    """Where a manoeuvre ends: the commands under way, then one more, and then braking to rest."""
-
-    clear: bool
-    """Whether it keeps off the walls and the keep-out zones, and to the speed mask."""
-    x: float
-    y: float
-    yaw: float
-    travel: float
-    """The length of its path."""
-    growth: float
-    """How far anything can move until then, a point of the robot included."""
 
 
 def _misses_walls(
@@ -59,8 +44,13 @@ def _misses_walls(
     return False
 
 
-def stop_after(rules: Record, floor: Floor, ego: Record, pending: np.ndarray, speed: float, turn: float) -> Stop:
-    """The end of the manoeuvre from the `MOTION` `ego`: the `pending` commands [latency, 2], this one, and (0, 0)."""
+def _manoeuvre(
+    rules: Record, floor: Floor, ego: Record, pending: np.ndarray, speed: float, turn: float
+) -> tuple[bool, Zone]:
+    """Follow the `pending` commands, then this one, and then (0, 0) until the robot is at rest.
+
+    Returns whether that keeps off the walls and the keep-out zones and to the speed mask, and its danger zone.
+    """
     period, latency, radius = rules["period"], rules["latency"], rules["radius"]
     x, y, yaw, now_speed, now_turn = ego["x"], ego["y"], ego["yaw"], ego["speed"], ego["turn"]
     clear, travel, growth, tick, allowed = True, 0.0, 0.0, 0, speed_share(floor, x, y)
@@ -86,53 +76,23 @@ def stop_after(rules: Record, floor: Floor, ego: Record, pending: np.ndarray, sp
         before, allowed = allowed, speed_share(floor, x, y)
         if checked and min(before, allowed) < 1 and fastest > rules["top_speed"] * min(before, allowed) + 1e-9:
             clear = False
-        if now_speed > 2 * rules["top_speed"]:  # not a state that the drive can be in
-            return Stop(False, x, y, yaw, travel, growth)
         now_speed, now_turn, tick = next_speed, next_turn, tick + 1
-    return Stop(clear, x, y, yaw, travel, growth)
+    return clear, Zone(x, y, math.cos(yaw), math.sin(yaw), radius, travel, growth, rules["yaw_error"] + ROUNDING)
 
 
-def _is_within(shape: Record, stop: Stop, radius: float, margin: float, twist: float) -> bool:
-    """Whether a `BODY` or `PHANTOM` may be within `margin` of the leading half at `stop`, turned by up to `twist`."""
-    near_x, near_y = nearest_point(shape, stop.x, stop.y)
-    dx, dy, margin = near_x - stop.x, near_y - stop.y, margin + shape["radius"]
-    if dx * dx + dy * dy > (margin + radius) ** 2:
-        return False
-    cos, sin = math.cos(stop.yaw), math.sin(stop.yaw)
-    if dx * cos + dy * sin >= 0:
-        return True
-    # It lies behind. The gap along any one direction is a lower bound; take that from the half disc's straight side.
-    aside = min(max(dy * cos - dx * sin, -radius), radius)
-    from_x, from_y = stop.x - aside * sin, stop.y + aside * cos
-    near_x, near_y = nearest_point(shape, from_x, from_y)
-    dx, dy = near_x - from_x, near_y - from_y
-    distance = math.sqrt(dx * dx + dy * dy) + 1e-12
-    ahead, across = (dx * cos + dy * sin) / distance, (dy * cos - dx * sin) / distance
-    gap = distance + aside * across - radius * (1.0 if ahead >= 0 else abs(across))
-    return gap - radius * twist <= margin
-
-
-def _reach(rules: Record, stop: Stop) -> float:
-    """The radius about the robot that holds the whole danger zone."""
-    return stop.travel + rules["radius"] + stop.growth + ROUNDING * (1 + stop.travel)
-
-
-def _avoids(rules: Record, stop: Stop, bodies: np.ndarray, count: int) -> bool:
-    """Whether none of the seen `bodies[:count]` can be in the danger zone (step 2)."""
-    twist = rules["yaw_error"] + ROUNDING
-    margin = stop.growth + rules["pose_error"] + rules["obstacle_error"] + ROUNDING + twist * stop.travel
-    index = 0
-    while index < count and not _is_within(bodies[index], stop, rules["radius"], margin, twist):
+def _avoids(rules: Record, zone: Zone, bodies: np.ndarray, count: int) -> bool:
+    """Whether none of the seen `bodies[:count]` can be in the zone."""
+    index, error = 0, rules["pose_error"] + rules["obstacle_error"]
+    while index < count and not meets(zone, bodies[index], error, 0.0):
         index += 1
     return index == count
 
 
-def _avoids_phantoms(rules: Record, stop: Stop, phantoms: np.ndarray, count: int) -> bool:
-    for index in range(count):
-        twist = rules["yaw_error"] + ROUNDING + phantoms[index]["twist"]
-        if _is_within(phantoms[index], stop, rules["radius"], stop.growth + ROUNDING + twist * stop.travel, twist):
-            return False
-    return True
+def _avoids_phantoms(zone: Zone, phantoms: np.ndarray, count: int) -> bool:
+    index = 0
+    while index < count and not meets(zone, phantoms[index], 0.0, phantoms[index]["twist"]):
+        index += 1
+    return index == count
 
 
 def safe_command(
@@ -156,9 +116,9 @@ def safe_command(
 
     With the shield off, it only keeps to the speed mask. A wish that is not finite gives (0, 0).
     """
-    if not (math.isfinite(speed) and math.isfinite(turn)):
+    rules, cover = shield.rules[0], shield.cover
+    if not (math.isfinite(speed) and math.isfinite(turn) and ego["speed"] <= 2 * rules["top_speed"]):
         return 0.0, 0.0
-    rules = shield.rules[0]
     then_speed, then_turn = ego["speed"], ego["turn"]
     for tick in range(rules["latency"]):
         then_speed, then_turn = reachable(
@@ -169,19 +129,20 @@ def safe_command(
     low = slowest = reachable(rules, then_speed, then_turn, 0.0, 0.0)[0]
 
     # Try the wanted speed, then halve the range down to the slowest that the brakes allow, and last try that.
-    best, trial, hidden, farthest, widest = -1.0, high, -1, 0.0, 0.0
+    best, trial, hidden, farthest = -1.0, high, -1, 0.0
     for attempt in range(_HALVINGS + 2):
         if trial <= 0 and then_speed <= 0:
             return 0.0, turn  # turning on the spot
-        stop = stop_after(rules, floor, ego, pending, trial, turn)
-        safe, reach = stop.clear, _reach(rules, stop)
-        widest = max(widest, min(reach, rules["sensor_range"]))
+        safe, zone = _manoeuvre(rules, floor, ego, pending, trial, turn)
+        if attempt == 0:
+            searched = zone
         if safe and rules["shielded"]:
-            safe = reach + span(shield.cover) <= rules["sensor_range"] and _avoids(rules, stop, bodies, count)
+            safe = reach_of(zone) + span(cover) <= rules["sensor_range"] and _avoids(rules, zone, bodies, count)
+            if safe and not holds(searched, zone):
+                searched, hidden = zone, -1
             if safe and hidden < 0:
-                # No later trial is faster than the first, so none reaches further.
-                hidden, farthest = find_phantoms(rules, floor, shield.cover, ego, bodies, count, widest, phantoms)
-            safe = safe and stop.travel * (1 + ROUNDING) < farthest and _avoids_phantoms(rules, stop, phantoms, hidden)
+                hidden, farthest = find_phantoms(rules, floor, cover, searched, ego, bodies, count, phantoms)
+            safe = safe and zone.travel * (1 + ROUNDING) < farthest and _avoids_phantoms(zone, phantoms, hidden)
         if safe:
             best = low = trial
         else:

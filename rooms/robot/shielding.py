@@ -9,7 +9,8 @@ from rooms.robot.floor import Floor
 from rooms.robot.hiding import BUCKET, CORNER, Cover, span
 from rooms.robot.rules import rules_of
 from rooms.robot.settings import RobotSettings
-from rooms.robot.shield import ROUNDING, Shield
+from rooms.robot.shield import Shield
+from rooms.robot.zone import ROUNDING
 
 VEHICLE_WIDTH = 1.0
 """The shield allows for hidden vehicles this many metres wide, or as narrow as the narrowest in the settings."""
@@ -25,23 +26,34 @@ def build_shield(settings: RobotSettings, floor: Floor) -> Shield:
         neighbours = (np.roll(blocked, shift, (0, 1)) for shift in ((inward_y, 0), (0, inward_x), (inward_y, inward_x)))
         rows, columns = np.nonzero(blocked & ~np.logical_or.reduce(list(neighbours)))
         part = np.zeros(len(rows), CORNER)
-        part["row"], part["column"], part["wall"] = rows - 1, columns - 1, walls[rows, columns] - 1
+        part["row"], part["column"] = rows - 1, columns - 1
         part["inward_x"], part["inward_y"] = inward_x, inward_y
         parts.append(part)
-    corners, size = np.concatenate(parts), floor.resolution
+    ignored, size = settings.shield.ignore, floor.resolution
+    corners = np.zeros(0, CORNER) if "hidden_floor" in ignored else np.concatenate(parts)
     across, up = (
         (corners["column"] + (corners["inward_x"] < 0)) * size,
         (corners["row"] + (corners["inward_y"] < 0)) * size,
     )
     corners["x"], corners["y"] = floor.left + across, floor.bottom + up
-    edges = boxes[corners["wall"]] * size + (floor.left, floor.left, floor.bottom, floor.bottom)
+    edges = boxes[walls[corners["row"] + 1, corners["column"] + 1] - 1] * size + (
+        floor.left,
+        floor.left,
+        floor.bottom,
+        floor.bottom,
+    )
     corners["left"], corners["right"], corners["bottom"], corners["top"] = edges.T
 
     height, width = (int(pixels * size / BUCKET) + 1 for pixels in floor.clearance.shape)
     buckets = (up / BUCKET).astype(int) * width + (across / BUCKET).astype(int)
     order = np.argsort(buckets, kind="stable")
     first = np.searchsorted(buckets[order], np.arange(height)[:, None] * width + np.arange(width + 1))
-    return Shield(rules_of(settings), Cover(corners[order], first.astype(np.int32), *_smallest(settings)))
+    rules = rules_of(settings)
+    if "latency" in ignored:
+        rules["latency"] = 0
+    if "sensing_error" in ignored:
+        rules["pose_error"] = rules["yaw_error"] = rules["obstacle_error"] = 0
+    return Shield(rules, Cover(corners[order], first.astype(np.int32), *_smallest(settings)))
 
 
 def _smallest(settings: RobotSettings) -> tuple[float, float]:
@@ -92,7 +104,7 @@ def broken_assumptions(settings: RobotSettings) -> tuple[str, ...]:
         if fleet.count and fleet.speed:
             speeds |= {f"vehicles.{name}.speed": fleet.speed, f"vehicles.{name}.corner_speed": fleet.corner_speed}
     limit = settings.shield.obstacle_speed
-    return tuple(
+    return tuple(f"the shield ignores {part.replace('_', ' ')}" for part in settings.shield.ignore) + tuple(
         f"{key} is {speed:g} m/s, above shield.obstacle_speed ({limit:g} m/s)"
         for key, speed in speeds.items()
         if speed > limit

@@ -1,0 +1,67 @@
+"""The danger zone of a manoeuvre: all that could reach the robot's leading half before it is at rest.
+
+It is the leading half at rest, grown by how far anything can move until then (step 2 of docs/shield.md). An export
+ships this file, so it needs numpy alone.
+"""
+
+import math
+from typing import NamedTuple
+
+from .kinematics import Record, nearest_point
+
+ROUNDING = 1e-3
+"""Allowed for arithmetic: this many metres, and this many radians."""
+
+
+class Zone(NamedTuple):
+    """As it would be if the robot's pose had no error."""
+
+    x: float
+    y: float
+    cos: float
+    sin: float
+    """The pose at rest."""
+    radius: float
+    """The robot's."""
+    travel: float
+    """The length of the path to rest."""
+    growth: float
+    """How far anything can move until then, a point of the robot included."""
+    twist: float
+    """The true zone may be turned about the robot's present centre by this many radians."""
+
+
+def reach_of(zone: Zone) -> float:
+    """The radius about the robot that holds the whole zone."""
+    return zone.travel + zone.radius + zone.growth + ROUNDING * (1 + zone.travel)
+
+
+def holds(outer: Zone, inner: Zone) -> bool:
+    """True only if the zone `inner`, of another manoeuvre from the same state, lies within `outer`."""
+    apart = math.hypot(outer.x - inner.x, outer.y - inner.y)
+    apart += outer.radius * math.hypot(outer.cos - inner.cos, outer.sin - inner.sin)
+    return inner.travel <= outer.travel and inner.growth + apart <= outer.growth
+
+
+def meets(zone: Zone, shape: Record, error: float, twist: float) -> bool:
+    """False only if a shape, with the fields of a `BODY`, is outside the true zone.
+
+    It may be off by `error` metres relative to the robot, and turned about it by a further `twist` radians.
+    """
+    x, y, cos, sin, radius, twist = zone.x, zone.y, zone.cos, zone.sin, zone.radius, zone.twist + twist
+    margin = zone.growth + shape["radius"] + error + ROUNDING + twist * zone.travel
+    near_x, near_y = nearest_point(shape, x, y)
+    dx, dy = near_x - x, near_y - y
+    if dx * dx + dy * dy > (margin + radius) ** 2:
+        return False
+    if dx * cos + dy * sin >= 0:
+        return True
+    # It lies behind. The gap along any one direction is a lower bound; take that from the half disc's straight side.
+    aside = min(max(dy * cos - dx * sin, -radius), radius)
+    x, y = x - aside * sin, y + aside * cos
+    near_x, near_y = nearest_point(shape, x, y)
+    dx, dy = near_x - x, near_y - y
+    distance = math.sqrt(dx * dx + dy * dy) + 1e-12
+    ahead, across = (dx * cos + dy * sin) / distance, (dy * cos - dx * sin) / distance
+    gap = distance + aside * across - radius * (1.0 if ahead >= 0 else abs(across))
+    return gap - radius * twist <= margin
