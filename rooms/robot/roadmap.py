@@ -124,32 +124,47 @@ def slowness(floor: Floor, nodes: np.ndarray) -> np.ndarray:
 
 
 @helper
-def _is_between_walls(floor: Floor, x: float, y: float, leeway: float) -> bool:
-    """Whether the point is in the middle of a gap, so that a step either way in some direction nears a wall."""
-    step = 2 * floor.resolution
+def _ridge(floor: Floor, x: float, y: float, leeway: float) -> tuple[float, float, float]:
+    """How steeply the leeway falls on both sides of a point, which is 1 midway between facing walls; and the crest."""
+    step, steepest, crest_x, crest_y = 2 * floor.resolution, 0.0, x, y
     for turn in range(8):
-        dx, dy = step * math.cos(turn * math.pi / 8), step * math.sin(turn * math.pi / 8)
-        if leeway_at(floor, x + dx, y + dy) + leeway_at(floor, x - dx, y - dy) < 2 * leeway - 1.4 * step:
-            return True
-    return False
+        cos, sin = math.cos(turn * math.pi / 8), math.sin(turn * math.pi / 8)
+        one = leeway - leeway_at(floor, x + step * cos, y + step * sin)
+        other = leeway - leeway_at(floor, x - step * cos, y - step * sin)
+        if min(one, other) > 0 and one + other > 2 * step * steepest:
+            shift = step * (other - one) / (2 * max(one, other))
+            steepest, crest_x, crest_y = (one + other) / (2 * step), x + shift * cos, y + shift * sin
+    return steepest, crest_x, crest_y
 
 
 @njit(cache=True)
 def _find_roomiest(floor: Floor, pixels: int, margin: float, roomiest: np.ndarray, leeways: np.ndarray) -> None:
-    """Each cell's best point and its leeway. A narrow gap's throat comes first, since every route through needs it."""
+    """Each cell's best point and its leeway.
+
+    The throat of a narrow gap comes first, since every route through it needs that. Next comes the middle of an aisle
+    or of the approach to a door, and then a point near the cell's centre that is clear of walls.
+    """
     size, table = floor.resolution, floor.leeway
     for row in range(leeways.shape[0]):
         for column in range(leeways.shape[1]):
             middle_x, middle_y = floor.left + (column + 0.5) * pixels * size, floor.bottom + (row + 0.5) * pixels * size
-            best_x, best_y, best = middle_x, middle_y, -math.inf
+            best_x, best_y, best, inset = middle_x, middle_y, -math.inf, pixels * size / 2 - 1e-6
             if leeway_at(floor, middle_x, middle_y) < margin + COMFORT:
                 for i in range(row * pixels, min((row + 1) * pixels, table.shape[0])):
                     for j in range(column * pixels, min((column + 1) * pixels, table.shape[1])):
                         x, y, leeway = floor.left + (j + 0.5) * size, floor.bottom + (i + 0.5) * size, table[i, j]
-                        score = min(leeway, margin + 2 * TIGHT) - 0.1 * math.hypot(x - middle_x, y - middle_y)
-                        score += leeway >= margin
-                        if margin <= leeway < margin + 2 * TIGHT and _is_between_walls(floor, x, y, leeway):
-                            score = 1e3 - leeway - 0.01 * math.hypot(x - middle_x, y - middle_y)
+                        off_centre = math.hypot(x - middle_x, y - middle_y)
+                        score = min(leeway, margin + 2 * TIGHT) - 0.1 * off_centre
+                        if leeway >= margin:
+                            score += 1
+                            steepness, crest_x, crest_y = _ridge(floor, x, y, leeway)
+                            is_throat = steepness > 0.7 and leeway < margin + 2 * TIGHT
+                            if is_throat or (steepness > 0.3 and leeway > margin + TIGHT):
+                                score = 200 - leeway - 0.01 * off_centre if is_throat else 100 - off_centre
+                                crest_x = min(max(crest_x, middle_x - inset), middle_x + inset)
+                                crest_y = min(max(crest_y, middle_y - inset), middle_y + inset)
+                                if leeway_at(floor, crest_x, crest_y) >= max(margin, leeway - 0.005):
+                                    x, y = crest_x, crest_y
                         if score > best:
                             best_x, best_y, best = x, y, score
             roomiest[row, column, 0], roomiest[row, column, 1] = best_x, best_y
