@@ -12,7 +12,7 @@ from rooms.errors import InputError
 from rooms.robot import chart, floor
 from rooms.robot.chart import ARRIVED, NEIGHBOURS, NODE, NONE, REACH, SIDE, WAY, linked
 from rooms.robot.compiling import helper, share
-from rooms.robot.floor import Floor, leeway_at, line_is_clear
+from rooms.robot.floor import Floor, leeway_at, line_is_clear, speed_share
 from rooms.robot.settings import RobotSettings
 
 share(floor, chart)
@@ -173,7 +173,7 @@ def _find_roomiest(floor: Floor, pixels: int, margin: float, roomiest: np.ndarra
 
 @njit(cache=True)
 def _link(floor: Floor, own: np.ndarray, nodes: np.ndarray, margin: float) -> None:
-    """A link is charged by its ends, so a long one must keep nearly as far from walls as they do."""
+    """A link is charged by its ends, so a long one must keep their speed limit, and nearly their leeway."""
     for node in nodes:
         for link in range(ARRIVED + 1, SIDE * SIDE):
             up, right = link // SIDE - REACH, link % SIDE - REACH
@@ -181,6 +181,9 @@ def _link(floor: Floor, own: np.ndarray, nodes: np.ndarray, margin: float) -> No
             if row < own.shape[0] and 0 <= column < own.shape[1] and own[row, column] != NONE:
                 other, least = nodes[own[row, column]], margin - 0.01
                 if max(up, abs(right)) > 1:
+                    halfway = speed_share(floor, (node.x + other.x) / 2, (node.y + other.y) / 2)
+                    if not speed_share(floor, node.x, node.y) == halfway == speed_share(floor, other.x, other.y):
+                        continue
                     ends = min(node.leeway, other.leeway, margin + COMFORT)
                     least += 0.9 * (ends - margin)
                 if line_is_clear(floor, node.x, node.y, other.x, other.y, least):

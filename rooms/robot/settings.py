@@ -222,22 +222,6 @@ class RobotSettings(Settings):
                 raise ValueError(f"a place cannot be called {end}; set {end} or {end}_xy")
         return self
 
-    @model_validator(mode="after")
-    def _sees_far_enough(self) -> Self:
-        drive, sensing = self.robot, self.sensing
-        delay, braking = (self.control.latency + 1) * self.control.period, drive.speed / drive.braking
-        own = drive.speed * (delay + braking / 2)
-        other = self.shield.enabled * self.shield.obstacle_speed * (delay + braking)
-        needed = self.robot_radius + own + other + sensing.position_error + sensing.obstacle_error
-        if needed > sensing.range:
-            raise ValueError(
-                f"sensing.range is {sensing.range:g} m, but braking from {drive.speed:g} m/s needs {needed:.2f} m: "
-                f"the robot takes {delay + braking:.2f} s and {own:.2f} m to stop, an obstacle may come {other:.2f} m "
-                "meanwhile, and its radius and errors add to that; lower robot.speed, or raise robot.braking or "
-                "sensing.range"
-            )
-        return self
-
     @property
     def wall_margin(self) -> float:
         """The least distance from the robot's centre to a wall or keep-out zone along any route, in metres."""

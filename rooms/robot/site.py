@@ -18,6 +18,7 @@ from rooms.robot.places import given_places, locate, reachable_part, trips_betwe
 from rooms.robot.rasters import RasterFrame, read_rasters
 from rooms.robot.roadmap import Roadmap, lay_roadmap, slowness
 from rooms.robot.settings import FleetSettings, RobotSettings
+from rooms.robot.shielding import range_needed
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +72,7 @@ class Site:
 
 def build_site(source: Source, settings: RobotSettings, frame: RasterFrame | None = None) -> Site:
     """The site of the map in `source`, or an `InputError`. With `frame`, its rasters lie on those of another site."""
+    _require_range(settings)
     rasters = read_rasters(source, settings, frame)
     floor, path = rasters.floor, source.map
     assert path is not None
@@ -119,6 +121,19 @@ def build_site(source: Source, settings: RobotSettings, frame: RasterFrame | Non
 def _to_backdrop(frame: RasterFrame, xy: ArrayLike) -> np.ndarray:
     pixels = (np.asarray(xy, float) - (frame.left, frame.bottom)) / frame.resolution
     return np.stack([frame.rows - 0.5 - pixels[..., 1], pixels[..., 0] - 0.5], -1)
+
+
+def _require_range(settings: RobotSettings) -> None:
+    """Refuse a robot that cannot stop within what it sees."""
+    drive, control = settings.robot, settings.control
+    travel = drive.speed * ((control.latency + 1) * control.period + drive.speed / drive.braking / 2)
+    needed = range_needed(settings) if settings.shield.enabled else travel + settings.robot_radius
+    if needed > settings.sensing.range:
+        rest = "its radius" + settings.shield.enabled * ", and how far an unseen body may come meanwhile"
+        raise InputError(
+            f"sensing.range is {settings.sensing.range:g} m, but braking from {drive.speed:g} m/s needs {needed:.2f} m:"
+            f" {travel:.2f} m to stop, plus {rest}; lower robot.speed, or raise robot.braking or sensing.range"
+        )
 
 
 def _require_floor(role: str, xy: Sequence[float], floor: Floor) -> None:
