@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .floor import Floor, wall_distance
+from .floor import FAR_WALL, Floor, wall_distance
 from .kinematics import Record, distance_to
 from .zone import Zone, meets, reach_of
 
@@ -34,6 +34,10 @@ PHANTOM = np.dtype(
 
 BUCKET = 1.0
 """The side in metres of the squares by which corners are indexed."""
+SECTORS = 32
+"""The directions of rays for which each corner's `margins` are worked out beforehand."""
+_SPARE = 0.06
+"""The twist in radians that the `margins` allow for."""
 ROOT_2 = math.sqrt(2.0)
 _CHORD = 1.8
 """A body that touches a ray extends at least this many times its inner radius straight across it (step 5)."""
@@ -47,6 +51,8 @@ class Cover(NamedTuple):
     """`CORNER`, sorted by the row and then the column of their buckets."""
     first: np.ndarray
     """int32 [bucket row, bucket column + 1]: where each bucket's corners begin."""
+    margins: np.ndarray
+    """float32 [corner, SECTORS]: from `margin_of`, to pass quickly over the many corners of a noisy map."""
     person: float
     """The radius of the smallest disc."""
     vehicle: float
@@ -69,9 +75,9 @@ class Ray(NamedTuple):
     """The largest angle between this ray and the true one, of which `stray` is the sine."""
 
 
-def span(cover: Cover) -> float:
+def span(person: float, vehicle: float) -> float:
     """The diameter of the largest part of a hidden body that the argument looks at."""
-    return max(2 * cover.person, (1 + ROOT_2) * cover.vehicle)
+    return max(2 * person, (1 + ROOT_2) * vehicle)
 
 
 def _clearance(floor: Floor, row: int, column: int) -> float:
@@ -165,7 +171,9 @@ def _first_fit(
 
     Its centre lies `size` to `outer` across the ray. It can hold neither a wall nor a point that is in sight.
     """
-    across, pixel = (size + outer) / 2, floor.resolution
+    across, pixel, least = (size + outer) / 2, floor.resolution, past
+    if outer > size:  # it may be a rectangle's corner that touches the ray, up to `size` ahead of the centre
+        past = max(past - 2 * size, -size)
     while past < limit:
         x = corner["x"] + past * ray.cos - across * ray.side * ray.sin
         y = corner["y"] + past * ray.sin + across * ray.side * ray.cos
@@ -179,7 +187,7 @@ def _first_fit(
                 break
             clear = 0.0
         past += (inner - clear) / (1 + ray.twist)
-    return past
+    return max(past, least)
 
 
 def _shadow_fit(floor: Floor, ego: Record, corner: Record, ray: Ray, size: float, outer: float, limit: float) -> float:
@@ -208,6 +216,27 @@ def _shadow_fit(floor: Floor, ego: Record, corner: Record, ray: Ray, size: float
     return min(fit, size / math.tan((angle + parallax) / 2))
 
 
+def margin_of(floor: Floor, cover: Cover, corner: Record, sector: int, radius: float) -> float:
+    """How far past a corner its phantoms begin at least, for any ray in a sector, by the walls alone (steps 6 and 7).
+
+    It is infinite if a robot of this `radius` can have no such ray.
+    """
+    angle, twist = (sector + 0.5) * math.tau / SECTORS, math.pi / SECTORS + _SPARE
+    cos, sin = math.cos(angle), math.sin(angle)
+    side = 1.0 if cos * corner["inward_y"] > sin * corner["inward_x"] else -1.0
+    ray, margin = Ray(cos, sin, side, 0.0, math.inf, math.sin(twist), twist), FAR_WALL
+    if _is_cut(floor, corner, ray, -2 * radius):
+        return math.inf
+    for kind in range(3):
+        size = cover.person if kind == 0 else cover.vehicle if kind == 1 else min(cover.person, cover.vehicle)
+        outer = ROOT_2 * size if kind else size
+        past = _past_own_wall(floor, corner, ray, size, radius, FAR_WALL)
+        past = _first_fit(floor, corner, corner, ray, size, outer, min(past, FAR_WALL), FAR_WALL)
+        if not (past > size and _is_cut(floor, corner, ray, past - size)):
+            margin = min(margin, past - outer)
+    return margin
+
+
 def _body_on_ray(rules: Record, ego: Record, ray: Ray, bodies: np.ndarray, count: int, limit: float) -> float:
     """A lower bound on the distance from the robot at which the true ray meets a seen body, up to `limit`."""
     x, y, distance, first = ego["x"], ego["y"], ray.least + ray.error, limit + ray.error
@@ -231,25 +260,33 @@ def _threatens(zone: Zone, phantom: Record, ego: Record, ray: Ray, along: float,
     """Move a phantom to a point of the ray's frame, with `along` counted from the robot, and test it."""
     phantom["x"] = ego["x"] + along * ray.cos - across * ray.side * ray.sin
     phantom["y"] = ego["y"] + along * ray.sin + across * ray.side * ray.cos
+    phantom["cos"], phantom["sin"], phantom["twist"] = ray.cos, ray.sin, ray.twist
     return meets(zone, phantom, 0.0, ray.twist)
 
 
 def _lurks(
-    floor: Floor, zone: Zone, ego: Record, corner: Record, ray: Ray, size: float, outer: float, phantom: Record
+    floor: Floor,
+    zone: Zone,
+    ego: Record,
+    corner: Record,
+    ray: Ray,
+    size: float,
+    outer: float,
+    past: float,
+    phantom: Record,
 ) -> bool:
     """Place the phantom for a body that leaves the shadow over this ray, and say whether it is in the zone.
 
-    The body holds a disc of radius `size`, and what could touch the robot is within `outer` of that disc's centre.
-    Each bound pushes the phantom further along the ray, and the dearer ones are tried only while it matters.
+    The body holds a disc of radius `size`, and what could touch the robot is within `outer` of that disc's centre,
+    which is known to be `past` the corner. Each bound pushes the phantom further along the ray, and the dearer ones are tried only while it matters.
     """
     phantom["half_width"], phantom["radius"], limit = 0.0, outer, reach_of(zone) + outer + 0.01
-    if not _threatens(zone, phantom, ego, ray, ray.least, size):
+    if not _threatens(zone, phantom, ego, ray, ray.least + max(past, 0.0), size):
         return False
-    past = _past_own_wall(floor, corner, ray, size, zone.radius, limit - ray.least)
+    past = max(past, _past_own_wall(floor, corner, ray, size, zone.radius, limit - ray.least))
     if ray.least + past >= limit or not _threatens(zone, phantom, ego, ray, ray.least + past, size):
         return False
-    first = max(past - 2 * size, -size) if outer > size else past
-    past = max(past, _first_fit(floor, ego, corner, ray, size, outer, first, limit - ray.least))
+    past = _first_fit(floor, ego, corner, ray, size, outer, past, limit - ray.least)
     if ray.least + past >= limit or not _threatens(zone, phantom, ego, ray, ray.least + past, size):
         return False
     if past > size and _is_cut(floor, corner, ray, past - size):
@@ -272,8 +309,6 @@ def _straddles(
 ) -> bool:
     """As `_lurks`, for a body that lies across the ray, hidden partly by the wall and partly by a seen body."""
     phantom["half_width"], phantom["radius"], limit = size, ROOT_2 * size, reach_of(zone) + ROOT_2 * size + 0.01
-    if not _threatens(zone, phantom, ego, ray, ray.least, 0.0):
-        return False
     along = max(ray.least, _body_on_ray(rules, ego, ray, bodies, count, limit))
     past = along - ray.least - 2 * ray.error
     if along + 1e-6 >= limit or (past > 0 and _is_cut(floor, corner, ray, past)):
@@ -298,10 +333,11 @@ def find_phantoms(
     """
     x, y, error, reach = ego["x"], ego["y"], rules["pose_error"], reach_of(zone)
     # A body that is this near may hide one part of something while a wall hides the rest (step 4).
-    crowded, near = False, reach + span(cover)
-    near += error + rules["obstacle_error"] + rules["yaw_error"] * near
+    near, gap = reach + span(cover.person, cover.vehicle), math.inf
+    errors = error + rules["obstacle_error"] + rules["yaw_error"] * near
     for index in range(count):
-        crowded = crowded or distance_to(bodies[index], x, y) <= near
+        gap = min(gap, distance_to(bodies[index], x, y) - errors)
+    crowded = gap <= near
     smallest, sight = min(cover.person, cover.vehicle), reach + error
     sight += ROOT_2 * smallest if crowded else max(cover.person, ROOT_2 * cover.vehicle)
 
@@ -321,18 +357,26 @@ def find_phantoms(
             distance = math.sqrt(dx * dx + dy * dy)
             if distance <= 2.5 * error + 1e-9 or found + 2 > len(phantoms):
                 return 0, 0.0
-            side, stray = 1.0 if dx * corner["inward_y"] > dy * corner["inward_x"] else -1.0, error / distance
-            ray = Ray(dx / distance, dy / distance, side, distance - error, error, stray, math.asin(stray))
-            if _is_cut(floor, corner, ray, -ray.least):
+            margin = -math.inf
+            if error < math.sin(_SPARE) * distance:
+                margin = float(cover.margins[index, math.floor(math.atan2(dy, dx) * SECTORS / math.tau) % SECTORS])
+                if margin == math.inf:
+                    continue
+            least, stray = distance - error, error / distance
+            if least < travel:
+                travel = min(travel, math.hypot(max(least, zone.radius), zone.radius))
+            if least + margin > reach and gap + error > sight:
                 continue
-            travel = min(travel, math.hypot(max(ray.least, zone.radius), zone.radius))
+            side = 1.0 if dx * corner["inward_y"] > dy * corner["inward_x"] else -1.0
+            ray, before = Ray(dx / distance, dy / distance, side, least, error, stray, math.asin(stray)), found
             for kind in range(2):
                 phantom = phantoms[found]
-                phantom["cos"], phantom["sin"], phantom["twist"] = ray.cos, ray.sin, ray.twist
                 if crowded and kind:
                     found += _straddles(rules, floor, zone, ego, corner, ray, bodies, count, smallest, phantom)
-                else:
+                elif least + margin <= reach:
                     size = smallest if crowded else cover.vehicle if kind else cover.person
                     outer = ROOT_2 * size if crowded or kind else size
-                    found += _lurks(floor, zone, ego, corner, ray, size, outer, phantom)
+                    found += _lurks(floor, zone, ego, corner, ray, size, outer, margin + outer, phantom)
+            if found > before and _is_cut(floor, corner, ray, -least):
+                found = before
     return found, travel

@@ -137,7 +137,9 @@ def safe_command(
         if attempt == 0:
             searched = zone
         if safe and rules["shielded"]:
-            safe = reach_of(zone) + span(cover) <= rules["sensor_range"] and _avoids(rules, zone, bodies, count)
+            safe = reach_of(zone) + span(cover.person, cover.vehicle) <= rules["sensor_range"] and _avoids(
+                rules, zone, bodies, count
+            )
             if safe and not holds(searched, zone):
                 searched, hidden = zone, -1
             if safe and hidden < 0:

@@ -5,12 +5,17 @@ import math
 import numpy as np
 from scipy import ndimage
 
+from rooms.robot import floor as floor_module
+from rooms.robot import hiding
+from rooms.robot.compiling import kernel, share
 from rooms.robot.floor import Floor
-from rooms.robot.hiding import BUCKET, CORNER, Cover, span
+from rooms.robot.hiding import BUCKET, CORNER, SECTORS, Cover, margin_of, span
 from rooms.robot.rules import rules_of
 from rooms.robot.settings import RobotSettings
 from rooms.robot.shield import Shield
 from rooms.robot.zone import ROUNDING
+
+share(floor_module, hiding)
 
 VEHICLE_WIDTH = 1.0
 """The shield allows for hidden vehicles this many metres wide, or as narrow as the narrowest in the settings."""
@@ -46,14 +51,24 @@ def build_shield(settings: RobotSettings, floor: Floor) -> Shield:
 
     height, width = (int(pixels * size / BUCKET) + 1 for pixels in floor.clearance.shape)
     buckets = (up / BUCKET).astype(int) * width + (across / BUCKET).astype(int)
+    margins, sizes = np.zeros((len(corners), SECTORS), np.float32), _smallest(settings)
+    _survey(floor, Cover(corners, np.zeros((0, 0), np.int32), margins, *sizes), settings.robot_radius)
     order = np.argsort(buckets, kind="stable")
+    order = order[(margins[order] < np.inf).any(1)]
     first = np.searchsorted(buckets[order], np.arange(height)[:, None] * width + np.arange(width + 1))
     rules = rules_of(settings)
     if "latency" in ignored:
         rules["latency"] = 0
     if "sensing_error" in ignored:
         rules["pose_error"] = rules["yaw_error"] = rules["obstacle_error"] = 0
-    return Shield(rules, Cover(corners[order], first.astype(np.int32), *_smallest(settings)))
+    return Shield(rules, Cover(corners[order], first.astype(np.int32), margins[order], *sizes))
+
+
+@kernel
+def _survey(floor: Floor, cover: Cover, radius: float) -> None:
+    for index in range(len(cover.corners)):
+        for sector in range(SECTORS):
+            cover.margins[index, sector] = margin_of(floor, cover, cover.corners[index], sector, radius) - ROUNDING
 
 
 def _smallest(settings: RobotSettings) -> tuple[float, float]:
@@ -71,7 +86,7 @@ def range_needed(settings: RobotSettings) -> float:
     reacting, braking = (control.latency + 1) * control.period, drive.speed / drive.braking
     travel = drive.speed * (reacting + braking / 2)
     growth = max(settings.shield.obstacle_speed, drive.speed) * (reacting + braking)
-    hidden = span(Cover(np.zeros(0), np.zeros(0), *_smallest(settings)))
+    hidden = span(*_smallest(settings))
     return math.ceil(100 * (travel + settings.robot_radius + growth + hidden + ROUNDING * (1 + travel))) / 100
 
 
