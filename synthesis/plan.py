@@ -5,7 +5,7 @@ A plan may also have *reactions*, which read the class of the latent code on the
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -92,19 +92,29 @@ class Plan:
 
         It leaves reactions out. Under a deadline the plan reads the clock, and `steps` says how long a crossing takes.
         """
-        exits = self.graph.exits
-        entrance = max(self.graph.starts, key=lambda index: exits[index].chance) if start is None else start
-        state, elapsed = int(self.goal.after(self.goal.initial, entrance)), float(exits[entrance].delay)
-        legs: dict[tuple[int, int], tuple[int, int, int]] = {}
-        while state > VIOLATED and (entrance, state) not in legs:
-            situation = np.array([[entrance], [state], [round(elapsed)]])
-            target, policy = (int(column[0]) for column in self.choose(*situation))
-            if target == NONE:
-                break
-            legs[entrance, state] = (entrance, target, policy)
-            elapsed += exits[target].delay + (steps(entrance, target, policy) if steps else 0)
-            entrance, state = target, int(self.goal.after(state, target))
-        return list(legs.values())
+        likeliest = max(self.graph.starts, key=lambda index: self.graph.exits[index].chance)
+        return self.routes([likeliest if start is None else start], steps)[0]
+
+    def routes(
+        self, starts: Sequence[int] | None = None, steps: Callable[[int, int, int], float] | None = None
+    ) -> list[list[tuple[int, int, int]]]:
+        """The `route` from each of `starts`, by default from all. One that would circle ends where it closes."""
+        exits, entrances = self.graph.exits, np.array(self.graph.starts if starts is None else starts)
+        routes: list[dict[tuple[int, int], tuple[int, int, int]]] = [{} for _ in entrances]
+        states, elapsed = np.full(len(entrances), self.goal.initial), np.zeros(len(entrances))
+        going = list(range(len(entrances)))
+        while going:
+            states[going] = self.goal.after(states[going], entrances[going])
+            elapsed[going] += [exits[entrance].delay for entrance in entrances[going]]
+            chosen = self.choose(entrances[going], states[going], np.rint(elapsed[going]).astype(np.int64))
+            rows, going = np.column_stack([going, entrances[going], states[going], *chosen]).tolist(), []
+            for index, entrance, state, target, policy in rows:
+                if state > VIOLATED and target != NONE and (entrance, state) not in routes[index]:
+                    routes[index][entrance, state] = entrance, target, policy
+                    elapsed[index] += steps(entrance, target, policy) if steps else 0
+                    entrances[index] = target
+                    going.append(index)
+        return [list(route.values()) for route in routes]
 
     def fingerprint(self) -> str:
         """A hash of all that its choices and its verdicts depend on."""

@@ -43,8 +43,12 @@ class PlannerSettings(Settings):
     """How many further failures a collision counts as. With 0 the plan does not care how an episode is lost."""
     refit: bool = True
     """Whether episodes of draft plans correct the crossing model. Otherwise its networks alone plan and predict."""
+    sample: bool = True
+    """Whether to simulate the map before planning. Otherwise the policies' latent model alone plans and predicts."""
+    classes: bool = True
+    """Whether the plan may read the latent class on the first step of a crossing, and change its target or policy."""
     rounds: int = Field(default=10, ge=0, le=1000)
-    """The most rounds of Thompson sampling, each of which runs episodes and plans again."""
+    """The most rounds of Thompson sampling, each of which runs episodes and plans again. Over 100 rooms it grows."""
     episodes: int = Field(default=2000, ge=1, le=10**6)
     """Episodes in a round."""
     predict_episodes: int = Field(default=500, ge=1, le=10**6)

@@ -44,7 +44,9 @@ def predict(
     """
     plan, planner, legs = search.plan, settings.planner, Legs.of(world.graph, policies)
     models = leg_models or replace(LegModels.unsampled(legs, search.estimates), model=policies.model)
-    predicted = replace(evaluate(plan, legs, search.estimates, planner, models.crossings), steps=search.steps)
+    predicted = replace(
+        evaluate(plan, legs, search.estimates, planner, models.crossings + search.crossings), steps=search.steps
+    )
     pac, on_bits = None, all(policies.members[figures.leg.policy].on_bits for figures in predicted.legs)
     # The chains between codes know no risk class, so they cannot follow a plan that reacts to one.
     if on_bits and models.crossings.any() and not plan.reactions:

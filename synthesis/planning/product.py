@@ -5,7 +5,7 @@ A choice (an action) is a leg.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -16,9 +16,8 @@ from scipy.sparse.linalg import spsolve
 from rooms.errors import InputError
 from rooms.graph import OUTSIDE
 from synthesis.logic.goals import ACCEPTED, VIOLATED, Goal
-from synthesis.mdp import storm
 from synthesis.mdp.models import MarkovModel
-from synthesis.plan import DecisionTable, Plan
+from synthesis.plan import Plan
 from synthesis.settings import PlannerSettings
 from synthesis.simulation.estimates import Estimates, class_of
 from synthesis.simulation.legs import Legs
@@ -32,8 +31,6 @@ MAX_PRODUCT_STATES = 20_000_000
 """The most exits times states of the goal."""
 TIMED_TRANSITIONS = 1_500_000
 """Under a deadline, ticks get longer until the model has about this many transitions or fewer."""
-_TIE = 1e-9
-"""Choices whose Q-values differ by less than this share are tied, and the first is taken."""
 
 
 class Transitions(NamedTuple):
@@ -93,10 +90,16 @@ class ProductMdp:
 
     def visits(self) -> np.ndarray:
         """[state]: how often an episode is expected to come there, in a Markov chain."""
-        matrix = self.model(self.transitions.chance).matrix
-        # The slight discount keeps the expected visits finite in a plan that cycles for ever.
-        flow = sparse.eye_array(len(self.entrance)) - matrix.T * (1 - 1e-12)
-        return np.atleast_1d(spsolve(flow.tocsc(), np.eye(1, len(self.entrance), BEGIN)[0])).clip(0)
+        return expected_visits(self.model(self.transitions.chance).matrix)
+
+
+def expected_visits(matrix: sparse.csr_array) -> np.ndarray:
+    """[state]: how often a Markov chain with this substochastic `matrix` comes there from `BEGIN`, on average."""
+    reached, visits = breadth_first_order(matrix, BEGIN, return_predecessors=False), np.zeros(matrix.shape[0])
+    # The slight discount keeps them finite in a plan that cycles for ever.
+    flow = sparse.eye_array(len(reached)) - matrix[reached][:, reached].T * (1 - 1e-12)
+    visits[reached] = spsolve(flow.tocsc(), np.eye(1, len(reached))[0])
+    return visits.clip(0)
 
 
 def product_mdp(legs: Legs, estimates: Estimates, goal: Goal, settings: PlannerSettings) -> ProductMdp:
@@ -227,42 +230,3 @@ def _timed(untimed: ProductMdp, deadline: int, ticks: int) -> ProductMdp:
     first = offsets(copied(np.diff(untimed.first)))
     columns = (copied(untimed.entrance), copied(untimed.state), copied(untimed.context), elapsed)
     return ProductMdp(untimed.legs, tick, *columns, first, copied(untimed.leg), rows)
-
-
-def best_plan(legs: Legs, estimates: Estimates, goal: Goal, settings: PlannerSettings) -> Plan:
-    """The optimal plan under `estimates`, with a rule for every state and time from which the goal can be met."""
-    product = product_mdp(legs, estimates, replace(goal, deadline=None), settings)
-    leg = _best_legs(product, settings)
-    if goal.deadline is not None:
-        untimed, product = leg, product_mdp(legs, estimates, goal, settings)
-        leg = _best_legs(product, settings)
-        # Where the estimates leave no time the truth still may, so the plan goes on as it would with no deadline.
-        leg = np.where(leg >= 0, leg, np.resize(untimed, len(leg)))
-    entrance, state, elapsed = product.entrance[1:], product.state[1:], product.elapsed[1:]
-    after = np.maximum(elapsed - product.tick // 2, 0)
-    order = np.lexsort((after, state, entrance))
-    order = order[leg[order] >= 0]
-    leg = leg[order]
-    rules = DecisionTable(entrance[order], state[order], after[order], legs.target[leg], legs.policy[leg])
-    changes = (np.diff(leg, prepend=-1) != 0) | (np.diff(rules.state, prepend=-1) != 0)
-    return Plan(legs.graph, goal, legs.policies, select(rules, changes))
-
-
-def objective_value(product: ProductMdp, plan: Plan, settings: PlannerSettings) -> float:
-    """The value of the planner's objective under `plan`, in [0, 1]."""
-    return float(storm.reach(_objective(product.follow(plan), settings))[BEGIN])
-
-
-def _objective(product: ProductMdp, settings: PlannerSettings) -> MarkovModel:
-    return product.model(product.transitions.value if settings.objective == "value" else product.transitions.penalised)
-
-
-def _best_legs(product: ProductMdp, settings: PlannerSettings) -> np.ndarray:
-    """For each state after BEGIN the best leg, or -1 where none can win.
-
-    Every step costs something under both objectives, so a loop never ties with arriving.
-    """
-    model = _objective(product, settings)
-    q_values = model.q_values(storm.reach(model))
-    choice = model.best(q_values, _TIE)
-    return np.where(q_values[choice] > 0, product.leg[choice], -1)[1:]

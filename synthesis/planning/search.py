@@ -1,39 +1,55 @@
-"""Planning by Thompson sampling: plan, run episodes, update the posterior, until the expected regret is small.
+"""Planning in the latent model, and then by Thompson sampling: run plans, update the posterior, and plan again.
 
 What a crossing meets depends on the route that led to it, so legs are sampled by running plans. Each round runs the
-best plan for each of a few draws from the posterior, which spends episodes only on promising legs. Verification's
-random walks can make every leg look worse than it is on a route, which would lock in the first route that is run, so
-the draws are optimistic about untried legs.
+best plan for each of a few draws from the posterior, which spends episodes only on legs that may be worth taking.
 """
 
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import dijkstra
 
 from latent.policies import Policies
+from latent.protocol import class_shift
 from rooms.errors import InputError
-from rooms.protocol import World
+from rooms.protocol import Enterable, Separable, World
 from rooms.seeds import Purpose, episode_seeds
 from synthesis.logic.goals import ACCEPTED, Goal
 from synthesis.plan import Plan
-from synthesis.planning.product import best_plan, objective_value, product_mdp
+from synthesis.planning.lanes import LanedLegs
+from synthesis.planning.posterior import CrossingLog, Posterior, Prior, Sampled
+from synthesis.planning.product import product_mdp, state_keys
+from synthesis.planning.solving import best_plan, objective_value
 from synthesis.settings import PlannerSettings, SynthesisSettings
-from synthesis.simulation.estimates import Estimates, Evidence, Posterior
+from synthesis.simulation.estimates import Estimates
 from synthesis.simulation.legs import Legs
-from synthesis.simulation.records import Ending, Rollouts, join
+from synthesis.simulation.records import Ending, Rollouts, join, stack
 from synthesis.simulation.rollouts import Chunk, Watch, crossing_limit, run_chunks
 from synthesis.verification.chains import LegModels
+from synthesis.verification.forecasts import classes_of, forecast, suits
 
 RISK_FACTORS = (0.7, 0.4, 0.2)
-"""Optimism: for each draw of a round, the factor on an untried leg's probability of failing."""
-WALK_WEIGHT = 40
-"""The most crossings that a leg's sample from random walks counts as, since no plan led up to them."""
-EXACT_WEIGHT = 1e6
+"""Optimism: for each draw of a round, the factor on the chance of failing of a leg that no plan has taken.
+
+Random walks can make every leg look worse than it is on a route, which would lock in the first route that is run.
+"""
+FAMILIAR = 40
+"""The crossings in whole episodes that halve the optimism about a leg. With fewer it is in doubt."""
+SPOT_EPISODES, SPOT_CROSSINGS = 8, 3
+"""For each leg of a route that is in doubt, about this many episodes of this many crossings begin on the route."""
+READ_TRANSITIONS = 300_000
+"""Classes are read at the entrances nearest to the route, as far as the product MDP stays about this small."""
+TURN_COST = 5e-4
+"""The share of its probability that a plan must gain to turn back through a door. Less is the model's noise."""
+USUAL_ROOMS = 100
+"""On a larger map the limit on rounds grows with the root of the rooms, as a route does."""
 DRAFT_TICKS = 32
 RELATIVE_REGRET = 0.05
 """The search stops when the expected regret is below this share of the plan's failures, or of its successes."""
@@ -48,9 +64,11 @@ Route = tuple[tuple[int, int, int], ...]
 class Search:
     plan: Plan
     estimates: Estimates
-    """The posterior mean for each leg at the end, with no `collision_cost`."""
+    """What is believed of each leg at the end, with no `collision_cost`."""
     rounds: int
     steps: int
+    crossings: np.ndarray
+    """[leg]: how often the plans that were sampled took it."""
 
 
 def find_plan(
@@ -65,64 +83,180 @@ def find_plan(
     watch: Watch | None = None,
 ) -> Search:
     """The best plan found for `goal`. `leg_models`, from `verify` on this world and these policies, start it off."""
-    legs, planner, sampling = Legs.of(world.graph, policies), settings.planner, settings.sampling
-    draft = planner.model_copy(update={"ticks": min(planner.ticks, DRAFT_TICKS)})
-    if leg_models is None:
-        evidence = Evidence.none(legs)
-    elif planner.refit:
-        evidence = Evidence(leg_models.estimates, np.minimum(leg_models.crossings, WALK_WEIGHT))
-    else:
-        # The learned network's figures are taken as they are, and no episode's outcome corrects them.
-        evidence = Evidence(leg_models.estimates, leg_models.crossings * EXACT_WEIGHT)
-    posterior = Posterior(legs, evidence, planner.discount)
-    plan = best_plan(legs, posterior.mean(), goal, draft)
+    options = settings.planner
+    planner = _Planner(world, policies, goal, options, leg_models)
+    sampler = _Sampler(world, policies, settings, seed, executor)
+    plan = planner.first_plan()
     _require_route(plan)
-    random, race = np.random.default_rng([seed, Purpose.PLAN]), Race(planner)
-    (tried, collisions), rounds, steps = np.zeros((2, len(legs))), 0, 0
-
-    def run(plans: Sequence[Plan], episodes: int) -> list[Rollouts]:
-        nonlocal steps
-        seeds = episode_seeds(seed, Purpose.PLAN, episodes * len(plans), stream=rounds).reshape(len(plans), -1)
-        cuts = [
-            Chunk(world, policies, one, share, sampling.slots, crossing_limit(one)).cut(sampling.chunk)
-            for one, share in zip(plans, seeds, strict=True)
-        ]
-        parts = run_chunks([chunk for cut in cuts for chunk in cut], executor)
-        samples = [join(list(islice(parts, len(cut)))) for cut in cuts]
-        steps += sum(sample.steps for sample in samples)
-        return samples
-
-    while planner.refit and rounds < planner.rounds:
-        untried = WALK_WEIGHT / (WALK_WEIGHT + tried)
-        draws = [posterior.draw(random, 1 - (1 - factor) * untried) for factor in RISK_FACTORS]
-        candidates = [best_plan(legs, draw, goal, draft) for draw in draws]
-        if rounds > 1 and _converged(legs, plan, candidates, draws, draft):
+    most = math.ceil(options.rounds * max(len(world.graph.rooms) / USUAL_ROOMS, 1) ** 0.5)
+    most *= options.sample and options.refit
+    random, race, rounds = np.random.default_rng([seed, Purpose.PLAN]), Race(options), 0
+    while rounds < most:
+        draws = [planner.draw(random, factor) for factor in RISK_FACTORS]
+        plans = [plan, *map(planner.solve, draws)]
+        if rounds > 1 and _converged(planner.legs, plan, plans[1:], draws, planner.draft):
             break
-        plans = [plan, *candidates]
-        episodes = within_budget(planner.episodes, legs, posterior.mean(), plan, planner)
-        samples = run(plans, math.ceil(episodes / len(plans)))
+        samples = sampler.run(plans, math.ceil(planner.episodes(plan) / len(plans)))
         for one, sample in zip(plans, samples, strict=True):
             race.record(one, sample)
-        crossings = join(samples).crossings
-        observed = Evidence.of(legs, crossings, planner.discount)
-        collisions += np.bincount(legs.taken(crossings), crossings.hits > 0, len(legs))
-        evidence, tried, rounds = evidence + observed, tried + observed.crossings, rounds + 1
-        posterior = Posterior(legs, evidence.with_losses(planner.collision_cost * collisions), planner.discount)
-        plan = best_plan(legs, posterior.mean(), goal, draft)
+        planner.learn(join(samples), Sampled.ON_PLAN)
+        if spots := sampler.run_from(plans, [planner.doubtful_entrances(one, random) for one in plans]):
+            planner.learn(spots, Sampled.OTHERWISE)
+        plan, rounds = planner.next_plan(plan), rounds + 1
         if watch:
-            watch(rounds, planner.rounds + 1)
+            watch(rounds, most + 1)
     if goal.deadline is not None:
-        plan = best_plan(legs, posterior.mean(), goal, planner)
-    episodes = within_budget(planner.episodes, legs, posterior.mean(), plan, planner)
-    plan = race.winner(plan, partial(run, episodes=episodes))
+        plan = planner.solve(planner.costed(planner.posterior.risk), options)
+    plan = race.winner(plan, lambda plans: sampler.run(plans, planner.episodes(plans[0])))
     if watch:
-        watch(planner.rounds + 1, planner.rounds + 1)
-    return Search(plan, Posterior(legs, evidence, planner.discount).mean(), rounds, steps)
+        watch(most + 1, most + 1)
+    estimates = planner.posterior.estimates(planner.read | _reacts_at(plan))
+    return Search(plan, estimates, rounds, sampler.steps, planner.tried())
+
+
+class _Planner:
+    """The posterior, the entrances at which the class is read, and the plans that are best for them."""
+
+    def __init__(
+        self, world: World, policies: Policies, goal: Goal, settings: PlannerSettings, leg_models: LegModels | None
+    ) -> None:
+        self.policies, self.goal, self.settings = policies, goal, settings
+        self.draft = settings.model_copy(update={"ticks": min(settings.ticks, DRAFT_TICKS)})
+        self.legs = legs = Legs.of(world.graph, policies)
+        self.laned = laned = LanedLegs.of(world, legs)
+        model, timed = (leg_models and leg_models.model) or policies.model, goal.deadline is not None
+        if model and len(legs) and suits(model, world, legs):
+            prior = Prior.of(forecast(model, world, legs, laned.leg, laned.lane), settings.discount, timed)
+        elif settings.sample:
+            prior = Prior.flat(laned, settings.discount)
+        else:
+            raise InputError(
+                "these policies have no latent model of this world's crossings, so planner.sample must be true"
+            )
+        log = CrossingLog.empty()
+        if leg_models and leg_models.sample and settings.refit:
+            log = CrossingLog.of(laned, leg_models.sample, classes_of(policies, leg_models.sample), Sampled.OTHERWISE)
+        self._believe = partial(Posterior, laned, prior, settings=settings, timed=timed)
+        self.posterior = self._believe(log)
+        # Where rooms are independent a plan must suit the compositional certificate, which knows no class.
+        independent = isinstance(world, Separable) and world.dependence() is None
+        self.reads = settings.classes and prior.classes > 1 and not (timed or independent)
+        self.read = np.zeros(len(legs.graph.exits), np.bool_)
+        self.shifts = np.array([class_shift(policies.members[name]) for name in legs.policies])
+        doors = np.array([exit.door for exit in legs.graph.exits])
+        self.turns_back = ((doors[laned.entrance] == doors[laned.target]) & (doors[laned.target] != ""))[:, None]
+
+    def first_plan(self) -> Plan:
+        plan = self.solve(self.costed(self.posterior.risk))
+        return self.next_plan(plan) if self.reads else plan
+
+    def next_plan(self, last: Plan) -> Plan:
+        """The best plan for the posterior, reading classes around the route of the `last` one."""
+        if self.reads:
+            self.read = self._around(last)
+        return self.solve(self.costed(self.posterior.risk))
+
+    def solve(self, estimates: Estimates, settings: PlannerSettings | None = None) -> Plan:
+        return best_plan(self.legs, estimates, self.goal, settings or self.draft, self.shifts)
+
+    def costed(self, risk: np.ndarray) -> Estimates:
+        """Estimates for the chances of failing `risk` [row, class], less the costs of collisions and of turning back."""
+        costs = self.settings.collision_cost * self.posterior.collision * risk / self.posterior.risk.clip(1e-300)
+        return self.posterior.estimates(
+            self.read, (1 - risk).clip(1e-9) / (1 + costs) * (1 - TURN_COST * self.turns_back)
+        )
+
+    def draw(self, random: np.random.Generator, factor: float) -> Estimates:
+        untried = FAMILIAR / (FAMILIAR + self.posterior.tried[:, None])
+        risk = self.posterior.draw(random)
+        # On the odds, so that a leg which always fails is not tried again and again.
+        factors = 1 - (1 - factor) * untried
+        return self.costed(factors * risk / (factors * risk + 1 - risk))
+
+    def learn(self, sample: Rollouts, sampled: Sampled) -> None:
+        cut = (sample.episodes.ending == Ending.CUT) & (sampled == Sampled.ON_PLAN)
+        classes = classes_of(self.policies, sample.crossings).clip(max=self.posterior.prior.classes - 1)
+        log = CrossingLog.of(self.laned, sample.crossings, classes, sampled, cut)
+        self.posterior = self._believe(stack([self.posterior.log, log]))
+
+    def tried(self) -> np.ndarray:
+        """[leg]: its crossings in whole episodes of plans."""
+        return np.bincount(self.laned.leg, self.posterior.tried).astype(np.int64)
+
+    def episodes(self, plan: Plan) -> int:
+        """For a round."""
+        estimates = self.posterior.estimates(np.zeros_like(self.read))
+        return within_budget(self.settings.episodes, self.legs, estimates, plan, self.settings)
+
+    def doubtful_entrances(self, plan: Plan, random: np.random.Generator) -> np.ndarray:
+        """Where to begin episodes so that they try the legs of the plan's routes that whole episodes seldom come to."""
+        leg, laned = np.unique(self.legs.along(chain(*plan.routes()))), self.laned
+        leg = leg[self.tried()[leg] < FAMILIAR]
+        if not len(leg):
+            return leg
+        doubt = np.maximum.reduceat(self.posterior.doubt(), laned.first[:-1])[leg] + 1e-12
+        return self.legs.entrance[random.choice(leg, SPOT_EPISODES * len(leg), p=doubt / doubt.sum())]
+
+    def _around(self, plan: Plan) -> np.ndarray:
+        """bool [exit]: the entrances with the fewest crossings from the plan's routes, up to `READ_TRANSITIONS`."""
+        legs, size = self.legs, len(self.read)
+        states = np.bincount(state_keys(legs, self.goal) // len(self.goal.states), minlength=size)
+        transitions = states * np.bincount(self.laned.entrance, minlength=size)
+        network = sparse.csr_array((np.ones(len(legs)), (legs.entrance, legs.target)), shape=(size, size))
+        on_route = np.union1d(legs.graph.starts, legs.entrance[legs.along(chain(*plan.routes()))])
+        order = np.argsort(dijkstra(network, indices=on_route, unweighted=True, min_only=True), kind="stable")
+        total = transitions.sum() + np.cumsum(transitions[order]) * (self.posterior.prior.classes**2 - 1)
+        return np.isin(np.arange(size), order[total <= READ_TRANSITIONS])
+
+
+def _reacts_at(plan: Plan) -> np.ndarray:
+    """bool [exit]: the entrances at which the plan has a reaction."""
+    reacts = np.zeros(len(plan.graph.exits), np.bool_)
+    for rules in plan.tables[1:]:
+        reacts[rules.entrance] = True
+    return reacts
+
+
+class _Sampler:
+    """Runs plans, each time on new seeds, and counts the steps."""
+
+    def __init__(
+        self, world: World, policies: Policies, settings: SynthesisSettings, seed: int, executor: Executor | None
+    ) -> None:
+        self.world, self.policies, self.sampling = world, policies, settings.sampling
+        self.seed, self.executor = seed, executor
+        self.streams = self.steps = 0
+
+    def run(self, plans: Sequence[Plan], episodes: int) -> list[Rollouts]:
+        """That many whole episodes of each plan."""
+        return self._run([self._chunk(plan, episodes, crossing_limit(plan)) for plan in plans])
+
+    def run_from(self, plans: Sequence[Plan], entrances: Sequence[np.ndarray]) -> Rollouts | None:
+        """A short episode of each plan from each of its `entrances`. None if there is none, or the world cannot."""
+        wanted = [(plan, some) for plan, some in zip(plans, entrances, strict=True) if len(some)]
+        if not wanted:
+            return None
+        with closing(self.world.simulator(1)) as simulator:
+            if not isinstance(simulator, Enterable):
+                return None
+        return join(self._run([self._chunk(plan, len(some), SPOT_CROSSINGS, some) for plan, some in wanted]))
+
+    def _chunk(self, plan: Plan, episodes: int, crossings: int, entrances: np.ndarray | None = None) -> Chunk:
+        seeds = episode_seeds(self.seed, Purpose.PLAN, episodes, stream=self.streams)
+        self.streams += 1
+        return Chunk(self.world, self.policies, plan, seeds, self.sampling.slots, crossings, False, entrances)
+
+    def _run(self, wholes: list[Chunk]) -> list[Rollouts]:
+        cuts = [whole.cut(self.sampling.chunk) for whole in wholes]
+        parts = run_chunks(list(chain(*cuts)), self.executor)
+        samples = [join(list(islice(parts, len(cut)))) for cut in cuts]
+        self.steps += sum(sample.steps for sample in samples)
+        return samples
 
 
 def within_budget(episodes: int, legs: Legs, estimates: Estimates, plan: Plan, settings: PlannerSettings) -> int:
-    """As many of `episodes` as the budget in steps allows, if each runs the plan's whole route."""
-    steps = estimates.durations(legs)[legs.along(plan.route())].sum()
+    """As many of `episodes` as the budget in steps allows, if each runs the whole route from its start."""
+    steps = estimates.durations(legs)[legs.along(chain(*plan.routes()))].sum() / len(plan.graph.starts)
     return min(episodes, math.ceil(settings.steps / max(steps, 1)))
 
 
@@ -152,13 +286,13 @@ class Race:
         self.scores: dict[Route, np.ndarray] = {}
 
     def record(self, plan: Plan, sample: Rollouts) -> None:
-        route = tuple(plan.route())
+        route = tuple(chain(*plan.routes()))
         self.plans[route] = plan
         self.scores[route] = np.append(self.scores.get(route, []), self._scores(sample))
 
     def winner(self, favourite: Plan, run: Callable[[Sequence[Plan]], list[Rollouts]]) -> Plan:
         """The favourite, unless a plan that has looked as good so far beats it in fresh episodes."""
-        current = tuple(favourite.route())
+        current = tuple(chain(*favourite.routes()))
         others = sorted(self.scores.keys() - {current}, key=lambda route: (-self.scores[route].mean(), route))
         baseline = self.scores.get(current)
         close = [route for route in others if baseline is None or _z_score(self.scores[route], baseline) > 0]

@@ -1,4 +1,4 @@
-"""Estimates of how each leg ends: frequencies, and the posterior that planning samples from."""
+"""Estimates of how each leg ends, and the frequencies in a sample."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,11 +7,7 @@ import numpy as np
 
 from rooms.protocol import NONE
 from synthesis.simulation.legs import Legs
-from synthesis.simulation.records import Crossings, distinct, select, stack
-
-_PRIOR_STRENGTH = (2.0, 200.0)
-"""The least and the greatest pseudo-count of the prior, in crossings."""
-
+from synthesis.simulation.records import Crossings, distinct, select
 
 CLASS_BITS = 8
 """The *context* of a crossing is how it begins: `lane << CLASS_BITS | latent class`. It is 0 where neither counts."""
@@ -95,58 +91,3 @@ class Evidence:
         share = 1 / counts[leg]
         rows = Estimates.plain(leg, crossings.exit, crossings.steps, share, share * discount**crossings.steps)
         return cls(select(rows, crossings.exit != NONE).merged(), counts)
-
-    @classmethod
-    def none(cls, legs: Legs) -> "Evidence":
-        whole, real = np.zeros(0, np.int64), np.zeros(0)
-        return cls(Estimates.plain(whole, whole, whole, real, real), np.zeros(len(legs)))
-
-    def __add__(self, other: "Evidence") -> "Evidence":
-        total = self.crossings + other.crossings
-        parts = [part.estimates.scaled(part.crossings / np.where(total > 0, total, 1)) for part in (self, other)]
-        return Evidence(stack(parts).merged(), total)
-
-    def with_losses(self, losses: np.ndarray) -> "Evidence":
-        """As if each leg had been crossed so many more times, and had failed in all of them."""
-        return self + Evidence(select(self.estimates, np.zeros(0, np.int64)), losses) if losses.any() else self
-
-
-class Posterior:
-    """A Beta distribution over each leg's chance of surviving, from the evidence and a prior fitted to all legs.
-
-    The prior (empirical Bayes) covers legs that were never sampled, and keeps sampling noise from making one of two
-    similar legs look better.
-    """
-
-    def __init__(self, legs: Legs, evidence: Evidence, discount: float) -> None:
-        seen, crossings = evidence.estimates, evidence.crossings
-        survived = np.minimum(np.bincount(seen.leg, seen.chance, len(legs)), 1) * crossings
-        # Legs that are sampled most are the best ones, so their weight in the prior is capped.
-        sampled = crossings > 0
-        weight = np.minimum(crossings[sampled], _PRIOR_STRENGTH[1] * 2)
-        mean, strength = _prior(survived[sampled] / crossings[sampled] * weight, weight)
-        self.survived, self.lost = survived + strength * mean, crossings - survived + strength * (1 - mean)
-        weights = seen.chance * crossings[seen.leg]
-        steps = np.full(len(legs), round(np.average(seen.steps, weights=weights)) if weights.any() else 1)
-        # A pseudo-count keeps every target possible. It vanishes fast, so that plans give up on one never reached.
-        pseudo = 1 / (1 + survived) ** 2
-        pseudo_rows = Estimates.plain(np.arange(len(legs)), legs.target, steps, pseudo, pseudo * discount**steps)
-        self.given_survival = stack([seen.scaled(crossings), pseudo_rows]).scaled(1 / (survived + pseudo)).merged()
-
-    def mean(self) -> Estimates:
-        return self.given_survival.scaled(self.survived / (self.survived + self.lost))
-
-    def draw(self, random: np.random.Generator, risks: np.ndarray) -> Estimates:
-        """A sample from the posterior, with each leg's chance of failing multiplied by `risks` [leg]."""
-        return self.given_survival.scaled((1 - risks * random.beta(self.lost, self.survived)).clip(1e-9, 1))
-
-
-def _prior(survived: np.ndarray, crossings: np.ndarray) -> tuple[float, float]:
-    """The mean and strength of a Beta distribution with the legs' spread, less what sampling alone explains."""
-    total, others = crossings.sum(), len(crossings) - 1
-    mean = float((survived.sum() + 0.5) / (total + 1))
-    if others < 1 or total <= len(crossings):
-        return mean, _PRIOR_STRENGTH[0]
-    scatter = (crossings * (survived / crossings - mean) ** 2).sum() / (mean * (1 - mean))
-    correlation = (scatter - others) / max(total - (crossings**2).sum() / total - others, 1e-9)
-    return mean, float(np.clip(1 / max(correlation, 1e-9) - 1, *_PRIOR_STRENGTH))

@@ -80,7 +80,7 @@ class Chunk:
 def crossing_limit(plan: Plan) -> int:
     """The crossings after which a simulated episode counts as failed, though the controller would go on."""
     reacting = plan.reactions.limit if plan.reactions else 0
-    return 100 + reacting + 10 * max(len(plan.route(start)) for start in plan.graph.starts)
+    return 100 + reacting + 10 * max(map(len, plan.routes()))
 
 
 def run_episodes(

@@ -9,7 +9,7 @@ from synthesis.certificates.protocol import Attempt
 from synthesis.certificates.registry import choose_method
 from synthesis.certificates.rollouts import RolloutMethod
 from synthesis.logic.goals import compile_goal
-from synthesis.planning.product import best_plan
+from synthesis.planning.solving import best_plan
 from synthesis.settings import CompositionalSettings, SynthesisSettings
 from tests.synthesis.tabular import TabularWorld, exact_estimates
 

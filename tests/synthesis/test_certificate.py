@@ -10,7 +10,7 @@ from synthesis.certificates.protocol import fingerprint, fresh_seeds
 from synthesis.certificates.rollouts import episodes_needed
 from synthesis.intervals import lower_bound, upper_bound
 from synthesis.logic.goals import compile_goal
-from synthesis.planning.product import best_plan
+from synthesis.planning.solving import best_plan
 from synthesis.results import Failures
 from synthesis.settings import CertificateSettings
 from tests.synthesis.separable import certify

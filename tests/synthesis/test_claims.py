@@ -13,8 +13,8 @@ from synthesis.controller import Controller
 from synthesis.logic.formulas import reading
 from synthesis.logic.goals import compile_goal
 from synthesis.planning.prediction import evaluate, predict
-from synthesis.planning.product import best_plan
 from synthesis.planning.search import find_plan
+from synthesis.planning.solving import best_plan
 from synthesis.results import joint_confidence
 from synthesis.settings import PlannerSettings, SamplingSettings, SynthesisSettings
 from synthesis.simulation.records import MAX_TRACE, Ending

@@ -9,7 +9,7 @@ import pytest
 from synthesis.logic.goals import compile_goal
 from synthesis.plan import Plan
 from synthesis.planning.prediction import evaluate, focus
-from synthesis.planning.product import best_plan
+from synthesis.planning.solving import best_plan
 from synthesis.settings import PlannerSettings
 from synthesis.simulation.estimates import Estimates
 from synthesis.simulation.legs import Legs

@@ -15,7 +15,7 @@ from rooms.protocol import MOVES, NONE
 from rooms.seeds import Purpose, episode_seeds
 from synthesis.controller import Controller
 from synthesis.logic.goals import compile_goal
-from synthesis.planning.product import best_plan
+from synthesis.planning.solving import best_plan
 from synthesis.settings import PlannerSettings, SamplingSettings
 from synthesis.simulation.records import Ending
 from synthesis.simulation.rollouts import crossing_limit, replay, run_episodes, run_legs

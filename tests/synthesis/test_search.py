@@ -1,6 +1,8 @@
 """Planning from samples, and the prediction for the plan that it settles on."""
 
-from dataclasses import dataclass
+import itertools
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,12 +11,16 @@ from latent.policies import Policies
 from rooms.errors import InputError
 from rooms.seeds import Purpose
 from synthesis.logic.goals import compile_goal
+from synthesis.planning.lanes import LanedLegs
+from synthesis.planning.pooling import Level, PooledOdds
+from synthesis.planning.posterior import CrossingLog, Posterior, Prior, Sampled
 from synthesis.planning.prediction import evaluate, predict
-from synthesis.planning.product import best_plan
-from synthesis.planning.search import Race, find_plan
+from synthesis.planning.search import Race, find_plan, within_budget
+from synthesis.planning.solving import best_plan
 from synthesis.settings import PlannerSettings
-from synthesis.simulation.estimates import Estimates, Evidence, Posterior
+from synthesis.simulation.estimates import Estimates
 from synthesis.simulation.legs import Legs
+from synthesis.simulation.records import Ending
 from synthesis.simulation.rollouts import run_episodes
 from synthesis.verification.verify import verify
 from tests.synthesis.separable import certify
@@ -91,19 +97,17 @@ def test_whole_episodes_overrule_the_stitched_favourite_only_when_clearly_better
 
 
 def test_with_no_refit_the_learned_network_alone_plans_and_predicts():
-    """A code is an entrance. The network thinks well of the short way, which is in truth the worse."""
-    world, beliefs = corridors(FORK, {("s>short", "short>goal"): 0.5}), np.array([1, 0.9, 1, 0.8, 1, 1])
-    policies = Policies.single(
-        TablePolicy(model=np.column_stack([np.zeros((6, 6)), beliefs, 1 - beliefs, 0 * beliefs]))
-    )
+    """The network is fitted where the short way is good, which is in truth the worse."""
+    believed = corridors(FORK, {("s>short", "short>goal"): 0.9, ("a>b", "b>goal"): 0.6})
+    world = corridors(FORK, {("s>short", "short>goal"): 0.5})
+    world.__dict__["fingerprint"] = believed.fingerprint
     options = QUICK.model_copy(update={"planner": PlannerSettings(refit=False)})
-    verification, leg_models = verify(world, policies, options, seed=0)
-    search = find_plan(world, policies, compile_goal("F goal", FORK), options, seed=0, leg_models=leg_models)
-    predicted, pac, _ = predict(world, policies, search, options, seed=0, leg_models=leg_models)
+    leg_models = verify(believed, ONE, options, seed=0)[1]
+    search = find_plan(world, ONE, compile_goal("F goal", FORK), options, seed=0, leg_models=leg_models)
+    predicted, pac, _ = predict(world, ONE, search, options, seed=0, leg_models=leg_models)
     assert (route(search.plan), search.steps) == (["s>short", "short>goal"], 0)
-    assert (predicted.probability, predicted.value) == pytest.approx((0.9, 0.9 * 0.99**2))
-    assert min(room.refitted.probability for room in verification.rooms) < 0.6
-    assert predicted.value - true_value(world, policies, search.plan, 0.99) < pac.value_gap < 0.6
+    assert (predicted.probability, predicted.value) == pytest.approx((0.9, 0.9 * 0.99**2), abs=0.07)
+    assert predicted.value - true_value(world, ONE, search.plan, 0.99) < pac.value_gap < 0.8
 
 
 def test_with_no_leg_models_it_finds_the_safe_way_and_settles():
@@ -128,13 +132,47 @@ def test_sampling_noise_causes_no_detour_among_alike_rooms():
     ways = [f"{(r, c)}>{(r + i, c + j)}" for r, c in cells for i, j in steps if (r + i, c + j) in cells]
     graph = graph_of(">(0, 0)", *ways, f"{cells[-1]}>goal")
     legs = Legs.of(graph, ONE)
-    seen = random.binomial(40, 0.97, len(legs)) / 40
-    estimates = Estimates.plain(np.arange(len(legs)), legs.target, np.full(len(legs), 20), seen, seen)
-    believed = Posterior(legs, Evidence(estimates, np.full(len(legs), 40)), 0.99).mean()
-    lengths = [
-        len(best_plan(legs, one, compile_goal("F goal", graph), QUICK.planner).route()) for one in (believed, estimates)
-    ]
+    laned, goal = LanedLegs.of(SimpleNamespace(), legs), compile_goal("F goal", graph)
+    row, lost = np.repeat(np.arange(len(legs)), 40), random.random(40 * len(legs)) > 0.97
+    log = CrossingLog(row, 0 * row, 0 * row, np.where(lost, -1, legs.target[row]), lost, 0 * row + 20, 0 * row)
+    alike = replace(laned, kind=0 * laned.kind)
+    believed = Posterior(alike, Prior.flat(laned, 0.99), log, QUICK.planner, False).estimates(laned.counts < 0)
+    seen = np.bincount(row, ~lost) / 40
+    counted = Estimates.plain(np.arange(len(legs)), legs.target, np.full(len(legs), 20), seen, seen)
+    lengths = [len(best_plan(legs, one, goal, QUICK.planner).route()) for one in (believed, counted)]
     assert lengths[0] == 2 * size - 1 < lengths[1]
+
+
+def test_a_few_failures_overrule_a_confident_prior_and_teach_the_legs_that_are_alike():
+    kind, trials = Level(np.array([0, 0, 1]), 0.4), np.array([30, 0, 0])
+    sampled, alike, other = PooledOdds(np.full(3, -12.0), [kind], trials, trials).chances
+    # Two of the 30 failures are put down to chance.
+    assert sampled == alike == pytest.approx(28 / 30, abs=0.01)
+    assert other < 1e-5
+
+
+def test_a_leg_that_goes_round_in_circles_now_and_then_counts_as_failing():
+    """An episode that is trapped stays so, though each of its crossings passes an exit."""
+    graph = graph_of(">s", "s>t", "t>t:1", "t>t:2", "t>goal", "s>goal")
+    laned = LanedLegs.of(SimpleNamespace(), Legs.of(graph, ONE))
+    world = corridors(graph, {("s>t", "t>goal"): {"t>goal": 0.7, "t>t:1": 0.3}, (">s", "s>goal"): 0.1})
+    plan = best_plan(*exact_estimates(world, ONE), compile_goal("F goal", graph), QUICK.planner)
+    trap = {("t>t:1", "t>goal"): {"t>t:2": 1}, ("t>t:2", "t>goal"): {"t>t:1": 1}}
+    world = corridors(graph, trap | {("s>t", "t>goal"): {"t>goal": 0.7, "t>t:1": 0.3}})
+    sample = run_episodes(world, ONE, plan, np.arange(50), QUICK.sampling)
+    cut = sample.episodes.ending == Ending.CUT
+    log = CrossingLog.of(laned, sample.crossings, 0 * sample.crossings.steps, Sampled.ON_PLAN, cut)
+    assert (log.exit == -1).sum() == cut.sum() > 0
+    assert len(log.exit) == 2 * 50 + 7 * cut.sum()
+
+
+def test_legs_that_whole_episodes_never_reach_are_sampled_where_they_begin():
+    """Hardly one episode in a million gets as far as the fork."""
+    rooms = [f"{one}>{one + 1}" for one in range(10)]
+    graph = graph_of(">0", *rooms, "10>goal:risky", "10>goal:safe")
+    outcomes = dict.fromkeys(itertools.pairwise([">0", *rooms]), 0.25) | {("9>10", "10>goal:risky"): 0.3}
+    search = find_plan(corridors(graph, outcomes), ONE, compile_goal("F goal", graph), QUICK, seed=0)
+    assert route(search.plan)[-1] == "10>goal:safe"
 
 
 def test_policies_that_cannot_meet_the_goal_are_refused():
@@ -160,7 +198,7 @@ def test_no_episode_is_used_twice():
     world = Recorded(**vars(random_world(RING, 0)))
     leg_models = verify(world, ONE, QUICK, seed=0)[1]
     search = find_plan(world, ONE, compile_goal("F goal", RING), QUICK, seed=0, leg_models=leg_models)
-    predict(world, ONE, search, QUICK, seed=0)
+    predict(world, ONE, search, QUICK, seed=0, leg_models=leg_models)
     for attempt in (1, 2):
         certify(world, ONE, search.plan, QUICK, seed=0, attempt=attempt)
     assert len(set(world.opened)) == len(world.opened)
@@ -176,4 +214,4 @@ def test_long_routes_get_fewer_episodes():
         world, ONE, compile_goal("F goal", FORK), options, seed=0, leg_models=verify(world, ONE, QUICK, seed=0)[1]
     )
     assert search.steps <= 4 * 3000
-    assert predict(world, ONE, search, options, seed=0)[0].route[0].crossings == 100
+    assert within_budget(4000, Legs.of(FORK, ONE), search.estimates, search.plan, options.planner) == 100

@@ -98,6 +98,10 @@ class PlanChain(NamedTuple):
 
 def chain_of(plan: Plan, catalogue: Catalogue, tallies: Sequence[Tally]) -> PlanChain:
     """A state that only exits never seen lead to counts as lost, which keeps the chain of a huge map small."""
+    if plan.reactions:
+        raise InputError(
+            "this plan reads the latent class, which the compositional method cannot bound. Use --method rollouts"
+        )
     goal, rules, exits = plan.goal, plan.rules, plan.graph.exits
     keys, owner, sizes = np.unique(
         rules.entrance * len(goal.states) + rules.state, return_inverse=True, return_counts=True

@@ -14,7 +14,7 @@ from synthesis.certificates.compositional.store import MAX_STEPS, KindStore, Tal
 from synthesis.certificates.protocol import Recalled
 from synthesis.logic.goals import Goal
 from synthesis.planning.prediction import evaluate
-from synthesis.planning.product import best_plan
+from synthesis.planning.solving import best_plan
 from synthesis.settings import SynthesisSettings
 from synthesis.simulation.estimates import Estimates
 from synthesis.simulation.records import distinct, select, spread
