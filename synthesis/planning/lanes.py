@@ -53,7 +53,7 @@ class LanedLegs:
         return self.legs.target[self.leg]
 
     def lane_after(self, rows: np.ndarray, exits: np.ndarray) -> np.ndarray:
-        """[n]: the lane in which `rows` [n] pass `exits` [n], which is the middle one of an exit that no leg aims for."""
+        """[n]: the lane in which `rows` [n] pass `exits` [n]; the middle one of an exit that no leg aims for."""
         leg = self.leg[rows]
         aimed = self.legs.index(self.legs.entrance[leg], exits, self.legs.policy[leg])
         return np.where(

@@ -126,7 +126,7 @@ class Prior:
 
 
 class Posterior:
-    """The chances of failing are pooled over legs that are alike. The rest are means, with the prior as pseudo-counts."""
+    """Chances of failing are pooled over legs that are alike. The rest are means, with the prior as pseudo-counts."""
 
     def __init__(
         self, laned: LanedLegs, prior: Prior, log: CrossingLog, settings: PlannerSettings, timed: bool

@@ -160,7 +160,7 @@ class _Planner:
         return best_plan(self.legs, estimates, self.goal, settings or self.draft, self.shifts)
 
     def costed(self, risk: np.ndarray) -> Estimates:
-        """Estimates for the chances of failing `risk` [row, class], less the costs of collisions and of turning back."""
+        """Estimates for the chances of failing `risk` [row, class], less the costs of collisions and U-turns."""
         costs = self.settings.collision_cost * self.posterior.collision * risk / self.posterior.risk.clip(1e-300)
         return self.posterior.estimates(
             self.read, (1 - risk).clip(1e-9) / (1 + costs) * (1 - TURN_COST * self.turns_back)

@@ -65,7 +65,7 @@ class TabularWorld:
         return tuple(map(str, range(self.chances.shape[2])))
 
     def fingerprint(self):
-        return hashlib.sha256(self.chances.tobytes() + bytes([self.lives])).hexdigest()
+        return hashlib.sha256(self.chances.tobytes() + str(self.lives).encode()).hexdigest()
 
     def simulator(self, size):
         self.opened.append(TabularSimulator(self, size))
