@@ -114,7 +114,7 @@ def _of_what_moves(tables: Tables, walks: _Walks) -> dict[str, np.ndarray]:
     adjacent = sparse.csr_array((np.ones(len(doors)), (doors["room"], doors["to"])), shape=(count, count)).sign()
     # What stays in its room is no threat to the next one.
     roaming = rules["adversary_speed"] * (1 - rules["independent"])
-    found = {}
+    found: dict[str, np.ndarray] = {}
     for name, kind in _KINDS.items():
         homes = _counts(room_of.shape, tables.homes[tables.homes["kind"] == kind])
         if kind == WANDERER:

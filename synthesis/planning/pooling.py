@@ -16,7 +16,7 @@ _TAIL = 2.0
 """The slope of the log prior in its tails: the most events by which the fit can differ from a group's count."""
 
 
-class Level(NamedTuple):
+class Grouping(NamedTuple):
     groups: np.ndarray
     """[case]: its group, or -1 for none."""
     deviation: float
@@ -29,7 +29,7 @@ class PooledOdds:
     `prior` (log-odds), `trials` and `events` are [case].
     """
 
-    def __init__(self, prior: np.ndarray, levels: Sequence[Level], trials: np.ndarray, events: np.ndarray) -> None:
+    def __init__(self, prior: np.ndarray, levels: Sequence[Grouping], trials: np.ndarray, events: np.ndarray) -> None:
         self._design = sparse.hstack([_indicators(level.groups) for level in levels], format="csr")
         deviations = np.concatenate([np.full(level.groups.max() + 1, level.deviation) for level in levels])
         seen = np.flatnonzero(trials)

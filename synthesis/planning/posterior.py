@@ -14,7 +14,7 @@ from latent.crossings.forecast import End, Forecast
 from rooms.graph import OUTSIDE
 from rooms.protocol import NONE
 from synthesis.planning.lanes import LanedLegs
-from synthesis.planning.pooling import Level, PooledOdds
+from synthesis.planning.pooling import Grouping, PooledOdds
 from synthesis.settings import PlannerSettings
 from synthesis.simulation.estimates import CLASS_BITS, Estimates
 from synthesis.simulation.records import Crossings, distinct, select, spread, stack
@@ -189,14 +189,14 @@ class Posterior:
         rooms = np.array([exit.room for exit in laned.legs.graph.exits])[laned.legs.target[leg]] - OUTSIDE
         scale = 1 if self.prior.learned else 2
         levels = [
-            Level(np.zeros_like(row), 0.5 * scale),
-            Level(laned.legs.policy[leg] * count + cell % count, 0.3 * scale),
-            Level(laned.kind[row], 0.4 * scale),
-            Level(rooms, 0.3 * scale),
-            Level(leg, 0.3 * scale),
-            Level(cell, 0.3),
-            Level(np.where(planned, 0, -1), 0.5),
-            Level(np.where(planned, leg, -1), 0.3),
+            Grouping(np.zeros_like(row), 0.5 * scale),
+            Grouping(laned.legs.policy[leg] * count + cell % count, 0.3 * scale),
+            Grouping(laned.kind[row], 0.4 * scale),
+            Grouping(rooms, 0.3 * scale),
+            Grouping(leg, 0.3 * scale),
+            Grouping(cell, 0.3),
+            Grouping(np.where(planned, 0, -1), 0.5),
+            Grouping(np.where(planned, leg, -1), 0.3),
         ]
         logits = logit(prior.ravel().clip(_LEAST_RISK, 1 - _LEAST_RISK))[cell]
         return PooledOdds(

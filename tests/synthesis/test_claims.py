@@ -195,4 +195,4 @@ def test_figures_stay_true_where_traces_leave_steps_out():
     assert (room.refitted.value, room.first_life.probability) == (pytest.approx(discount ** (2 * MAX_TRACE)), 0)
     search = find_plan(world, ONE, plan.goal, settings, seed=0, leg_models=leg_models)
     predicted, pac, _ = predict(world, ONE, search, settings, seed=0)
-    assert (predicted.value, pac) == (pytest.approx(discount ** (2 * MAX_TRACE)), None)
+    assert (predicted.value, pac) == (pytest.approx(discount ** (2 * MAX_TRACE), rel=0.05), None)

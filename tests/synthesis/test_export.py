@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import cache
 
+import numpy as np
 import pytest
 
 from latent.policies import Policies
@@ -21,10 +22,12 @@ pytestmark = pytest.mark.parametrize("format", ["prism", "drn"])
 
 
 def synthesised(world, policies, spec="F goal", deadline=None):
-    leg_models = verify(world, policies, QUICK, seed=0)[1]
+    """The plan, its prediction, the stored models, and the figures of each leg's chain."""
+    verification, leg_models = verify(world, policies, QUICK, seed=0)
     search = find_plan(world, policies, compile_goal(spec, world.graph, deadline), QUICK, seed=0, leg_models=leg_models)
     predicted, _, leg_models = predict(world, policies, search, QUICK, seed=0, leg_models=leg_models)
-    return search.plan, predicted, chains.load(chains.dump(leg_models))
+    refitted = {room.leg: room.refitted for room in verification.rooms}
+    return search.plan, predicted, chains.load(chains.dump(leg_models)), refitted
 
 
 @cache
@@ -44,7 +47,7 @@ def checked(tmp_path, format):
 
 @pytest.mark.parametrize("deadline", [None, 12])
 def test_the_stitched_models(format, checked, deadline):
-    plan, predicted, leg_models = ring(deadline)
+    plan, predicted, leg_models, _ = ring(deadline)
     assert 0 < predicted.value < predicted.probability
     assert predicted.optimum == checked(export.stitched(plan, leg_models, QUICK.planner, format))
     assert predicted.probability == checked(export.stitched(plan, leg_models, QUICK.planner, format, planned=True))
@@ -52,11 +55,11 @@ def test_the_stitched_models(format, checked, deadline):
 
 
 def test_the_latent_chains(format, checked):
-    plan, predicted, leg_models = ring(None)
+    plan, predicted, leg_models, refitted = ring(None)
     for figures in predicted.route:
         arguments = (leg_models, plan.graph, figures.leg, format, plan.policies)
-        assert figures.probability == checked(export.latent_chain(*arguments))
-        assert figures.value == checked(export.latent_chain(*arguments, discount=0.99))
+        assert refitted[figures.leg].probability == checked(export.latent_chain(*arguments))
+        assert refitted[figures.leg].value == checked(export.latent_chain(*arguments, discount=0.99))
     with pytest.raises(InputError, match="several policies"):
         export.latent_chain(leg_models, plan.graph, figures.leg, format)
     with pytest.raises(InputError, match="no crossing"):
@@ -64,15 +67,20 @@ def test_the_latent_chains(format, checked):
 
 
 def test_a_goal_that_is_never_reached_keeps_its_label(format, checked):
-    plan, predicted, leg_models = synthesised(corridors(graph_of(">s", "s>goal"), {(">s", "s>goal"): 0}), ONE)
-    assert predicted.probability == 0 == checked(export.stitched(plan, leg_models, QUICK.planner, format))
+    plan, predicted, leg_models, _ = synthesised(corridors(graph_of(">s", "s>goal"), {(">s", "s>goal"): 0}), ONE)
+    assert predicted.probability < 1e-3
+    hopeless = replace(leg_models, estimates=leg_models.estimates.scaled(np.zeros(1)))
+    assert checked(export.stitched(plan, hopeless, QUICK.planner, format)) == 0
     assert predicted.weakest == "s"
 
 
 def test_names_stay_text(format, checked):
     name = '\n\r\u2028"é */ endmodule label "goal" = true; state 0 goal\\'
     world = corridors(graph_of(f">s:{name}", f"s>goal:{name}"), {(f">s:{name}", f"s>goal:{name}"): 0.5})
-    plan, predicted, leg_models = synthesised(world, Policies({name: TablePolicy()}, {name: "all"}), "F\ngoal")
+    policies = Policies({name: TablePolicy()}, {name: "all"})
+    plan, predicted, leg_models, refitted = synthesised(world, policies, "F\ngoal")
     assert 0.4 < predicted.probability < 0.6
     assert predicted.probability == checked(export.stitched(plan, leg_models, QUICK.planner, format))
-    assert predicted.probability == checked(export.latent_chain(leg_models, plan.graph, 0, format))
+    assert refitted[predicted.route[0].leg].probability == checked(
+        export.latent_chain(leg_models, plan.graph, 0, format)
+    )

@@ -12,7 +12,7 @@ from rooms.errors import InputError
 from rooms.seeds import Purpose
 from synthesis.logic.goals import compile_goal
 from synthesis.planning.lanes import LanedLegs
-from synthesis.planning.pooling import Level, PooledOdds
+from synthesis.planning.pooling import Grouping, PooledOdds
 from synthesis.planning.posterior import CrossingLog, Posterior, Prior, Sampled
 from synthesis.planning.prediction import evaluate, predict
 from synthesis.planning.search import Race, find_plan, within_budget
@@ -144,7 +144,7 @@ def test_sampling_noise_causes_no_detour_among_alike_rooms():
 
 
 def test_a_few_failures_overrule_a_confident_prior_and_teach_the_legs_that_are_alike():
-    kind, trials = Level(np.array([0, 0, 1]), 0.4), np.array([30, 0, 0])
+    kind, trials = Grouping(np.array([0, 0, 1]), 0.4), np.array([30, 0, 0])
     sampled, alike, other = PooledOdds(np.full(3, -12.0), [kind], trials, trials).chances
     # Two of the 30 failures are put down to chance.
     assert sampled == alike == pytest.approx(28 / 30, abs=0.01)
