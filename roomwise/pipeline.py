@@ -32,7 +32,7 @@ Focus = Mapping[tuple[int, int], float]
 def run(job: Job, resources: Resources, storage: Storage) -> Result:
     """From a world and a goal to a certified controller. `storage` saves each stage's work."""
     trained = train(job, resources, storage, job.config.training.steps)
-    verification, leg_models = verify(job, resources, trained)
+    verification, leg_models = verify_if_sampling(job, resources, trained)
     candidate = plan(job, resources, trained, verification, leg_models)
     storage.save_candidate(candidate)
     return certify(job, resources, storage, candidate)
@@ -110,8 +110,22 @@ def verify(job: Job, resources: Resources, trained: Trained) -> tuple[Verificati
     return verify.verify(job.world, trained.policies, config, seed=config.seed, **resources.stage("verify"))
 
 
+def verify_if_sampling(
+    job: Job, resources: Resources, trained: Trained
+) -> tuple[Verification, "LegModels"] | tuple[None, None]:
+    """`verify`, unless the map is to be planned from the model alone."""
+    from synthesis.planning.search import is_unfamiliar
+
+    if job.config.planner.sample:
+        return verify(job, resources, trained)
+    if is_unfamiliar(job.world, trained.policies):
+        cause = "this world has rules or things that the latent model was not fitted to, and so ignores"
+        resources.note([f"{cause}. The plan may be poor and its prediction wrong; planner.sample = true mends that."])
+    return None, None
+
+
 def plan(
-    job: Job, resources: Resources, trained: Trained, verification: Verification, leg_models: "LegModels"
+    job: Job, resources: Resources, trained: Trained, verification: Verification | None, leg_models: "LegModels | None"
 ) -> Candidate:
     """Solve the product of the rooms' models and the goal's automaton, then predict how that plan will do."""
     from synthesis.planning.prediction import predict
@@ -132,7 +146,7 @@ def replan(job: Job, resources: Resources, trained: Trained, kinds: KindStore | 
         found := job.method.recall(job.world, trained.policies, job.goal, kinds, job.config, resources.bars.say)
     ):
         return Candidate(trained, found.plan, found.predicted, leg_models=found.leg_models, kinds=kinds, recalled=True)
-    return replace(plan(job, resources, trained, *verify(job, resources, trained)), kinds=kinds)
+    return replace(plan(job, resources, trained, *verify_if_sampling(job, resources, trained)), kinds=kinds)
 
 
 def certify(

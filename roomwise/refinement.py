@@ -37,7 +37,7 @@ def refine(
     focus, schedule = None, _schedule(job.config, trained)
     for steps in schedule:
         trained = pipeline.train(job, resources, storage, steps, trained, focus)
-        verification, leg_models = pipeline.verify(job, resources, trained)
+        verification, leg_models = pipeline.verify_if_sampling(job, resources, trained)
         candidate = pipeline.plan(job, resources, trained, verification, leg_models)
         if claims.expected_to_certify(job, candidate.predicted.probability, storage.attempts + 1):
             best = try_candidate(candidate)

@@ -347,7 +347,8 @@ def _plan(job: Job, policies: Policies, executor: Executor | None) -> Plan:
     from synthesis.verification.verify import verify
 
     seed = job.config.seed
-    _, leg_models = verify(job.world, policies, job.config, seed=seed, executor=executor)
+    sample = job.config.planner.sample
+    leg_models = verify(job.world, policies, job.config, seed=seed, executor=executor)[1] if sample else None
     return find_plan(
         job.world, policies, job.goal, job.config, seed=seed, leg_models=leg_models, executor=executor
     ).plan

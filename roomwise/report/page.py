@@ -25,6 +25,7 @@ from roomwise.report.drawing import AGENT, encode, paint, sprite_style
 from roomwise.report.drives import CLIP_SECONDS, HEADINGS
 from roomwise.report.footage import MAX_STEPS, Footage, footage_of, stored_footage
 from roomwise.report.picture import map_picture
+from roomwise.report.reactions import reactions_met
 from roomwise.report.recording import RecordedEpisode
 from roomwise.report.scene import MapScene
 from roomwise.report.site import COLOURS, SPEED_BANDS, SiteView, site_picture
@@ -101,6 +102,7 @@ def _plan_sections(
         "site": footage.site,
         "drives": _drives(footage.site) if footage.site and footage.site.watchable else None,
         "risks": risks,
+        "reactions": reactions_met(plan, risks),
         "map_shapes": risks.shapes(scene, marks=_spot_shapes(footage)),
         "player": _player(scene, footage.replays) if footage.replays else None,
         "stills": _stills(scene, footage.replays),

@@ -33,7 +33,7 @@ from synthesis.simulation.legs import Legs
 from synthesis.simulation.records import Ending, Rollouts, join, stack
 from synthesis.simulation.rollouts import Chunk, Watch, crossing_limit, run_chunks
 from synthesis.verification.chains import LegModels
-from synthesis.verification.forecasts import classes_of, forecast, suits
+from synthesis.verification.forecasts import classes_of, forecast, suits, ways_of
 
 RISK_FACTORS = (0.7, 0.4, 0.2)
 """Optimism: for each draw of a round, the factor on the chance of failing of a leg that no plan has taken.
@@ -85,7 +85,7 @@ def find_plan(
     """The best plan found for `goal`. `leg_models`, from `verify` on this world and these policies, start it off."""
     options = settings.planner
     planner = _Planner(world, policies, goal, options, leg_models)
-    sampler = _Sampler(world, policies, settings, seed, executor)
+    runner = _PlanRunner(world, policies, settings, seed, executor)
     plan = planner.first_plan()
     _require_route(plan)
     most = math.ceil(options.rounds * max(len(world.graph.rooms) / USUAL_ROOMS, 1) ** 0.5)
@@ -96,22 +96,22 @@ def find_plan(
         plans = [plan, *map(planner.solve, draws)]
         if rounds > 1 and _converged(planner.legs, plan, plans[1:], draws, planner.draft):
             break
-        samples = sampler.run(plans, math.ceil(planner.episodes(plan) / len(plans)))
+        samples = runner.run(plans, math.ceil(planner.episodes(plan) / len(plans)))
         for one, sample in zip(plans, samples, strict=True):
             race.record(one, sample)
         planner.learn(join(samples), Sampled.ON_PLAN)
-        if spots := sampler.run_from(plans, [planner.doubtful_entrances(one, random) for one in plans]):
+        if spots := runner.run_from(plans, [planner.doubtful_entrances(one, random) for one in plans]):
             planner.learn(spots, Sampled.OTHERWISE)
         plan, rounds = planner.next_plan(plan), rounds + 1
         if watch:
             watch(rounds, most + 1)
     if goal.deadline is not None:
         plan = planner.solve(planner.costed(planner.posterior.risk), options)
-    plan = race.winner(plan, lambda plans: sampler.run(plans, planner.episodes(plans[0])))
+    plan = race.winner(plan, lambda plans: runner.run(plans, planner.episodes(plans[0])))
     if watch:
         watch(most + 1, most + 1)
     estimates = planner.posterior.estimates(planner.read | _reacts_at(plan))
-    return Search(plan, estimates, rounds, sampler.steps, planner.tried())
+    return Search(plan, estimates, rounds, runner.steps, planner.tried())
 
 
 class _Planner:
@@ -217,7 +217,7 @@ def _reacts_at(plan: Plan) -> np.ndarray:
     return reacts
 
 
-class _Sampler:
+class _PlanRunner:
     """Runs plans, each time on new seeds, and counts the steps."""
 
     def __init__(
@@ -258,6 +258,16 @@ def within_budget(episodes: int, legs: Legs, estimates: Estimates, plan: Plan, s
     """As many of `episodes` as the budget in steps allows, if each runs the whole route from its start."""
     steps = estimates.durations(legs)[legs.along(chain(*plan.routes()))].sum() / len(plan.graph.starts)
     return min(episodes, math.ceil(settings.steps / max(steps, 1)))
+
+
+def is_unfamiliar(world: World, policies: Policies) -> bool:
+    """Whether the world has a rule or a kind of thing that the policies' model never saw, and so ignores."""
+    legs, model = Legs.of(world.graph, policies), policies.model
+    if model is None or not len(legs):
+        return False
+    features = ways_of(world, legs, np.arange(0, len(legs), math.ceil(len(legs) / 1000))).features
+    low, high = model.ranges.numpy()
+    return features.shape[1] == len(low) and bool((np.abs(features - low) > 1e-3)[:, low == high].any())
 
 
 def _converged(legs: Legs, plan: Plan, optima: list[Plan], draws: list[Estimates], settings: PlannerSettings) -> bool:
