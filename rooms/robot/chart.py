@@ -167,6 +167,6 @@ def shortest_exit(chart: Chart, x: float, y: float, room: int, destination: int)
         if ahead == node or (now != room and chart.nodes[ahead]["room"] != room):
             break
         node = ahead
-    if now in (room, NONE):
+    if now == room or now == NONE:  # noqa: SIM109, as numba takes no tuple of mixed types
         now = int(chart.exits[own]["room"])
     return _door_towards(chart, room, now, NONE, x, y)

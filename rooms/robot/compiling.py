@@ -10,13 +10,13 @@ from typing import Any
 from numba import njit
 from numba.extending import register_jitable
 
-_LEAN: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
+LEAN: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
 _shared: set[ModuleType] = set()
 
-kernel = njit(cache=True, nogil=True, **_LEAN)
+kernel = njit(cache=True, nogil=True, **LEAN)
 """For a function that Python calls."""
 
-helper = register_jitable(**_LEAN)
+helper = register_jitable(**LEAN)
 """For a function that kernels call. From Python it runs interpreted, with nothing to compile."""
 
 

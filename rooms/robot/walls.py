@@ -41,7 +41,7 @@ def pixel_at(walls: Walls, x: float, y: float) -> tuple[int, int]:
 def clearance_at(walls: Walls, x: float, y: float) -> float:
     """A lower bound on the distance from (x, y) to a wall, which is short by at most a pixel's diagonal."""
     row, column = pixel_at(walls, x, y)
-    return walls.clearance[row, column]
+    return float(walls.clearance[row, column])
 
 
 @helper
@@ -66,11 +66,13 @@ def first_wall(walls: Walls, x: float, y: float, dx: float, dy: float, length: f
     side, gone = walls.resolution, 0.0
     while gone < length:
         row, column = pixel_at(walls, x + gone * dx, y + gone * dy)
-        clear = walls.clearance[row, column]
+        clear = float(walls.clearance[row, column])
         if clear < 0:
             return row, column
         # The clearance holds all over the pixel, so it counts from where the ray leaves it.
         across = (walls.left + (column + (dx > 0)) * side - x) / dx if dx != 0 else math.inf
         up = (walls.bottom + (row + (dy > 0)) * side - y) / dy if dy != 0 else math.inf
-        gone = max(min(across, up), gone) + clear + 1e-9
+        # Rounding can leave a ray that runs along a border on the side that it has already left.
+        leaves = min(across if across >= gone else math.inf, up if up >= gone else math.inf)
+        gone = (leaves if leaves < math.inf else gone) + clear + 1e-9
     return -1, -1

@@ -1,0 +1,89 @@
+"""What a period or a step came to: the exits passed, how trips end, and the rewards that policies learn from."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from rooms.protocol import AT_FAULT, NONE, Step
+from rooms.robot import chart, kinematics, navigation, physics
+from rooms.robot.chart import passed_exit
+from rooms.robot.compiling import kernel, share
+from rooms.robot.driver import Tables
+from rooms.robot.kinematics import distance_to
+from rooms.robot.navigation import cost_to_go
+from rooms.robot.physics import State
+
+share(chart, kinematics, *navigation.MODULES)
+
+TRIP = np.dtype(
+    [(name, np.float64) for name in ("deadline", "renewal", "from_x", "from_y", "began")] + [("entrance", np.int64)],
+    align=True,
+)
+"""The second at which a slot times out; the seconds that each exit renews that to, or 0; and where and when its
+current step began."""
+
+_FAULT = physics.AT_FAULT
+
+
+@kernel
+def judge(
+    tables: Tables,
+    state: State,
+    trips: np.ndarray,
+    slots: np.ndarray,
+    targets: np.ndarray,
+    destinations: np.ndarray,
+    step: Step,
+) -> int:
+    """Add the last period to `step`. Move the `slots` whose step goes on to the front, and return how many they are.
+
+    A step ends early at a failure, or on arrival. It passes one exit at most.
+    """
+    exits, going = tables.chart.exits, 0
+    for slot in slots:
+        robot, ego, trip, target = state.robots[slot], state.egos[slot], trips[slot], targets[slot]
+        if robot["contact"] != physics.UNTOUCHED:
+            step.hit[slot], step.broken[slot] = True, AT_FAULT if robot["contact"] == _FAULT else 0
+        elif robot["seconds"] > trip["deadline"] + 1e-6:
+            step.timeout[slot] = True
+        if step.hit[slot] or step.timeout[slot]:
+            step.failed[slot], step.exit[slot] = True, NONE
+            continue
+        if step.exit[slot] == NONE:
+            # Places are reached in truth, but doors are the planner's, which knows only where the robot believes it is.
+            exit = passed_exit(tables.chart, trip["entrance"], target, robot["x"], robot["y"])
+            if exit == NONE or exits[exit]["place"] == NONE:
+                exit = passed_exit(tables.chart, trip["entrance"], target, ego["x"], ego["y"])
+                exit = exit if exit == NONE or exits[exit]["place"] == NONE else NONE
+            if exit != NONE:
+                step.exit[slot] = trip["entrance"] = exit
+                if trip["renewal"]:
+                    trip["deadline"] = robot["seconds"] + trip["renewal"]
+                if exits[exit]["place"] != NONE and exits[exit]["place"] == destinations[slot]:
+                    continue
+        slots[going], going = slot, going + 1
+    return going
+
+
+@kernel
+def reward(
+    tables: Tables, nav: Any, state: State, trips: np.ndarray, slots: np.ndarray, costs: np.ndarray, rewards: np.ndarray
+) -> None:
+    """Fill `rewards` [slot] with minus the cost of the seconds that the last step lost, and of its near misses.
+
+    A near miss is with a person who has not noticed the robot. They are far commoner than contacts, and so teach sooner.
+    """
+    rules, vehicles = tables.rules[0], state.progress.shape[1]
+    for slot in slots:
+        robot, trip = state.robots[slot], trips[slot]
+        seconds = robot["seconds"] - trip["began"]
+        gained = cost_to_go(tables.chart, nav, slot, trip["from_x"], trip["from_y"])
+        gained = (gained - cost_to_go(tables.chart, nav, slot, robot["x"], robot["y"])) / rules["top_speed"]
+        lost = seconds - (min(max(gained, -2 * seconds), 2 * seconds) if math.isfinite(gained) else 0.0)
+        closeness = 0.0
+        for index in range(state.walkers.shape[1]):
+            if not state.walkers[slot, index]["attentive"] and state.walkers[slot, index]["pause"] <= 0:
+                gap = distance_to(state.bodies[slot, vehicles + index], robot["x"], robot["y"]) - rules["radius"]
+                closeness += max(1 - gap / costs[2], 0.0) ** 2
+        rewards[slot] = -costs[0] * lost - costs[1] * closeness * seconds
