@@ -278,7 +278,8 @@ def _lurks(
     """Place the phantom for a body that leaves the shadow over this ray, and say whether it is in the zone.
 
     The body holds a disc of radius `size`, and what could touch the robot is within `outer` of that disc's centre,
-    which is known to be `past` the corner. Each bound pushes the phantom further along the ray, and the dearer ones are tried only while it matters.
+    which is known to be `past` the corner. Each bound pushes the phantom further along the ray,
+    and the dearer ones are tried only while it matters.
     """
     phantom["half_width"], phantom["radius"], limit = 0.0, outer, reach_of(zone) + outer + 0.01
     if not _threatens(zone, phantom, ego, ray, ray.least + max(past, 0.0), size):
