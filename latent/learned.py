@@ -9,7 +9,7 @@ from torch import nn
 
 from latent.crossings.risk import RiskEncoder, summarise
 from latent.inputs import pack, to_inputs
-from latent.protocol import Decision, Inputs, LatentModel, Task
+from latent.protocol import ActionModelling, Decision, Inputs, LatentModel, Task
 from rooms.protocol import ALLOWED, CLOCK, Observation
 
 
@@ -69,6 +69,15 @@ class LatentPolicy:
     def predict(self, codes: np.ndarray) -> np.ndarray | None:
         chances = self.model.predict(torch.tensor(codes, dtype=torch.int64) % 2**self.model.bits)
         return None if chances is None else chances.double().numpy()
+
+    @torch.inference_mode()
+    def transitions(self, codes: np.ndarray) -> np.ndarray | None:
+        """[n, action, n + Label]: as `predict` for each action, or None if the model knows the policy's alone."""
+        if not isinstance(model := self.model, ActionModelling):
+            return None
+        states = torch.tensor(codes, dtype=torch.int64)
+        by_action = [model.transitions(states, torch.full_like(states, action)) for action in range(self.task.actions)]
+        return torch.stack(by_action, 1).double().numpy()
 
     def tensors(self) -> dict[str, torch.Tensor]:
         parts = {"actor": self.actor.state_dict(), "model": self.model.state_dict()}

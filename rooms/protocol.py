@@ -225,6 +225,26 @@ class Ruled(Protocol):
         """The rules, in the order of the bits of `Step.broken`."""
 
 
+MAX_LABELS = 8
+
+
+@runtime_checkable
+class Labelled(Protocol):
+    """A world with labels of its own on the states within rooms, for queries. Its simulator is `Labelling`."""
+
+    @property
+    def label_names(self) -> tuple[str, ...]:
+        """At most `MAX_LABELS` identifiers, and none of goal, bad, timeout, fail, done and init."""
+
+
+@runtime_checkable
+class Labelling(Protocol):
+    """The simulator of a `Labelled` world."""
+
+    def labels(self) -> np.ndarray:
+        """int32 [slot]: bit i says that label i holds in the state that was last observed."""
+
+
 @runtime_checkable
 class Timed(Protocol):
     """A world whose task has a length of its own."""
@@ -444,12 +464,21 @@ class PartChecking(Protocol):
 
 
 WORLD_PROTOCOLS: tuple[type, ...] = (
-    *(Limited, Walkable, Described, Separable, Ruled, Timed, Physical, Driven, Costly),
+    *(Limited, Walkable, Described, Separable, Ruled, Labelled, Timed, Physical, Driven, Costly),
     *(Practising, Patient, Scripted),
     *(Mapped, Zoned, Scaled, Deployable, Located),
     *(Actuated, Native, Finite, Assembled, PartChecking),
 )
-SIMULATOR_PROTOCOLS: tuple[type, ...] = (Enterable, Touching, Overruling, Advising, Sketching, Tracking, Filming)
+SIMULATOR_PROTOCOLS: tuple[type, ...] = (
+    Enterable,
+    Labelling,
+    Touching,
+    Overruling,
+    Advising,
+    Sketching,
+    Tracking,
+    Filming,
+)
 """The optional protocols, which `rooms.wrappers` forwards."""
 
 

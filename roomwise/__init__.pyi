@@ -61,6 +61,9 @@ from roomwise.exports import export as export
 from roomwise.formatting import table as table
 from roomwise.maps import MapSummary as MapSummary
 from roomwise.maps import map as map
+from roomwise.queries import Answer as Answer
+from roomwise.queries import encode as encode
+from roomwise.queries import query as query
 from roomwise.report.animation import play as play
 from roomwise.result import Result as Result
 from roomwise.storage.run import Run as Run

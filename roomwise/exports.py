@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
+
 from rooms.errors import InputError, suggestion
 from roomwise.storage.outputs import check_output, write_output
 from roomwise.storage.run import Run, open_run
-from synthesis.results import Leg
 
 FORMATS = ["prism", "drn", "plan", "onnx"]
 
@@ -18,19 +19,27 @@ def export(
     out: str | Path,
     *,
     planned: bool = False,
+    stepwise: bool = False,
+    actions: bool = False,
     entrance: str | None = None,
     exit: str | None = None,
     policy: str | None = None,
     force: bool = False,
     code: Iterable[str | Path] | None = None,
 ) -> Path:
-    """Write the stitched MDP, the frozen plan's chain (`planned`), or one leg's latent chain (`entrance` and `exit`)
-    as "prism" or "drn"; the plan by names as "plan"; or the controller as "onnx"."""
+    """Write a model as "prism" or "drn", the plan by names as "plan", or the controller as "onnx".
+
+    The model is the stitched MDP; or the frozen plan's chain, by crossings (`planned`) or by steps (`stepwise`); or one
+    leg's chain (`entrance` and `exit`); or the learned MDP of a `policy` with its `actions`.
+    """
     run, out, format = open_run(folder, code), Path(out), format.lower()
     if format not in FORMATS:
         raise InputError(f"unknown format {format!r}{suggestion(format, FORMATS)}")
-    if format not in ("prism", "drn") and (planned or entrance or exit or policy):
-        raise InputError("--planned, --entrance, --exit and --policy are for the formats prism and drn")
+    if format not in ("prism", "drn") and (planned or stepwise or actions or entrance or exit or policy):
+        options = "--planned, --stepwise, --actions, --entrance, --exit and --policy"
+        raise InputError(f"{options} are for the formats prism and drn")
+    if planned + actions + bool(entrance or exit or (policy and not actions)) > 1 or (stepwise and actions):
+        raise InputError("choose one model: --planned, --stepwise, --actions, or a leg with both --entrance and --exit")
     check_output(out, force=force, inputs=run.code)
     if (plan := run.plan) is None:
         raise run.lacks("plan")
@@ -39,31 +48,57 @@ def export(
         from roomwise.deploy.export import export_onnx
 
         return export_onnx(run, out, force)[0]
-    text = plan.to_json() if format == "plan" else _model(run, format, planned, entrance, exit, policy)
+    language: Literal["prism", "drn"] = "prism" if format == "prism" else "drn"
+    if format == "plan":
+        text = plan.to_json()
+    elif actions:
+        text = _latent_mdp(run, language, policy)
+    else:
+        text = _model(run, language, planned, stepwise, entrance, exit, policy)
     write_output(out, text.encode(), force=force, inputs=run.code)
     return out
 
 
-def _model(run: Run, format: str, planned: bool, entrance: str | None, exit: str | None, policy: str | None) -> str:
-    from synthesis.mdp.export import latent_chain, stitched
+def _model(
+    run: Run,
+    language: Literal["prism", "drn"],
+    planned: bool,
+    stepwise: bool,
+    entrance: str | None,
+    exit: str | None,
+    policy: str | None,
+) -> str:
+    from synthesis.mdp import export
 
     plan, leg_models = run.plan, run.leg_models
-    language: Literal["prism", "drn"] = "prism" if format == "prism" else "drn"
     if plan is None or leg_models is None:
         raise run.lacks("stitched model")
-    if not (entrance or exit or policy):
-        return stitched(plan, leg_models, run.config.planner, language, planned)
-    if not (entrance and exit) or planned:
-        raise InputError(
-            "a latent chain takes both --entrance and --exit, as `roomwise verify` names them, and no --planned"
-        )
-    ways = {way.name: way for way in plan.graph.exits}
-    for name in (entrance, exit):
-        if name not in ways:
-            hint = suggestion(name, list(ways)[:50])
-            raise InputError(f"the map has no exit or start named {name!r}{hint}", run.path)
-    serving = [policy] if policy else run.trained().policies.serving(ways[exit])
-    if len(serving) != 1:
-        raise InputError(f"give --policy: one of {', '.join(serving or plan.policies)}", run.path)
-    leg = Leg(plan.graph.rooms[ways[entrance].to].name, entrance, exit, serving[0])
-    return latent_chain(leg_models, plan.graph, leg, language, plan.policies)
+    if not (stepwise or entrance or exit or policy):
+        return export.stitched(plan, leg_models, run.config.planner, language, planned)
+    from roomwise.queries import RunModel
+
+    model = RunModel(run, entrance, exit, policy)
+    if leg_models.model is None and model.leg is not None:
+        return export.latent_chain(leg_models, plan.graph, model.leg, language)
+    return export.stepwise(model.chain(leg_models.label_names), language, model.subject)
+
+
+def _latent_mdp(run: Run, language: Literal["prism", "drn"], name: str | None) -> str:
+    """Over the commonest codes of verification's walks."""
+    from roomwise.queries import network_of
+    from synthesis.mdp.export import latent_mdp
+
+    policies, models = run.trained().policies, run.leg_models
+    name, network = network_of(policies, name)
+    if models is None or not models.crossings[models.choices[2] == sorted(policies.members).index(name)].any():
+        raise InputError("this policy's codes were not sampled on this map, as with planner.sample = false", run.path)
+    states = models.chains.states
+    own = models.choices[2, states.leg] == sorted(policies.members).index(name)
+    codes, group = np.unique(states.code[own], return_inverse=True)
+    entrance = np.bincount(group, (states.entrance * models.crossings[states.leg])[own])
+    # The commonest first code is among them, however seldom it is visited.
+    order = np.lexsort((-np.bincount(group, states.visits[own]), entrance < entrance.max()))
+    kept = np.sort(order[: run.config.verify.codes])
+    if (chances := network.transitions(codes[kept])) is None:
+        raise InputError(f"the latent model of {name!r} has no method `transitions`, so it has no actions to export")
+    return latent_mdp(codes[kept], entrance[kept], chances, network.model.table()[codes[kept]].numpy(), language, name)

@@ -42,7 +42,7 @@ _TRAINING = {"run", "train", "bench", "config"}
 _PLANNING = {"run", "synthesize", "config"}
 _CERTIFYING = _PLANNING | {"certify"}
 _MEASURING = _CERTIFYING | {"bench"}
-_SAMPLING = {"run", "train", "verify", "synthesize", "certify", "bench"}
+_SAMPLING = {"run", "train", "verify", "synthesize", "certify", "bench", "query"}
 _SEEDED = _SAMPLING | {"config", "check", "scenarios train", "scenarios play"}
 _LOADING = _SAMPLING | {"export", "report", "play", "scenarios export"}
 _WRITING = {"run", "train", "synthesize", "map", "export", "play", "scenarios train", "scenarios export"}
@@ -94,9 +94,13 @@ OPTIONS = [
     Option("format", str, "prism|drn|plan|onnx", {"export"}, "A model, the plan, or the controller.", required=True),
     Option("out", Path, "FILE", {"export"}, "The file to write.", required=True),
     Option("planned", bool, "", {"export"}, "The frozen plan's chain, and not the stitched MDP."),
-    Option("entrance", str, "NAME", {"export"}, "With --exit, one leg's latent chain."),
-    Option("exit", str, "NAME", {"export"}, "That leg's target."),
-    Option("policy", str, "NAME", {"export"}, "That leg's policy, where there are several."),
+    Option("stepwise", bool, "", {"export"}, "The plan's chain step by step, which query checks."),
+    Option("actions", bool, "", {"export"}, "A policy's learned MDP, with its actions."),
+    Option("entrance", str, "NAME", {"export", "query"}, "With --exit, one leg in place of the whole plan."),
+    Option("exit", str, "NAME", {"export", "query"}, "That leg's target."),
+    Option("policy", str, "NAME", {"export", "query"}, "The policy, where there are several."),
+    Option("episodes", int, "N", {"query"}, "Episodes to measure; by default 2000.", limits=(0, 10**6)),
+    Option("confidence", float, "C", {"query"}, "The interval's confidence; by default the run's."),
     Option("out", Path, "FILE", {"play"}, "By default DIR/episode.gif or DIR/failure.gif."),
     Option("failed", bool, "", {"play"}, "Show an episode that failed."),
     Option("room", str, "NAME", {"play"}, "Show an episode that failed in this room."),

@@ -13,6 +13,7 @@ from synthesis.certificates.protocol import Certification
 from synthesis.controller import Controller
 from synthesis.plan import Plan
 from synthesis.results import Verification
+from synthesis.verification.gaps import controller_gap
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,11 +31,15 @@ class Result(StoredResult):
     ) -> "Result":
         """A newly certified candidate. By default, all training of its policies counts as this run's."""
         plan, trained = candidate.plan, candidate.trained
+        certified, gap = found.certificate, None
+        if found.measured:
+            gap = controller_gap(candidate.predicted, found.measured, certified.confidence, certified.delta)
         return cls(
             predicted=candidate.predicted,
             measured=found.measured,
             certified=found.certificate,
             pac=candidate.pac,
+            gap=gap,
             training=training or Training(trained.steps, trained.seconds),
             goal=claims.goal_summary(job, plan),
             waypoints=claims.waypoints(job, plan),

@@ -1,13 +1,24 @@
 """Results and verification as text for a terminal."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 
 from roomwise.formatting import exact, lower, nearest, percent, printable, rate, table, upper
 from roomwise.storage.records import ResultData
 from synthesis.certificates.registry import find_method
-from synthesis.results import Certificate, Driving, Figures, LegFigures, RoomCheck, TripFigures, Verification
+from synthesis.results import (
+    Certificate,
+    Driving,
+    Figures,
+    Gap,
+    LegFigures,
+    RoomCheck,
+    Skill,
+    TripFigures,
+    Verification,
+)
 
 ROWS = 24
 """The most legs in one table. JSON has them all."""
@@ -158,6 +169,11 @@ def _weakest(result: ResultData) -> str:
     return f"Weakest room: {printable(result.weakest)}, with {max(totals):,} of the {sum(totals):,} failures."
 
 
+def gap_text(gap: Gap) -> str:
+    off = f"{upper(gap.bounds.probability):f} in probability and {upper(gap.bounds.value):f} in value"
+    return f"The prediction is off by at most {off}, with {percent(exact(gap.confidence))} confidence."
+
+
 def result_text(result: ResultData) -> str:
     """The goal and conditions, the route, the three figures and the certificate's assumptions."""
     certified, goal, training = result.certified, result.goal, result.training
@@ -169,8 +185,12 @@ def result_text(result: ResultData) -> str:
         + f" (attempt {certified.attempt}). It assumes:",
         *(f"- {printable(assumption)}" for assumption in certified.assumptions),
     ]
-    if result.pac:
-        notes.append(f"PAC: transition loss {result.pac.transition_loss:.3f}, value gap {_gap(result.pac.value_gap)}.")
+    if result.gap:
+        notes.append(gap_text(result.gap))
+    if pac := result.pac:
+        notes.append(
+            f"PAC, step by step: transition loss {pac.transition_loss:.3f}, value gap {_gap(pac.value_gap)}."
+        )
     if training.steps:
         notes.append(f"Training: {training.steps:,} steps in {training.seconds:,.0f} s.")
     ending = [_weakest(result)]
@@ -194,16 +214,26 @@ def _pair(figures: Figures | None) -> str | None:
     return None if figures is None else f"{figures.probability:.3f} / {figures.value:.3f}"
 
 
+def _interval(ends: tuple[float, float]) -> str:
+    return f"{math.floor(1000 * ends[0]) / 1000:+.3f} to {math.ceil(1000 * ends[1]) / 1000:+.3f}"
+
+
+def _skill(skill: Skill) -> str:
+    row = {"risk classes": skill.classes, "value error": skill.value_error, "log loss": skill.log_loss}
+    row |= {"class hidden": skill.without_class, "constant": skill.constant}
+    return table([row], f"The crossing model on {skill.crossings:,} held-out crossings (lower is better):")
+
+
 def _room_row(check: RoomCheck, several: bool) -> dict[str, object]:
     return {
         "entrance": check.leg.entrance,
         "target": check.leg.target,
         **({"policy": check.leg.policy} if several else {}),
+        "learned": _pair(check.learned),
         "refitted": _pair(check.refitted),
         "measured": _pair(check.measured),
-        "learned": _pair(check.learned),
-        "first life": _pair(check.first_life),
-        "value gap": check.gap and f"{check.gap[0]:+.3f} to {check.gap[1]:+.3f}",
+        "probability gap": check.probability_gap and _interval(check.probability_gap),
+        "value gap": check.gap and _interval(check.gap),
         "loss": check.transition_loss,
         "loop": f"{len(check.loop)} codes" if check.loop else None,
     }
@@ -214,9 +244,8 @@ def verification_text(verification: Verification, rows: int | None = ROWS) -> st
     checks = sorted(verification.rooms, key=lambda check: check.refitted.probability)[:rows]
     title = f"Crossings, weakest first ({len(checks):,} of {verification.legs:,} legs), as probability / value:"
     legend = (
-        "refitted: the latent chain refitted from counts, with all lives; measured: held-out crossings.\n"
-        "learned: the learned transition network, for one life; first life: held-out crossings, for one life.\n"
-        f"value gap: refitted minus true, with {percent(exact(verification.confidence))} confidence each. "
+        "learned: the crossing model; refitted: the latent chain from counts; measured: held-out crossings.\n"
+        f"gaps: learned minus true, with {percent(exact(verification.confidence))} confidence for each leg. "
         "loss: the transition loss."
     )
     models = [
@@ -224,6 +253,7 @@ def verification_text(verification: Verification, rows: int | None = ROWS) -> st
             "policy": check.policy,
             "transitions": check.model,
             "codes": check.codes,
+            "information, bits": check.information,
             "loss": check.transition_loss,
             "loss at most": check.loss_bound and upper(check.loss_bound),
             "average gap at most": _gap(check.average_gap),
@@ -240,6 +270,7 @@ def verification_text(verification: Verification, rows: int | None = ROWS) -> st
     parts = [
         table([_room_row(check, len(models) > 1) for check in checks], title),
         legend,
+        *([_skill(verification.skill)] if verification.skill else []),
         table(models, "Latent models and their PAC bounds:"),
         table(prediction_errors, "Squared error in predicting how held-out crossings end (lower is better):"),
     ]

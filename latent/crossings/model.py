@@ -146,7 +146,7 @@ class CrossingModel(nn.Module):
 
     def refined(self, ways: Ways, seen: Observed, home: str, evidence: float = _EVIDENCE) -> "CrossingModel":
         """A copy that is fine-tuned on more crossings. On a new map `home` it has new embeddings."""
-        model = self._moved(home, ways.leg)
+        model = self.moved(home, ways.leg)
         if (timeouts := seen.steps[seen.end == End.TIMEOUT]).size:
             model.limits[0] = int(np.quantile(timeouts, 0.25))
         excess = (seen.steps - model._least(ways.shortest, seen.end) + 1).clip(1)
@@ -184,10 +184,11 @@ class CrossingModel(nn.Module):
         fit_until_stalled(model.durations, lateness, held_out, weight_decay=_WEIGHT_DECAY, evidence=evidence)
         return model
 
-    def _moved(self, home: str, legs: np.ndarray) -> "CrossingModel":
+    def moved(self, home: str, legs: np.ndarray | None = None) -> "CrossingModel":
         """A copy with an embedding for each of `legs` too, which is zero. Those of another map are dropped."""
         model, kept = copy.deepcopy(self), self.legs if home == self.home else self.legs[:0]
-        model.home, model.legs = home, torch.cat([kept, torch.tensor(legs[legs >= 0]).long()]).unique()
+        added = kept if legs is None else torch.tensor(legs[legs >= 0]).long()
+        model.home, model.legs = home, torch.cat([kept, added]).unique()
         for network in (model.endings, model.durations, model.following, model.entrance):
             table = torch.zeros(len(model.legs) + 1, _EMBEDDING)
             table[torch.searchsorted(model.legs, kept) + 1] = network.embeddings.weight.data[1 : len(kept) + 1]

@@ -6,12 +6,11 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, ConfigDict, Field, JsonValue, field_validator, model_validator
 
 from rooms.config import Settings
-from rooms.protocol import Sharing
+from rooms.protocol import MAX_LABELS, Sharing
 
 MAX_ROOMS = 100_000
 MAX_DOORS = 400_000
-MAX_LABELS = 8
-_RESERVED = ("goal", "bad", "timeout", "fail", "init", "target")
+_RESERVED = ("goal", "bad", "timeout", "fail", "done", "init", "deadlock")
 
 
 def listed(value: Any) -> Any:

@@ -142,6 +142,16 @@ def _argument(text: str) -> tuple[str, Any]:
         return key, value
 
 
+def query(
+    folder: FolderArgument,
+    property: Annotated[str, Argument(metavar="PROPERTY", help="""In PCTL, as in 'P=? [F<=20 "goal"]'.""")],
+    **options: Any,
+) -> Output:
+    """Check a property on the learned model in Storm, and measure it."""
+    answer = roomwise.query(folder, property, **options)
+    return Output(answer.to_dict(), answer)
+
+
 def export(folder: FolderArgument, **options: Any) -> Output:
     """Write a run's models, plan or controller for other tools."""
     path = roomwise.export(folder, **options)
@@ -172,4 +182,4 @@ def bench(
 
 
 COMMANDS: tuple[Callable[..., Output], ...]
-COMMANDS = run, train, verify, synthesize, certify, show, map, config, check, export, report, play, bench
+COMMANDS = run, train, verify, synthesize, certify, show, map, config, check, query, export, report, play, bench

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter
 
-from synthesis.results import Certificate, Driving, Measured, Pac, Predicted, Verification
+from synthesis.results import Certificate, Driving, Gap, Measured, Pac, Predicted, Verification
 
 if TYPE_CHECKING:
     from latent.policies import Trained
@@ -62,6 +62,8 @@ class ResultData:
     """The route in the map's own coordinates, where the world has such."""
     conditions: dict[str, str] = field(default_factory=dict, kw_only=True)
     """The rules of the world that was certified, in words and units. Empty in a result stored without them."""
+    gap: Gap | None = field(default=None, kw_only=True)
+    """How far `predicted` is from the truth. None where nothing was measured, and in a result of 0.1.0."""
     horizon: str = field(default="", kw_only=True)
     """How long an episode may last, in words."""
     inherited: dict[str, Any] = field(default_factory=dict, kw_only=True)

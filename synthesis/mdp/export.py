@@ -3,21 +3,24 @@
 import json
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from latent.protocol import Label
 from rooms.errors import InputError
 from rooms.graph import RoomGraph
-from synthesis.mdp.models import MarkovModel
+from synthesis.mdp.models import LabelledModel, MarkovModel
 from synthesis.plan import Plan
 from synthesis.planning.product import product_mdp
 from synthesis.results import Leg
 from synthesis.settings import PlannerSettings
+from synthesis.simulation.records import offsets
 from synthesis.verification.chains import LegModels
 
 Format = Literal["prism", "drn"]
+_NEGLIGIBLE = 1e-5
 
 
 def stitched(
@@ -47,7 +50,7 @@ def stitched(
     ]
     title = f"The {'chain of the plan' if planned else 'stitched MDP'} for the goal {_quoted(goal.spec)}"
     model = MarkovModel(model.matrix, model.win) if planned else model
-    return write(model, format, title, ["before the start", *states], ["", *choices])
+    return _write_closed(model, format, title, ["before the start", *states], ["", *choices])
 
 
 def latent_chain(
@@ -58,7 +61,7 @@ def latent_chain(
     policies: Sequence[str] = (),
     discount: float = 1.0,
 ) -> str:
-    """A leg's chain, in which "goal" is its target. `policies` is the plan's, and is needed where several serve it."""
+    """A leg's counted chain, for runs with no crossing model. `policies` is the plan's, if several serve the leg."""
     index = leg if isinstance(leg, int) else _number(leg_models, graph, leg, policies)
     entrance, target, _ = leg_models.choices[:, index].tolist()
     ends = f"from {_quoted(graph.exits[entrance].name)} to {_quoted(graph.exits[target].name)}"
@@ -70,7 +73,32 @@ def latent_chain(
     matrix = sparse.hstack([sparse.csr_array((size + 1, 1)), steps], format="csr")
     model = MarkovModel(matrix, np.append(0, chain.outcomes[:, chain.exits == target].sum(axis=1) * discount))
     states = [f"code {code}, phase {phase}" for code, phase in zip(chain.codes, chain.phases, strict=True)]
-    return write(model, format, f"The latent chain {ends}", ["before the entrance", *states], [""] * (size + 1))
+    return _write_closed(model, format, f"The latent chain {ends}", ["before the entrance", *states], [""] * (size + 1))
+
+
+def stepwise(chain: LabelledModel, format: Format, subject: str) -> str:
+    """A chain of `synthesis.queries`, in which a transition is one step of the simulator."""
+    return write(chain.rooted(), format, f"The learned model, step by step, of {_quoted(subject)}")
+
+
+def latent_mdp(
+    codes: np.ndarray, entrance: np.ndarray, chances: np.ndarray, table: np.ndarray, format: Format, policy: str
+) -> str:
+    """A policy's learned MDP over `codes` [n], entered by `entrance` [n], in which the policy takes `table` [n].
+
+    `chances` [n, action, each code and then each `Label`] is renormalised, without its negligible entries.
+    """
+    (size, actions, _), labels = chances.shape, [label.name.lower() for label in Label]
+    rows = np.where(chances > _NEGLIGIBLE * chances.sum(2, keepdims=True), chances, 0).reshape(size * actions, -1)
+    rows = np.vstack([np.pad(entrance, (0, len(Label))), rows, np.eye(len(Label), size + len(Label), size)])
+    matrix = sparse.csr_array(np.pad(rows / rows.sum(1, keepdims=True), ((0, 0), (1, 0))))
+    first, states = offsets(np.array([1, *[actions] * size, *[1] * len(Label)])), np.arange(1 + size + len(Label))
+    held = {name: states == 1 + size + index for index, name in enumerate(labels)} | {"done": states > size}
+    model = LabelledModel(matrix, first, (states == 0) * 1.0, held, (states > 0) & (states <= size))
+    about = [f"code {code}, where the policy takes a{action}" for code, action in zip(codes, table, strict=True)]
+    names = ["", *[f"a{action}" for action in range(actions)] * size, *[""] * len(Label)]
+    title = f"The learned MDP of the policy {_quoted(policy)}"
+    return write(model, format, title, ["before the entrance", *about, *labels], actions=names)
 
 
 def _number(leg_models: LegModels, graph: RoomGraph, leg: Leg, policies: Sequence[str]) -> int:
@@ -90,40 +118,76 @@ def _quoted(name: str) -> str:
     return json.dumps(name)
 
 
-def write(model: MarkovModel, format: Format, title: str, states: Sequence[str], choices: Sequence[str]) -> str:
-    """The texts become comments. Storm's own writer keeps only 10 digits, and drops a label that is on no state."""
+def _write_closed(model: MarkovModel, format: Format, title: str, states: Sequence[str], choices: Sequence[str]) -> str:
+    return write(LabelledModel.of(model), format, title, [*states, "failure", "success"], [*choices, "", ""])
+
+
+class _Choice(NamedTuple):
+    action: str
+    about: str
+    row: list[tuple[int, float]]
+
+
+def write(
+    model: LabelledModel,
+    format: Format,
+    title: str,
+    states: Sequence[str] = (),
+    choices: Sequence[str] = (),
+    actions: Sequence[str] = (),
+) -> str:
+    """A model that begins in state 0. `actions` name its choices, and the other texts become comments.
+
+    Storm's own writer keeps only 10 digits, and drops a label that is on no state.
+    """
     writers = {"prism": _prism, "drn": _drn}
     if format not in writers:
         raise InputError(f"there is no model format {format!r}; choose prism or drn")
-    matrix, first = model.closed()
+    model.check()
+    matrix, (count, size) = model.matrix.sorted_indices(), model.matrix.shape
     bounds, columns, chances = matrix.indptr.tolist(), matrix.indices.tolist(), matrix.data.tolist()
     rows = [list(zip(columns[low:high], chances[low:high], strict=True)) for low, high in pairwise(bounds)]
-    kind = "dtmc" if model.first is None else "mdp"
-    lines = writers[format](kind, rows, first.tolist(), [*states, "failure", "success"], [*choices, "", ""])
+    listed = list(map(_Choice, actions or [""] * count, choices or [""] * count, rows))
+    by_state = [listed[low:high] for low, high in pairwise(range(size + 1) if model.first is None else model.first)]
+    lines = writers[format]("dtmc" if model.first is None else "mdp", model, by_state, states or [""] * size)
     return "\n".join([f"// {title}", *lines, ""])
 
 
-_Rows = list[list[tuple[int, float]]]
+def _ranges(held: np.ndarray) -> str:
+    """The states in which `held` [state] is true, as a PRISM expression."""
+    edges = np.flatnonzero(np.diff(held, prepend=False, append=False)).reshape(-1, 2).tolist()
+    return " | ".join(f"s={low}" if high == low + 1 else f"(s>={low} & s<{high})" for low, high in edges) or "false"
 
 
-def _prism(kind: str, rows: _Rows, first: list[int], states: list[str], choices: list[str]) -> Iterator[str]:
+def _prism(kind: str, model: LabelledModel, choices: list[list[_Choice]], states: Sequence[str]) -> Iterator[str]:
     yield from (kind, "", "module roomwise", f"  s : [0..{len(states) - 1}] init 0;")
     for state, about in enumerate(states):
-        yield f"  // {about}"
-        for choice in range(first[state], first[state + 1]):
-            updates = " + ".join(f"{chance!r}:(s'={to})" for to, chance in rows[choice])
-            yield f"  [] s={state} -> {updates};" + (f" // {choices[choice]}" if choices[choice] else "")
-    yield from ("endmodule", "", f'label "goal" = s={len(states) - 1};', f'label "fail" = s={len(states) - 2};')
+        if about:
+            yield f"  // {about}"
+        for choice in choices[state]:
+            updates = " + ".join(f"{chance!r}:(s'={to})" for to, chance in choice.row)
+            yield f"  [{choice.action}] s={state} -> {updates};" + (f" // {choice.about}" if choice.about else "")
+    yield from ("endmodule", "", *(f'label "{name}" = {_ranges(held)};' for name, held in model.labels.items()))
+    if model.steps is not None:
+        yield from ("", 'rewards "steps"', f"  {_ranges(model.steps)} : 1;", "endrewards")
 
 
-def _drn(kind: str, rows: _Rows, first: list[int], states: list[str], choices: list[str]) -> Iterator[str]:
-    yield from (f"@type: {kind.upper()}", "@parameters", "", "@reward_models", "")
-    yield from ("@nr_states", str(len(states)), "@nr_choices", str(len(rows)), "@model")
-    labels = {0: " init", len(states) - 2: " fail", len(states) - 1: " goal"}
+def _drn(kind: str, model: LabelledModel, choices: list[list[_Choice]], states: Sequence[str]) -> Iterator[str]:
+    """DRN knows a label only from a state that has it, so one more state, which cannot be reached, has them all."""
+    spare, steps = not all(held.any() for held in model.labels.values()), model.steps
+    yield from (f"@type: {kind.upper()}", "@parameters", "", "@reward_models", "" if steps is None else "steps")
+    yield from ("@nr_states", str(len(states) + spare), "@nr_choices", str(model.matrix.shape[0] + spare), "@model")
     for state, about in enumerate(states):
-        yield from (f"// {about}", f"state {state}{labels.get(state, '')}")
-        for action, choice in enumerate(range(first[state], first[state + 1])):
-            if choices[choice]:
-                yield f"// {choices[choice]}"
-            yield f"\taction {action}"
-            yield from (f"\t\t{to} : {chance!r}" for to, chance in rows[choice])
+        if about:
+            yield f"// {about}"
+        reward = "" if steps is None else f" [{int(steps[state])}]"
+        labels = "".join(f" {name}" for name, held in model.labels.items() if held[state])
+        yield f"state {state}{reward}{' init' * (state == 0)}{labels}"
+        for number, choice in enumerate(choices[state]):
+            if choice.about:
+                yield f"// {choice.about}"
+            yield f"\taction {choice.action or number}"
+            yield from (f"\t\t{to} : {chance!r}" for to, chance in choice.row)
+    if spare:
+        reward = "" if steps is None else " [0]"
+        yield from (f"state {len(states)}{reward} {' '.join(model.labels)}", "\taction 0", f"\t\t{len(states)} : 1.0")

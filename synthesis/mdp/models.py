@@ -1,5 +1,6 @@
 """Markov chains and MDPs with a reachability objective, as sparse matrices. To win is to reach the target."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -72,3 +73,42 @@ class MarkovModel:
         matrix.sum_duplicates()
         first = np.arange(size + 1) if self.first is None else self.first
         return matrix, np.append(first, first[-1] + [1, 2])
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledModel:
+    """A stochastic model with labels on its states, as a model checker takes it."""
+
+    matrix: sparse.csr_array
+    """[choice, state]"""
+    first: np.ndarray | None
+    """As in `MarkovModel`."""
+    initial: np.ndarray
+    """[state]: the chance of beginning there."""
+    labels: Mapping[str, np.ndarray]
+    """bool [state], by name."""
+    steps: np.ndarray | None = None
+    """bool [state]: whether leaving it takes a step of the simulator. This is the reward "steps"."""
+
+    @classmethod
+    def of(cls, model: MarkovModel) -> "LabelledModel":
+        """`model.closed()` from state 0, in which the won state is "goal" and the lost one "fail"."""
+        (matrix, first), states = model.closed(), np.arange(model.size + 2)
+        labels = {"goal": states == model.size + 1, "fail": states == model.size}
+        return cls(matrix, None if model.first is None else first, (states == 0) * 1.0, labels)
+
+    def check(self) -> None:
+        MarkovModel(self.matrix, np.zeros(self.matrix.shape[0]), self.first).check()
+
+    def rooted(self) -> "LabelledModel":
+        """The chain from one new initial state, 0, whose step is the mean of the initial states' steps.
+
+        It has the labels that they all have. The other states are sorted by their labels, to keep those short to write.
+        """
+        assert self.first is None and self.steps is not None
+        order, begins = np.lexsort(list(self.labels.values())), self.initial > 0
+        rows = sparse.vstack([sparse.csr_array(self.initial[None]) @ self.matrix, self.matrix[order]], format="csr")
+        matrix = sparse.hstack([sparse.csr_array((len(order) + 1, 1)), rows[:, order]], format="csr")
+        labels = {name: np.append(held[begins].all(), held[order]) for name, held in self.labels.items()}
+        steps = np.append(self.steps[begins].any(), self.steps[order])
+        return LabelledModel(matrix, None, np.eye(1, len(steps))[0], labels, steps)

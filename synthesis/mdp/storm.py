@@ -4,14 +4,16 @@ import io
 import json
 import tarfile
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from synthesis.mdp.models import MarkovModel
+from rooms.errors import InputError
+from synthesis.mdp.models import LabelledModel, MarkovModel
 
 PRECISION = 1e-10
 """Relative, and guaranteed by a sound solver."""
@@ -28,6 +30,32 @@ def reach(model: MarkovModel) -> np.ndarray:
     if converged:
         return values
     return _solve(model, direct=True)[0] if model.first is None else _iterate_policies(model)
+
+
+def parse(query: str) -> None:
+    """Raises `InputError` unless Storm can read the property."""
+    with _refusals(query):
+        _stormpy().parse_property(query)
+
+
+def check(model: LabelledModel, query: str) -> np.ndarray:
+    """[state]: the answer to a `P=?` or `R=?` query. The reward is the model's `steps`."""
+    model.check()
+    labels = {name: np.flatnonzero(held) for name, held in model.labels.items()}
+    built = _build(model.matrix.sorted_indices(), model.first, labels, model.steps)
+    # A chain that can circle for long is beyond value iteration, and a direct solver is quick on these sparse ones.
+    with _refusals(query):
+        result = _model_check(built, query, _environment(direct=True))
+        return np.array(result.get_finite_value_vector(), np.float64)
+
+
+@contextmanager
+def _refusals(query: str) -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, _stormpy().exceptions.StormError) as error:
+        cause = " ".join(str(error).partition("Note that")[0].rpartition("Exception: ")[2].replace("^", "").split())
+        raise InputError(f"Storm cannot check {query!r}: {cause}") from None
 
 
 def _solve(model: MarkovModel, direct: bool = False) -> tuple[np.ndarray, bool]:
@@ -64,18 +92,23 @@ def _stormpy() -> Any:
     return stormpy
 
 
-def _build(matrix: sparse.csr_array, first: np.ndarray | None, labels: Mapping[str, Sequence[int]]) -> Any:
+def _build(
+    matrix: sparse.csr_array,
+    first: np.ndarray | None,
+    labels: Mapping[str, Sequence[int] | np.ndarray],
+    steps: np.ndarray | None = None,
+) -> Any:
     """Through a file in Storm's binary UMB format, which loads seven times as fast as Python lists."""
     choices, size = matrix.shape
 
-    def bits(states: Sequence[int]) -> bytes:
+    def bits(states: Sequence[int] | np.ndarray) -> bytes:
         held = np.zeros(-(-size // 64) * 64, np.bool_)
-        held[list(states)] = True
+        held[np.asarray(states, np.int64)] = True
         return np.packbits(held, bitorder="little").tobytes()
 
     counts = {"states": size, "choices": choices, "branches": matrix.nnz, "players": int(first is not None)}
     counts |= {"initial-states": 1, "observations": 0, "choice-actions": 0, "branch-actions": 0}
-    index = {
+    index: dict[str, Any] = {
         "format-version": 1,
         "format-revision": 0,
         "transition-system": {f"#{name}": count for name, count in counts.items()}
@@ -84,6 +117,9 @@ def _build(matrix: sparse.csr_array, first: np.ndarray | None, labels: Mapping[s
             "aps": {name: {"alias": name, "applies-to": ["states"], "type": {"type": "bool"}} for name in labels}
         },
     }
+    if steps is not None:
+        reward = {"alias": "steps", "applies-to": ["states"], "type": {"type": "double", "size": 64}}
+        index["annotations"]["rewards"] = {"steps": reward}
     files = {
         "index.json": json.dumps(index).encode(),
         "state-to-choices.bin": (np.arange(size + 1) if first is None else first).astype("<u8").tobytes(),
@@ -92,6 +128,8 @@ def _build(matrix: sparse.csr_array, first: np.ndarray | None, labels: Mapping[s
         "branch-to-target.bin": matrix.indices.astype("<u8").tobytes(),
         "branch-to-probability.bin": matrix.data.astype("<f8").tobytes(),
     } | {f"annotations/aps/{name}/states/values.bin": bits(states) for name, states in labels.items()}
+    if steps is not None:
+        files["annotations/rewards/steps/states/values.bin"] = steps.astype("<f8").tobytes()
     with tempfile.NamedTemporaryFile(suffix=".umb") as file:
         with tarfile.open(fileobj=file, mode="w") as archive:
             for name, data in files.items():

@@ -20,6 +20,7 @@ from synthesis.simulation.estimates import Estimates
 from synthesis.simulation.legs import Legs
 from synthesis.simulation.rollouts import Watch, run_episodes
 from synthesis.verification.chains import LegModels
+from synthesis.verification.forecasts import stored_model
 from synthesis.verification.pac import lifted_bound
 from synthesis.verification.traces import without_classes
 
@@ -43,10 +44,11 @@ def predict(
     Some are run for the lifted PAC bound, where the map was verified. The returned models have the search's estimates.
     """
     plan, planner, legs = search.plan, settings.planner, Legs.of(world.graph, policies)
-    models = leg_models or replace(LegModels.unsampled(legs, search.estimates), model=policies.model)
-    predicted = replace(
-        evaluate(plan, legs, search.estimates, planner, models.crossings + search.crossings), steps=search.steps
+    models = leg_models or replace(
+        LegModels.unsampled(legs, search.estimates), model=stored_model(world, legs, policies)
     )
+    crossings = models.crossings + search.crossings
+    predicted = replace(evaluate(plan, legs, search.estimates, planner, crossings), steps=search.steps)
     pac, on_bits = None, all(policies.members[figures.leg.policy].on_bits for figures in predicted.legs)
     # The chains between codes know no risk class, so they cannot follow a plan that reacts to one.
     if on_bits and models.crossings.any() and not plan.reactions:

@@ -69,6 +69,8 @@ class Traces(NamedTuple):
     action: np.ndarray
     hit: np.ndarray
     timeout: np.ndarray
+    labels: np.ndarray
+    """The bit mask of the world's own labels that held before the step."""
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import numpy as np
 from latent.policies import Policies, one_thread
 from latent.protocol import Decision, Randomised, RoomPolicy
 from rooms.errors import InputError
-from rooms.protocol import NONE, Enterable, Simulator, Step, Touching, World, slots_for, world_actions
+from rooms.protocol import NONE, Enterable, Labelling, Simulator, Step, Touching, World, slots_for, world_actions
 from synthesis.controller import Controller, Guide
 from synthesis.logic.goals import ACCEPTED, VIOLATED, Goal
 from synthesis.plan import Plan
@@ -167,18 +167,22 @@ class _EpisodeSlots:
         # Per slot: its episode, and the tallies of the current crossing.
         self.episode, self.hits, self.timeouts, self.broken, self.entries = np.zeros((5, size), np.int64)
         self.crossings = [Crossings(*np.zeros((len(Crossings._fields), 0), np.int64))]
-        self.traces = [Traces(np.zeros(0, np.int32), np.zeros(0, np.int16), *np.zeros((2, 0), np.bool_))]
+        self.traces = [Traces(*(np.zeros(0, kind) for kind in (np.int32, np.int16, np.bool_, np.bool_, np.uint8)))]
+        self.labels = np.zeros(size, np.uint8)
         self.traced = [np.zeros(0, np.int64)]
 
     def run(self, spectator: Spectator | None) -> Rollouts:
         simulator, controller = self.simulator, self.controller
         touches = simulator.touched if isinstance(simulator, Touching) else None
+        labels = simulator.labels if self.chunk.traces and isinstance(simulator, Labelling) else None
         self.refill(np.arange(len(self.episode)))
         if spectator:
             spectator(simulator, controller.targets.copy(), None)
         while (running := controller.running).any():
             targets = controller.targets.copy()
             observation = simulator.observe(targets)
+            if labels:
+                self.labels = labels().astype(np.uint8)
             decision = controller.decide(observation)
             step = simulator.step(world_actions(observation, decision.actions), targets)
             controller.react()
@@ -199,7 +203,9 @@ class _EpisodeSlots:
         if kept.any():
             # The latent model of a policy with continuous actions has one action.
             actions = decision.actions if decision.actions.ndim == 1 else np.zeros_like(decision.codes)
-            trace = Traces(decision.codes.astype(np.int32), actions.astype(np.int16), step.hit, step.timeout)
+            trace = Traces(
+                decision.codes.astype(np.int32), actions.astype(np.int16), step.hit, step.timeout, self.labels
+            )
             self.traces.append(select(trace, kept))
             self.traced.append(self.episode[kept])
             self.entries += kept

@@ -1,6 +1,7 @@
 """Latent Markov chains estimated from counts: one for each leg, over whole crossings, all checked at once in Storm."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from synthesis.plan import Plan
 from synthesis.simulation.estimates import Estimates, Evidence
 from synthesis.simulation.legs import Legs
 from synthesis.simulation.records import Crossings, Rollouts, Traces, distinct, locate, offsets, select, spread
+from synthesis.verification.labels import LabelCounts
 
 if TYPE_CHECKING:
     from latent.crossings.model import CrossingModel
@@ -161,6 +163,9 @@ class LegModels:
     """The crossing model, refined on this map if it was sampled. None in a run of 0.1.0, and for a recalled plan."""
     sample: Crossings | None = None
     """The crossings that it was refined on. They are not stored."""
+    label_names: tuple[str, ...] = ()
+    labels: LabelCounts | None = None
+    """Of the world's own labels, where it has any and was sampled."""
 
     @classmethod
     def fit(cls, legs: Legs, sample: Rollouts, discount: float) -> "LegModels":
@@ -187,6 +192,11 @@ def dump(models: LegModels) -> bytes:
     """The models as a safetensors file."""
     tables: dict[str, Any] = {"estimates": models.estimates, **vars(models.chains)}
     arrays = {"choices": models.choices, "crossings": models.crossings}
+    if models.labels:
+        tables["labels"], arrays["label_names"] = (
+            models.labels,
+            np.frombuffer(json.dumps(models.label_names).encode(), np.uint8),
+        )
     for name, table in tables.items():
         arrays |= {f"{name}.{field}": column for field, column in table._asdict().items()}
     narrow = {name: np.ascontiguousarray(a, np.int32 if a.dtype.kind == "i" else None) for name, a in arrays.items()}
@@ -213,6 +223,10 @@ def load(data: bytes) -> LegModels:
             from latent.crossings.model import CrossingModel
 
             model = CrossingModel.from_bytes(arrays["model"].tobytes())
-        return LegModels(arrays["choices"], table(Estimates, "estimates"), arrays["crossings"], chains, model)
+        models = LegModels(arrays["choices"], table(Estimates, "estimates"), arrays["crossings"], chains, model)
+        if "label_names" not in arrays:
+            return models
+        names = tuple(json.loads(arrays["label_names"].tobytes()))
+        return replace(models, label_names=names, labels=table(LabelCounts, "labels"))
     except (KeyError, safetensors.SafetensorError) as error:
         raise ValueError(f"not a survey ({error})") from None

@@ -100,7 +100,7 @@ class _LoggedWorld(WorldWrapper):
         return _EntranceLog(self.inner.simulator(size), size, self.log)
 
 
-def _network(policy: RoomPolicy) -> LatentPolicy | None:
+def coder_of(policy: RoomPolicy) -> LatentPolicy | None:
     """The networks that give the policy's codes, if they were learned here."""
     network = policy.fitted if isinstance(policy, FittedPolicy) else policy
     return network if isinstance(network, LatentPolicy) else None
@@ -128,7 +128,7 @@ def _walk(chunk: Chunk) -> _Walked:
         order = np.argsort(by_seed[np.searchsorted(chunk.seeds[by_seed], np.concatenate(seeds))], kind="stable")
         whole = {key: np.concatenate([part[key] for part in seen]) for key in seen[0]}
         for index in np.unique(sample.crossings.policy).tolist():
-            if network := _network(chunk.policies.members[chunk.guide.policies[index]]):
+            if network := coder_of(chunk.policies.members[chunk.guide.policies[index]]):
                 rows = order[sample.crossings.policy == index]
                 summaries[index] = network.summarise({key: value[rows] for key, value in whole.items()})
     return _Walked(sample, summaries)

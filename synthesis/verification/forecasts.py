@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from latent.crossings.model import CrossingModel
 
 
-def ways_of(world: World, legs: Legs, leg: np.ndarray, lane: np.ndarray | int = 0) -> Ways:
+def ways_of(world: World | None, legs: Legs, leg: np.ndarray, lane: np.ndarray | int = 0) -> Ways:
     """The model's inputs for the legs numbered `leg` [n], entered in `lane` [n] on the way from a start."""
     entrance, target, lane = legs.entrance[leg], legs.target[leg], np.broadcast_to(lane, len(leg))
     features, shortest = np.zeros((len(leg), 0), np.float32), np.ones(len(leg), np.int64)
@@ -38,6 +38,12 @@ def suits(model: "CrossingModel | None", world: World, legs: Legs) -> bool:
     return model is not None and model.features == ways_of(world, legs, np.zeros(1, np.int64)).features.shape[1]
 
 
+def stored_model(world: World, legs: Legs, policies: Policies) -> "CrossingModel | None":
+    """The policies' model as it applies to this map with no sample, or None if they have none that suits it."""
+    model = policies.model
+    return model.moved(world.fingerprint()) if model and suits(model, world, legs) else None
+
+
 def forecast(model: "CrossingModel", world: World, legs: Legs, leg: np.ndarray, lane: np.ndarray | int = 0) -> Forecast:
     """What the model says of the legs numbered `leg` [n], entered in `lane` [n]."""
     with one_thread():
@@ -50,19 +56,24 @@ def classes_of(policies: Policies, crossings: Crossings) -> np.ndarray:
     return crossings.first_code >> shifts[crossings.first_policy]
 
 
+def ends_of(sample: Rollouts) -> np.ndarray:
+    """[crossing]: its `End`."""
+    crossings = sample.crossings
+    timed_out = sample.episodes.ending[crossings.episode] == Ending.TIMEOUT
+    return np.select(
+        [crossings.exit == crossings.target, crossings.exit != NONE, timed_out],
+        [End.TARGET, End.ASTRAY, End.TIMEOUT],
+        End.HIT,
+    )
+
+
 def observations(world: World, legs: Legs, sample: Rollouts, classes: np.ndarray) -> tuple[Ways, Observed]:
     """A sample's crossings as the model is fitted to them, given their `classes` [crossing]."""
     crossings = sample.crossings
     opening = np.diff(crossings.episode, prepend=-1) != 0
     ways = ways_of(world, legs, legs.taken(crossings), _lanes(world, crossings, opening))
-    timed_out = sample.episodes.ending[crossings.episode] == Ending.TIMEOUT
-    end = np.select(
-        [crossings.exit == crossings.target, crossings.exit != NONE, timed_out],
-        [End.TARGET, End.ASTRAY, End.TIMEOUT],
-        End.HIT,
-    )
     after = np.where(np.roll(opening, -1), -1, np.roll(classes, -1))
-    seen = Observed(crossings.episode, classes, end, crossings.steps, after)
+    seen = Observed(crossings.episode, classes, ends_of(sample), crossings.steps, after)
     return ways._replace(dropped=opening & ~ways.start), seen
 
 

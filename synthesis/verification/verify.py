@@ -11,12 +11,13 @@ from rooms.protocol import NONE, World
 from synthesis.results import Figures, PolicyCheck, RoomCheck, Verification
 from synthesis.settings import SynthesisSettings
 from synthesis.simulation.legs import Legs
-from synthesis.simulation.records import MAX_TRACE, grouped, means, select
+from synthesis.simulation.records import MAX_TRACE, grouped, join, means, select
 from synthesis.simulation.rollouts import Watch
 from synthesis.verification.chains import LegModels
 from synthesis.verification.fitting import refine_model
-from synthesis.verification.forecasts import classes_of, observations
+from synthesis.verification.forecasts import classes_of, ends_of, observations
 from synthesis.verification.gaps import leg_figures, leg_gaps, skill
+from synthesis.verification.labels import LabelCounts, label_names
 from synthesis.verification.pac import RoomBounds, room_bounds, stationary_steps
 from synthesis.verification.policy_chains import PolicyChains
 from synthesis.verification.traces import TracedRollouts, commonest_loop, prediction_errors, without_classes
@@ -39,6 +40,10 @@ def verify(
     model = refine_model(world, policies, *known, seed)
     fitting, held_out = (TracedRollouts.of(legs, without_classes(policies, sample)) for sample in samples)
     leg_models = replace(LegModels.fit(legs, fitting.sample, discount), model=model, sample=samples[0].crossings)
+    if names := label_names(world):
+        both = join(samples)
+        labels = LabelCounts.of(both, legs.taken(both.crossings), ends_of(both))
+        leg_models = replace(leg_models, label_names=names, labels=labels)
     by_policy = PolicyChains.of(legs, policies, fitting, settings.verify.codes)
     checker = _Checker(by_policy, policies, held_out, settings, seed)
     learned = leg_figures(model, *known, len(legs), discount)

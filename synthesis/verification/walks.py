@@ -16,10 +16,13 @@ from synthesis.settings import SynthesisSettings
 from synthesis.simulation.legs import Legs
 from synthesis.simulation.records import Rollouts, join
 from synthesis.simulation.rollouts import RandomWalk, Watch, run_episodes
+from synthesis.verification.labels import label_names
 
 SHORT_WALK = 4
 """Crossings in a walk that can begin anywhere. Those after the first meet whatever follows an agent through doors."""
 LONGEST_WALK = 200
+LABELLED_CROSSINGS = 4000
+"""The fewest crossings to aim for where the world has labels of its own, which are learned from these walks alone."""
 CROSSINGS_PER_ORIGIN = 100
 """Where the budget does not cover the map, walks begin at fewer entrances, so that some legs are sampled well."""
 
@@ -37,7 +40,8 @@ def sample_walks(
     """Random walks with traces: a training sample, and a held-out one of as many episodes. `watch` gets percent."""
     if not len(legs):
         raise InputError("none of the policies serves an exit of this map")
-    wanted = math.ceil(min(settings.verify.per_leg * len(legs), settings.verify.crossings) / 2)
+    least = LABELLED_CROSSINGS if label_names(world) else 0
+    wanted = math.ceil(min(max(settings.verify.per_leg * len(legs), least), settings.verify.crossings) / 2)
     walk, anywhere = walk_length(world, SHORT_WALK)
     random = np.random.default_rng([seed, Purpose.VERIFY])
     chances = origins(legs, math.ceil(wanted / CROSSINGS_PER_ORIGIN), random)

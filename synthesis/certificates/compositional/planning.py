@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from synthesis.settings import SynthesisSettings
 from synthesis.simulation.estimates import Estimates
 from synthesis.simulation.records import distinct, select, spread
 from synthesis.verification.chains import LegModels
+from synthesis.verification.forecasts import stored_model
 
 _MAX_ROWS = 500_000
 """Under a deadline, the planner gets durations in bins wide enough to make about this many outcomes or fewer."""
@@ -42,7 +44,8 @@ def plan_from_store(
     plan = best_plan(catalogue.legs, estimates.scaled(caution), goal, settings.planner)
     crossings = np.array([tally.crossings for tally in tallies])[catalogue.choice]
     predicted = evaluate(plan, catalogue.legs, estimates, settings.planner, crossings)
-    return Recalled(plan, predicted, LegModels.unsampled(catalogue.legs, estimates))
+    model = stored_model(world, catalogue.legs, policies)
+    return Recalled(plan, predicted, replace(LegModels.unsampled(catalogue.legs, estimates), model=model))
 
 
 def _frequencies(catalogue: Catalogue, tallies: Sequence[Tally], timed: bool, discount: float) -> Estimates:
