@@ -221,6 +221,7 @@ class PolicyOrigin:
         data = self.config.model_dump(mode="json", exclude_defaults=True, exclude={"map", "world", "goal"})
         for key in ("target", "first_attempt"):
             data.get("certificate", {}).pop(key, None)
+        data.get("planner", {}).pop("predict_episodes", None)  # runs of 0.1.0 hold a default that served another end
         own = self.config.world["name"]
         local, usual = kind.local | unsuited, kind.settings
         if own != name and own != OBJECT and not is_reference(own):
