@@ -82,12 +82,13 @@ def write_plan(folder: Path, width: int, height: int, ending: str) -> Path:
 def reading(path: Path, repeats: int) -> dict[str, Any]:
     """Reading, cutting and building the room graph: as a command in a new process, and as a call in this one."""
     command = [sys.executable, "-c", _LAUNCHER, sys.executable, "-m", "roomwise", "map", str(path), "--json"]
+    command += ["--world", "floorplan"]
     *printed, used = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
     facts, (cpu, peak) = json.loads("".join(printed)), map(float, used.split())
     seconds = []
     for _ in range(repeats):
         with Clock() as clock:
-            roomwise.world(path)
+            roomwise.world(path, world="floorplan")
         seconds.append(clock.cpu)
     return {key: facts[key] for key in ("free_cells", "rooms", "doors")} | {
         "call_cpu_seconds": min(seconds, default=None),
@@ -169,12 +170,12 @@ def _cases(maps: Path | None) -> dict[str, dict[str, Any]]:
         return {"delivery example": {"map": None, "config": EXAMPLE, "world": {"miss_chance": 0.0}}}
     cases: dict[str, dict[str, Any]] = {}
     for path in sorted([*maps.rglob("*.map"), *maps.rglob("*.yaml")], key=lambda path: (path.stem != DONOR, path)):
-        wanderers = round(roomwise.map(path).facts["free_cells"] / CELLS_PER_WANDERER)
-        cases[path.stem] = {"map": path, "adversaries": wanderers}
+        wanderers = round(roomwise.map(path, world="floorplan").facts["free_cells"] / CELLS_PER_WANDERER)
+        cases[path.stem] = {"map": path, "world": "floorplan", "adversaries": wanderers}
     if not cases:
         raise roomwise.InputError("the folder holds no .map or .yaml file", maps)
     for graph in maps.rglob("depot_graph.geojson"):
-        world = DEPOT | {"route_graph": str(graph.absolute())}
+        world = DEPOT | {"name": "floorplan", "route_graph": str(graph.absolute())}
         cases["depot, forklifts"] = {"map": graph.with_name("depot.yaml"), "world": world}
     return cases
 

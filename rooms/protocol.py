@@ -287,7 +287,7 @@ class Physical(Protocol):
 
 @runtime_checkable
 class Driven(Protocol):
-    """A world that holds a whole controller and ignores the actions that it is given, so no policy is trained for it."""
+    """A world that holds a whole controller and ignores its actions, so no policy is trained for it."""
 
     @property
     def controller(self) -> str:

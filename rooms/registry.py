@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rooms.config import Settings
+from rooms.config import Keys, Settings
 from rooms.errors import InputError, suggestion
 from rooms.files import read_text
 from rooms.plugins import Code, is_reference, user_errors
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 WORLDS = {
     "grid": "rooms.grid.world:WORLD",
     "floorplan": "rooms.floorplans.world:WORLD",
+    "robot": "rooms.robot.world:WORLD",
     "gym": "rooms.gym.world:WORLD",
     "labyrinth": "rooms.labyrinth.world:WORLD",
     "continuous": "rooms.continuous.world:WORLD",
@@ -27,8 +28,8 @@ WORLDS = {
 ENDINGS = {
     ".map": "floorplan",
     ".cut": "floorplan",
-    ".yaml": "floorplan",
-    ".yml": "floorplan",
+    ".yaml": "robot",
+    ".yml": "robot",
     ".toml": "gym",
     ".json": "gym",
     ".graphml": "gym",
@@ -113,6 +114,11 @@ class WorldType:
     """A world's rules in words and units, such as `{"lives": "3 in each room"}`: what a certificate is about."""
     step_limit: Callable[[Any], str | None] = lambda world: None
     """The step limit that binds, in words, where that may be another than the setting `room_steps`."""
+    for_goal: Callable[[Any, Any, int, int, bool], "World"] | None = None
+    """The world for a goal other than the default, where its deadlines depend on that. It is given the automaton's
+    table [state, exit], its initial and accepting states, and whether the formula mentions `goal`."""
+    misread: Callable[[Mapping[str, Any]], tuple[Keys, str] | None] = lambda config: None
+    """For the data of a config that got this type by its map's ending: a key that was meant for another, and why."""
 
     def find_map(self, map: str | Path | None) -> Path | None:
         """The file for a path, for the name of a shipped map, or by default."""

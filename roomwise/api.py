@@ -19,7 +19,7 @@ from typing import Any, TypeAlias
 from latent.policies import Policies
 from rooms.errors import InputError
 from rooms.protocol import World
-from roomwise import claims, pipeline, refinement
+from roomwise import changed_sites, claims, pipeline, refinement
 from roomwise.config import check_options, option_layers
 from roomwise.formatting import lower
 from roomwise.job import Job, prepare
@@ -28,6 +28,7 @@ from roomwise.starting import PolicySource, command_line, open_for_training
 from roomwise.storage.folder import check_vacant
 from roomwise.storage.layout import POLICIES, PREDICTION
 from roomwise.storage.reading import file_list
+from roomwise.storage.records import Training
 from roomwise.storage.run import Run, Storage, Unsaved, open_run
 from roomwise.trips import Sweep, Trips, certify_trips, read_trip_settings
 from roomwise.workers import Resources, acquire
@@ -156,6 +157,9 @@ def certify(
     *,
     trips: Trips = None,
     sweep: Sweep = None,
+    map: File | None = None,
+    out: File | None = None,
+    force: bool = False,
     code: Files = None,
     workers: Workers = None,
     scheduler: str | None = None,
@@ -167,10 +171,16 @@ def certify(
     Its options are `episodes`, `confidence`, `target`, `method` and `seed`.
     It returns a `Result` or, with `trips` or a `sweep` of settings, `TripResults` that hold together. Where the run's
     episodes already rule out `target`, no attempt is spent: the stored result comes back, and is not `met`.
+    With `map`, an edited ROS map, it certifies a robot as it is deployed on that site, into the new folder `out`.
     """
     folder = open_run(folder, code)
     check_options("certify", options)
     target = options.get("target")
+    if map is not None or out is not None:
+        if map is None or out is None or trips is not None or sweep:
+            raise InputError("give --map and --out together, and --trips or --sweep afterwards, on the new folder")
+        with acquire(workers, scheduler, progress) as resources:
+            return _certify_edited(folder, map, Run(out, code), force, options, resources)
     if trips is not None or sweep:
         requested = read_trip_settings(trips, sweep)
         with folder.lock(), acquire(workers, scheduler, progress) as (executor, bars):
@@ -217,6 +227,20 @@ def load(folder: File | Run, *, code: Files = None) -> Controller:
 def load_policies(folder: File | Run, *, code: Files = None) -> Policies:
     """The run's room policies, with their latent models."""
     return open_run(folder, code).trained().policies
+
+
+def _certify_edited(
+    run: Run, map: File, out: Run, force: bool, options: dict[str, Any], resources: Resources
+) -> Result:
+    if out.path.resolve() == run.path.resolve():
+        raise InputError("--out must be another folder than the run's own", out.path)
+    check_vacant(out.path, force, resumable=False)
+    candidate, job = changed_sites.deployed(run), changed_sites.on_edited_map(run, map, options)
+    resources.note(job.notes())
+    with out.begin(job, command_line("certify", run.path, {"map": map, **options}, out.code, out.path), force):
+        out.save_candidate(candidate)
+        training = Training(inherited_steps=candidate.trained.steps)
+        return _reported(out, job, pipeline.certify(job, resources, out, candidate, training))
 
 
 def _solve(job: Job, resources: Resources, storage: Storage) -> Result:

@@ -12,13 +12,14 @@ from latent.settings import LearningSettings
 from rooms.config import Settings, holds
 from rooms.errors import InputError, suggestion
 from rooms.plugins import Code, is_reference
-from rooms.protocol import Timed, World
+from rooms.protocol import Driven, Physical, Timed, World
 from rooms.registry import DEFAULT, ENDINGS, Source, WorldType, checked_world, world_name, world_type
 from roomwise.config import Config, Layer, blame, file_layer, leaves, merge, option_layers, resolve, world_settings
 from roomwise.storage.folder import Folder
 from roomwise.storage.layout import CONFIG, MANIFEST, Manifest
 from synthesis.certificates.budget import ErrorBudget
 from synthesis.certificates.registry import choose_method
+from synthesis.settings import GoalSettings
 
 if TYPE_CHECKING:
     from latent.external.policies import ExternalPolicy
@@ -62,19 +63,29 @@ class Job:
 
     @cached_property
     def world(self) -> World:
+        world = self.built
+        if self.type.for_goal and self.config.goal.spec != GoalSettings().spec:
+            from synthesis.logic.formulas import parse
+            from synthesis.logic.goals import ACCEPTED
+
+            goal, named = self.goal, parse(self.config.goal.spec, world.graph.labels)[1]
+            world = self.type.for_goal(world, goal.table[:, goal.letter], goal.initial, ACCEPTED, "goal" in named)
         if self.config.scenarios.file is None:
-            return self.built
+            return world
         from roomwise.scenarios.runtime.world import with_scenarios
 
-        return with_scenarios(self.built, self.config.scenarios, self.source)
+        return with_scenarios(world, self.config.scenarios, self.source)
 
     @cached_property
     def goal(self) -> "Goal":
         from synthesis.logic.goals import compile_goal
 
-        deadline = self.config.goal.deadline or (self.world.deadline if isinstance(self.world, Timed) else None)
+        world, deadline = self.built, self.config.goal.deadline
+        if deadline and isinstance(world, Physical):
+            raise InputError("--deadline counts steps, and this world is in seconds: use --set world.deadline.limit=S")
+        deadline = deadline or (world.deadline if isinstance(world, Timed) else None)
         try:
-            return compile_goal(self.config.goal.spec, self.world.graph, deadline)
+            return compile_goal(self.config.goal.spec, world.graph, deadline)
         except InputError as error:
             raise InputError(str(error), self.source.map) from None
 
@@ -101,7 +112,9 @@ class Job:
         """Whether training has used that many steps, or all its time."""
         from latent.external.fitting import finished
 
-        return finished(self.external_policies, self.world, self.learning_settings(steps), trained)
+        return isinstance(self.world, Driven) or finished(
+            self.external_policies, self.world, self.learning_settings(steps), trained
+        )
 
     def notes(self) -> list[str]:
         """What the user should know of how the map was read, and of its step limits."""
@@ -140,7 +153,8 @@ class Job:
             actions = policy.control.size if hasattr(policy, "control") else task.actions
             if actions != count or not needed.items() <= offered.items():
                 made = f"the policy {name!r} was made for observations {needed} and {actions} actions"
-                raise InputError(f"{made}, but this world has {offered} and {count}", self.source.map)
+                hint = ". Policies for the grid need --world floorplan" * isinstance(self.world, Physical)
+                raise InputError(f"{made}, but this world has {offered} and {count}{hint}", self.source.map)
 
 
 def factories(config: Config, source: Source) -> dict[str, Any]:
@@ -206,8 +220,10 @@ class PolicyOrigin:
     """The code files that the user trusts."""
 
     def world_name(self, map: str | Path | None) -> str:
-        """Its own type of world, unless the map's ending says otherwise."""
+        """Its own type of world, unless the map's ending says otherwise. Only a robot's policies drive a robot."""
         own = self.config.world["name"]
+        if world_name(map) == "robot" and own != "robot":
+            return "floorplan"
         by_ending = world_name(map) != DEFAULT or (map is not None and own in (*ENDINGS.values(), OBJECT))
         return world_name(map) if by_ending else own
 
@@ -284,8 +300,11 @@ def prepare(
     else:
         if map is None and (named := _text_setting(layers, "map")):
             map = named_map(base, named)
-        name = _text_setting(layers, "world", "name") or (origin.world_name(map) if origin else world_name(map))
+        chosen = _text_setting(layers, "world", "name")
+        name = chosen or (origin.world_name(map) if origin else world_name(map))
         kind = _find_type(name, layers, source)
+        if not (chosen or origin) and (misread := kind.misread(merge(*(layer.data for layer in layers)))):
+            raise blame(layers, *misread)
         source = replace(source, map=kind.find_map(map))
         source.copies = input_copies(base, stored, source.map)
         if origin and map is None and name == origin.config.world["name"]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from rooms.errors import InputError
 from rooms.graph import OUTSIDE
-from rooms.protocol import Mapped, World, Zoned
+from rooms.protocol import Mapped, Physical, World, Zoned
 from roomwise.formatting import printable, table
 from roomwise.job import prepare
 from roomwise.storage.outputs import write_output
@@ -56,9 +56,12 @@ class MapSummary:
     def save_cut(self, path: str | Path, *, force: bool = False) -> None:
         """Write the cut of an imported map as a file to edit and load again. `force` replaces a file that is there."""
         if not hasattr(self.world, "cut_text"):
-            raise InputError(
-                "--save-cut is for imported floor plans and uncut environments; this map names its own rooms"
+            cause = (
+                "a ROS map needs --world floorplan"
+                if isinstance(self.world, Physical)
+                else "this map names its own rooms"
             )
+            raise InputError(f"--save-cut is for imported floor plans and uncut environments; {cause}")
         if Path(path).suffix.lower() != (ending := getattr(self.world, "cut_suffix", ".cut")):
             raise InputError(f"a cut is loaded by its ending, so its name must end in {ending}", path)
         write_output(Path(path), self.world.cut_text().encode(), force=force, inputs=self.inputs)

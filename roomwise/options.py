@@ -45,7 +45,7 @@ _MEASURING = _CERTIFYING | {"bench"}
 _SAMPLING = {"run", "train", "verify", "synthesize", "certify", "bench", "query"}
 _SEEDED = _SAMPLING | {"config", "check", "scenarios train", "scenarios play"}
 _LOADING = _SAMPLING | {"export", "report", "play", "scenarios export"}
-_WRITING = {"run", "train", "synthesize", "map", "export", "play", "scenarios train", "scenarios export"}
+_WRITING = {"run", "train", "synthesize", "certify", "map", "export", "play", "scenarios train", "scenarios export"}
 _PRINTING = _SEEDED | {"show", "map", "export", "report", "play", "scenarios check"}
 
 OPTIONS = [
@@ -64,9 +64,9 @@ OPTIONS = [
     Option("goal", tuple[int, int], "ROW,COL", _READING, "The goal cell.", "world.goal"),
     Option("start_xy", tuple[float, float], "X,Y", _READING, "The start in metres, on a ROS map.", "world.start_xy"),
     Option("goal_xy", tuple[float, float], "X,Y", _READING, "The goal in metres, on a ROS map.", "world.goal_xy"),
-    Option("adversaries", int, "N", _READING, "Seeded wanderers to add to an imported map.", "world.adversaries"),
-    Option("cell_size", float, "METRES", _READING, "The side of a cell, on a ROS map.", "world.cell_size"),
-    Option("robot_radius", float, "METRES", _READING, "Clearance from walls, on a ROS map.", "world.robot_radius"),
+    Option("adversaries", int, "N", _READING, "People to add to an imported map.", "world.adversaries"),
+    Option("cell_size", float, "METRES", _READING, "The side of a cell, with --world floorplan.", "world.cell_size"),
+    Option("robot_radius", float, "METRES", _READING, "The robot's radius, on a ROS map.", "world.robot_radius"),
     Option("scenarios", str, "FILE", _BUILDING, "Rules of conduct: a Python file or a shipped name.", "scenarios.file"),
     # Training, the goal and the certificate.
     Option("steps", int, "N", _TRAINING, "Simulator steps to train for.", "training.steps"),
@@ -84,6 +84,8 @@ OPTIONS = [
     Option("all", bool, "", {"verify"}, "Show every leg, and not only the weakest."),
     Option("trips", Path, "FILE", {"certify"}, "A TOML list of trips to certify together."),
     Option("sweep", list[str], "KEY=V1,V2", {"certify"}, "A key of [world], and values to try."),
+    Option("map", Path, "FILE", {"certify"}, "An edited ROS map, on which to certify the robot as it is deployed."),
+    Option("out", Path, "DIR", {"certify"}, "The new run folder for --map."),
     Option("picture", Path, "FILE", {"map"}, "Also draw it as a PNG.", spelled=("--picture", "--out")),
     Option("save_cut", Path, "FILE.cut", {"map"}, "Write an imported map's rooms and doors, to edit and load."),
     Option("exits", list[str], "NAME", {"check"}, "A lone environment's exit; by default goal.", spelled=("--exit",)),

@@ -77,7 +77,9 @@ def learning_charts(curves: Sequence[Point]) -> list[Chart]:
     series: dict[str, dict[str, list[tuple[float, float]]]] = defaultdict(lambda: {name: [] for name in policies})
     for point in curves:
         for name, value in point.items():
-            drawable = name not in ("steps", "seconds", "budget") and not isinstance(value, str) and math.isfinite(value)
+            drawable = (
+                name not in ("steps", "seconds", "budget") and not isinstance(value, str) and math.isfinite(value)
+            )
             if drawable and point["policy"] in policies:
                 series[name][str(point["policy"])].append((float(point["steps"]), float(value)))
     return [_chart(name, lines) for name, lines in series.items()]

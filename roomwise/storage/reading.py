@@ -179,6 +179,8 @@ class RunReader(Folder):
         """
         outcome, place = self.outcome, str(self.path.resolve() if folder is None else folder)
         attempt = outcome.certified.attempt if outcome else 1
+        if self.command[1:2] == ["certify"]:
+            return repeating.on_edited_map(self.certified_config.data(), attempt, place, str(out), self._code_paths())
         return repeating.commands(self._provenance(), attempt, self.config.data(), place, str(out), self._code_paths())
 
     def resume_command(self) -> str:

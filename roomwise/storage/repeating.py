@@ -34,6 +34,17 @@ def commands(
     ]
 
 
+def on_edited_map(
+    config: Mapping[str, Any], attempt: int, folder: str, out: str, code: Sequence[str]
+) -> list[list[str]]:
+    """For a folder that `certify --map` made, whose plan must not be made again. `config` is the certificate's."""
+    settings = dict(leaves(config))
+    options = option_words({name: settings.get(keys) for name, keys in config_keys("certify").items()})
+    options += [word for file in code for word in ("--code", file)]
+    first = ["roomwise", "certify", folder, "--map", config["world"].get("edited_map", ""), *options, "--out", out]
+    return [first, *[["roomwise", "certify", out, *options]] * (attempt - 1)]
+
+
 def _differences(settings: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:
     """The options that turn the stored settings into these."""
     known, names = dict(leaves(stored)), {keys: name for name, keys in config_keys().items()}

@@ -17,7 +17,8 @@ def floor(tiny, tmp_path_factory):
     folder = tmp_path_factory.mktemp("floor")
     Image.fromarray(np.full((16, 32), 254, np.uint8)).save(folder / "hall.png")
     (folder / "hall.yaml").write_text(ROS)
-    options = {"start": (2, 2), "goal": (5, 13), "robot_radius": 0.15, "room_steps": 40, "steps": 500}
+    options = {"world": "floorplan", "start": (2, 2), "goal": (5, 13), "robot_radius": 0.15}
+    options |= {"room_steps": 40, "steps": 500}
     roomwise.run(folder / "hall.yaml", folder / "run", config=tiny, training={"practice": False}, **options, **QUIET)
     return folder / "run"
 
@@ -55,7 +56,7 @@ def test_a_deadline_is_refused_exactly_when_the_shortest_walk_misses_it(cli, tmp
 
 
 def test_a_cut_keeps_its_own_scale_under_policies_from_another(floor, tmp_path):
-    roomwise.map(floor / "inputs/hall.yaml", robot_radius=0.2).save_cut(cut := tmp_path / "hall.cut")
+    roomwise.map(floor / "inputs/hall.yaml", world="floorplan", robot_radius=0.2).save_cut(cut := tmp_path / "hall.cut")
     result = roomwise.synthesize(cut, floor, **QUIET)
     assert "radius of 0.2 m" in result.conditions["cells"] and "world.robot_radius" not in result.inherited
     with pytest.raises(InputError, match=r"robot_radius 0\.2, not 0\.15"):

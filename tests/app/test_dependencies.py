@@ -38,7 +38,7 @@ def test_a_floor_plan_is_read_and_cut(tmp_path):
     pixels[:16, 42] = pixels[28:, 42] = 0
     Image.fromarray(pixels).save(tmp_path / "floor.png")
     (tmp_path / "floor.yaml").write_text(ROS)
-    assert "rooms: " in str(roomwise.map(tmp_path / "floor.yaml"))
+    assert "rooms: " in str(roomwise.map(tmp_path / "floor.yaml", world="floorplan"))
 
 
 def test_each_vector_environment_keeps_its_own_autoreset_mode():

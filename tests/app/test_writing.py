@@ -33,8 +33,8 @@ TINY = "--config tiny.toml --workers 1"
 TRAIN_POLE = "scenarios train CartPole-v1 --scenarios rules.py --config pole.toml"
 
 REFUSED = [
-    "map site.yaml --picture site.png",
-    "map site.yaml --picture link.png",
+    "map site.yaml --world floorplan --picture site.png",
+    "map site.yaml --world floorplan --picture link.png",
     "map site.cut --save-cut site.cut",
     f"run office.txt {TINY} --out proj",
     f"run office.txt {TINY} --out office.txt",
@@ -62,8 +62,8 @@ REFUSED = [
     "scenarios export agent --code rules.py --out agent/policy.safetensors",
 ]
 NAMED = {
-    "map site.yaml --picture photo.png": "photo.png",
-    "map site.yaml --save-cut edited.cut": "edited.cut",
+    "map site.yaml --world floorplan --picture photo.png": "photo.png",
+    "map site.yaml --world floorplan --save-cut edited.cut": "edited.cut",
     "export run --format prism --out model.prism": "model.prism",
     "export run --format onnx --out net.onnx": "net.onnx",
     "play run --out movie.gif": "movie.gif",
@@ -88,7 +88,7 @@ def original(tmp_path_factory, tiny):
     shutil.copy(tiny, folder)
     Image.fromarray(np.pad(np.full((30, 50), 254, np.uint8), 2)).save(folder / "site.png")
     (folder / "link.png").symlink_to("site.png")
-    roomwise.map(folder / "site.yaml").save_cut(folder / "site.cut")
+    roomwise.map(folder / "site.yaml", world="floorplan").save_cut(folder / "site.cut")
     roomwise.run(folder / "office.txt", folder / "run", config=tiny, workers=1, progress=False)
     for name in ("copy", "swept"):
         shutil.copytree(folder / "run", folder / name)

@@ -28,7 +28,7 @@ QUIET = {"workers": 1, "progress": False}
 )
 def test_the_export_takes_the_same_actions_from_positions_alone(ros, tiny, tmp_path, options):
     world = {"room_size": 6, "room_steps": 25, "slip": 0.1, "adversaries": 2, "places": {"a": {"cell": (1, 8)}}}
-    world |= {"apply_yaw": True, "adversary_radius": 0.2}
+    world |= {"name": "floorplan", "apply_yaw": True, "adversary_radius": 0.2}
     path = ros(np.full((6, 19), 254, np.uint8), origin=[3, -1, 0.5])
     roomwise.run(path, tmp_path / "run", config=tiny, world=world, training={"practice": False}, **QUIET, **options)
     counts = export_agreement(roomwise.Run(tmp_path / "run"), tmp_path / "robot", 40)

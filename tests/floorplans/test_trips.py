@@ -21,6 +21,7 @@ def hall(tiny, tmp_path_factory):
     keys = "resolution: 0.25\norigin: [0, 0, 0]\nnegate: 0\noccupied_thresh: 0.65\nfree_thresh: 0.196\n"
     (folder / "hall.yaml").write_text(f"image: hall.png\n{keys}")
     world = {"room_size": 6, "room_steps": 30, "places": {"dock": {"cell": (2, 10)}}, "start_xy": (0.4, 0.6)}
+    world["name"] = "floorplan"
     training = {"practice": False, "steps": 20_000}
     roomwise.run(folder / "hall.yaml", folder / "run", config=tiny, world=world, training=training, **QUIET)
     return folder / "run"

@@ -20,7 +20,7 @@ from rooms.gym.uncut.doors import OFFSET, TARGET, join_rooms
 from rooms.gym.uncut.exploring import DoorFinder
 from rooms.gym.uncut.naming import RoomNamer
 from rooms.gym.uncut.schema import UncutMap
-from rooms.gym.uncut.simulator import FilmingUncutSimulator, Whereabouts, UncutSimulator
+from rooms.gym.uncut.simulator import FilmingUncutSimulator, UncutSimulator, Whereabouts
 from rooms.gym.wiring import title
 from rooms.protocol import CLOCK, NONE, Sharing
 from rooms.registry import Source

@@ -1,0 +1,174 @@
+"""The world type `robot`: a wheeled robot on a ROS map, among people and vehicles, in metres and seconds."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+from gymnasium import spaces
+
+from rooms.graph import RoomGraph
+from rooms.protocol import FaultProof, Journey, Sharing, Simulator, SitePlan
+from rooms.registry import Source, WorldType
+from rooms.robot import shielding, simulator, training
+from rooms.robot.conditions import site_conditions
+from rooms.robot.edits import EditedSite, read_edited_site
+from rooms.robot.features import LIMIT, SIZE, VIEW
+from rooms.robot.manoeuvres import ACTION_NAMES
+from rooms.robot.settings import RobotSettings
+from rooms.robot.site import Site, build_site
+from rooms.robot.tours import TouringSimulator, Tours, journey
+from rooms.robot.traffic import Traffic, build_traffic
+from rooms.robot.upgrading import written_for_the_grid
+
+_FILES = {"keepout", "speed_mask", "route_graph", "edited_map"}
+_FLOOR, _WALL = (255, 255, 255), (58, 68, 84)
+
+
+@dataclass(frozen=True, eq=False)
+class RobotWorld:
+    site: Site
+    """As the robot knows it."""
+    traffic: Traffic
+    edited: EditedSite | None = None
+    tours: Tours | None = None
+    """For a goal other than reaching the trip's destination."""
+    sharing: ClassVar[Sharing] = "all"
+
+    @property
+    def settings(self) -> RobotSettings:
+        return self.site.settings
+
+    @property
+    def graph(self) -> RoomGraph:
+        return self.site.graph
+
+    @property
+    def observation_space(self) -> spaces.Dict:
+        return spaces.Dict({VIEW: spaces.Box(-LIMIT, LIMIT, (SIZE,), np.float32)})
+
+    @property
+    def actions(self) -> tuple[str, ...]:
+        return ACTION_NAMES
+
+    @property
+    def step_seconds(self) -> float:
+        return self.settings.control.period * self.settings.control.hold
+
+    def fingerprint(self) -> str:
+        parts = simulator.REVISION, self.site.fingerprint, self.edited and self.edited.site.fingerprint
+        digest = hashlib.sha256(repr(parts).encode() + self.settings.model_dump_json(exclude=_FILES).encode())
+        for table in (self.tours.after, self.tours.next_place) if self.tours else ():
+            digest.update(table.astype("<i8").tobytes())
+        return digest.hexdigest()
+
+    def simulator(self, size: int) -> Simulator:
+        deadlines = np.full(len(self.graph.exits), np.inf)
+        deadlines[list(self._journeys)] = [trip.deadline for trip in self._journeys.values()]
+        plain = simulator.RobotSimulator(self.site, self.traffic, size, deadlines)
+        return TouringSimulator(plain, self.site, self.tours, size) if self.tours else plain
+
+    def journeys(self) -> Mapping[int, Journey]:
+        return self._journeys
+
+    @cached_property
+    def _journeys(self) -> dict[int, Journey]:
+        site = self.site
+        if self.edited:
+            site = replace(site, metres=self.edited.site.metres, seconds=self.edited.site.seconds)
+        return {start: journey(site, start, self.tours) for start in self.graph.starts}
+
+    def fault_proof(self) -> FaultProof:
+        broken = tuple(f"{cause}." for cause in shielding.broken_assumptions(self.settings))
+        if self.edited and self.edited.removed.any():
+            broken += (
+                "walls of the robot's map are gone, so a body can come out of what the shield takes for a wall.",
+            )
+        return FaultProof(shielding.assumptions(self.settings), broken)
+
+    def zones(self) -> np.ndarray:
+        return self.site.zones()
+
+    def backdrop(self) -> np.ndarray:
+        pixels = np.where(self.site.blocked[..., None], _WALL, _FLOOR).astype(np.uint8)
+        for _, colour, where in self._markings():
+            pixels[where] = colour
+        return pixels[::-1]
+
+    def _markings(self) -> list[tuple[str, tuple[int, int, int], np.ndarray]]:
+        """The name, colour and pixels of each kind of zone that the site has."""
+        site = self.site
+        markings = [
+            ("speed limit", (255, 246, 214), (site.floor.percent < 100) & ~site.blocked & ~site.keepout),
+            ("keep-out zone", (247, 208, 212), site.keepout),
+        ]
+        if self.edited:
+            markings.append(("new wall, not on the robot's map", (162, 59, 156), self.edited.added))
+            markings.append(("wall that is gone", (190, 226, 240), self.edited.removed))
+        return [marking for marking in markings if marking[2].any()]
+
+    def site_plan(self) -> SitePlan:
+        left, bottom, size, rows, _ = self.site.frame
+        to_metres = np.array([[0, size, left + size / 2], [-size, 0, bottom + (rows - 0.5) * size]])
+        legend = {name: colour for name, colour, _ in self._markings()}
+        return SitePlan(to_metres, self.settings.robot_radius, self.settings.robot.speed, self._lanes(), legend)
+
+    def _lanes(self) -> np.ndarray:
+        """Where the vehicles' centres go, from the poses of their tracks."""
+        lanes, poses = [np.zeros((0, 2, 2))], self.traffic.poses
+        for first, count in np.unique(self.traffic.models[["first", "poses"]]).tolist():
+            points = poses[first : first + count, :2]
+            points = points[(points != np.roll(points, 1, axis=0)).any(axis=1)]
+            steps = np.diff(points, axis=0, append=points[:1])
+            headings = steps / np.linalg.norm(steps, axis=1, keepdims=True)
+            corners = points[np.linalg.norm(headings - np.roll(headings, 1, axis=0), axis=1) > 1e-3]
+            lanes.append(np.stack([corners, np.roll(corners, -1, axis=0)], axis=1))
+        return np.unique(np.concatenate(lanes).round(2), axis=0)
+
+
+def build(source: Source, settings: RobotSettings) -> RobotWorld:
+    site = build_site(source, settings)
+    if settings.edited_map is None:
+        return RobotWorld(site, build_traffic(site))
+    edited = read_edited_site(source, site, settings.edited_map)
+    return RobotWorld(site, build_traffic(edited.site, edited.points), edited)
+
+
+def for_goal(world: RobotWorld, after: np.ndarray, initial: int, accepted: int, by_destination: bool) -> RobotWorld:
+    return replace(world, tours=Tours.of(world.site, after, initial, accepted, by_destination))
+
+
+def describe(world: RobotWorld) -> dict[str, Any]:
+    site, settings = world.site, world.settings
+    frame, notes = site.frame, site.notes
+    if not (settings.crowd or any(fleet.count for fleet in settings.vehicles.values())):
+        notes += ("Nothing moves here but the robot; people.count and vehicles add traffic.",)
+    return {
+        "places": list(site.place_names),
+        "trips": len(world.graph.starts),
+        "width_metres": round(frame.columns * frame.resolution, 3),
+        "height_metres": round(frame.rows * frame.resolution, 3),
+        **site.counts,
+        "robot_radius": settings.robot_radius,
+        "points": {
+            name: {"x": x, "y": y} for name, (x, y) in zip(site.place_names, site.place_xy.tolist(), strict=True)
+        },
+        "notes": notes,
+    }
+
+
+_OF_ONE_SITE = "start goal start_xy goal_xy places people adversaries vehicles parked enter_unexplored apply_yaw"
+
+WORLD = WorldType(
+    build,
+    RobotSettings,
+    defaults=training.DEFAULTS,
+    local=frozenset({*_OF_ONE_SITE.split(), *_FILES}),
+    describe=describe,
+    revision=simulator.REVISION,
+    conditions=lambda world: site_conditions(world.site, world.edited),
+    for_goal=for_goal,
+    misread=written_for_the_grid,
+)
