@@ -15,8 +15,8 @@ from rooms.registry import Source, WorldType
 from rooms.robot import shielding, simulator, training
 from rooms.robot.conditions import site_conditions
 from rooms.robot.edits import EditedSite, read_edited_site
-from rooms.robot.features import LIMIT, SIZE, VIEW
 from rooms.robot.manoeuvres import ACTION_NAMES
+from rooms.robot.observing import observation_space
 from rooms.robot.settings import RobotSettings
 from rooms.robot.site import Site, build_site
 from rooms.robot.tours import TouringSimulator, Tours, journey
@@ -47,7 +47,7 @@ class RobotWorld:
 
     @property
     def observation_space(self) -> spaces.Dict:
-        return spaces.Dict({VIEW: spaces.Box(-LIMIT, LIMIT, (SIZE,), np.float32)})
+        return observation_space()
 
     @property
     def actions(self) -> tuple[str, ...]:
