@@ -28,7 +28,7 @@ DRIVER = np.dtype([(name, np.int64) for name in ("status", "target", "destinatio
 _UNASKED = -2
 
 
-class Tables(NamedTuple):
+class RobotTables(NamedTuple):
     """All that the robot knows of itself and its site."""
 
     rules: np.ndarray
@@ -48,13 +48,13 @@ class Memory(NamedTuple):
     """Scratch space, which all slots share."""
 
 
-def new_memory(tables: Tables, slots: int) -> Memory:
+def new_memory(tables: RobotTables, slots: int) -> Memory:
     """For `slots` robots, each of which must `begin`. Kernels cannot call this."""
     pending = np.zeros((slots, tables.shield.rules[0]["latency"], 2))
     return Memory(np.zeros(slots, DRIVER), pending, navigators(tables.chart, slots), np.zeros(PHANTOMS, PHANTOM))
 
 
-def begin(tables: Tables, memory: Memory, slot: int) -> None:
+def begin(tables: RobotTables, memory: Memory, slot: int) -> None:
     """Start afresh, at rest."""
     for age in range(memory.pending.shape[1]):
         memory.pending[slot, age, 0] = memory.pending[slot, age, 1] = 0.0
@@ -68,7 +68,7 @@ def forget_route(memory: Memory, slot: int) -> None:
 
 
 def look(
-    tables: Tables,
+    tables: RobotTables,
     memory: Memory,
     slot: int,
     target: int,
@@ -91,7 +91,14 @@ def look(
 
 
 def drive(
-    tables: Tables, memory: Memory, slot: int, target: int, ego: Record, bodies: np.ndarray, count: int, action: int
+    tables: RobotTables,
+    memory: Memory,
+    slot: int,
+    target: int,
+    ego: Record,
+    bodies: np.ndarray,
+    count: int,
+    action: int,
 ) -> tuple[float, float]:
     """This period's speed (m/s) and turn rate (rad/s) for the policy's `action`, on the route of the last `look`."""
     # The search for a detour leaves the period of a decision to the policy, where there are others.
@@ -106,7 +113,14 @@ def drive(
 
 
 def guard(
-    tables: Tables, memory: Memory, slot: int, ego: Record, bodies: np.ndarray, count: int, speed: float, turn: float
+    tables: RobotTables,
+    memory: Memory,
+    slot: int,
+    ego: Record,
+    bodies: np.ndarray,
+    count: int,
+    speed: float,
+    turn: float,
 ) -> tuple[float, float]:
     """What the shield lets through of any controller's `speed` and `turn` rate. The robot must then be given that."""
     pending = memory.pending[slot]

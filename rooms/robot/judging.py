@@ -9,7 +9,7 @@ from rooms.protocol import AT_FAULT, NONE, Step
 from rooms.robot import chart, kinematics, navigation, physics
 from rooms.robot.chart import passed_exit
 from rooms.robot.compiling import kernel, share
-from rooms.robot.driver import Tables
+from rooms.robot.driver import RobotTables
 from rooms.robot.kinematics import distance_to
 from rooms.robot.navigation import cost_to_go
 from rooms.robot.physics import State
@@ -28,7 +28,7 @@ _FAULT = physics.AT_FAULT
 
 @kernel
 def judge(
-    tables: Tables,
+    tables: RobotTables,
     state: State,
     trips: np.ndarray,
     slots: np.ndarray,
@@ -68,7 +68,13 @@ def judge(
 
 @kernel
 def reward(
-    tables: Tables, nav: Any, state: State, trips: np.ndarray, slots: np.ndarray, costs: np.ndarray, rewards: np.ndarray
+    tables: RobotTables,
+    nav: Any,
+    state: State,
+    trips: np.ndarray,
+    slots: np.ndarray,
+    costs: np.ndarray,
+    rewards: np.ndarray,
 ) -> None:
     """Fill `rewards` [slot] with minus the cost of the seconds that the last step lost, and of its near misses.
 

@@ -9,7 +9,7 @@ from numba.extending import overload
 
 from rooms.robot import driver, features, lanes, lookahead
 from rooms.robot.compiling import LEAN, kernel, share
-from rooms.robot.driver import Tables
+from rooms.robot.driver import RobotTables
 from rooms.robot.features import LIMIT, SIZE, VIEW, write_features
 from rooms.robot.physics import State
 
@@ -56,7 +56,7 @@ def observation_space() -> spaces.Dict:
 
 @kernel
 def observe(
-    tables: Tables,
+    tables: RobotTables,
     nav: Any,
     state: State,
     slots: np.ndarray,

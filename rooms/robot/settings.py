@@ -178,6 +178,9 @@ class RobotSettings(Settings):
     parked: list[ParkedSettings] = Field([], max_length=50)
     """Vehicles that stand still, and that the map does not show."""
 
+    hunt: bool = False
+    """A test of the shield: people and moving vehicles ambush the robot, and its sensors err as far as they may."""
+
     keepout: str | None = None
     """The YAML of a Nav2 keep-out mask. The robot's whole body stays out of its zones; traffic does not."""
     speed_mask: str | None = None

@@ -12,7 +12,7 @@ import numpy as np
 from rooms.chance import GAMMA, mix
 from rooms.protocol import ALLOWED, NONE, Moment, Observation, Sprite, Step
 from rooms.robot import driver, judging, observing, physics, piloting
-from rooms.robot.driver import Tables
+from rooms.robot.driver import RobotTables
 from rooms.robot.features import REGRET, SIZE, VIEW
 from rooms.robot.lookahead import WORK
 from rooms.robot.manoeuvres import ACTIONS, FOLLOW
@@ -31,9 +31,9 @@ COSTS = np.array([0.015, 0.4, 0.8])
 
 
 @lru_cache(maxsize=2)
-def tables_of(site: Site) -> Tables:
+def tables_of(site: Site) -> RobotTables:
     """All that the robot knows of itself and of `site`."""
-    return Tables(rules_of(site.settings), site.floor, site.chart, build_shield(site.settings, site.floor))
+    return RobotTables(rules_of(site.settings), site.floor, site.chart, build_shield(site.settings, site.floor))
 
 
 class RobotSimulator:
@@ -114,6 +114,10 @@ class RobotSimulator:
         """Set the velocities in `state.bodies` and the `state.spins` of `slots`. Override it to script the traffic."""
         physics.steer_traffic(self.traffic, self.tables.rules, self.state, slots)
 
+    def sense(self, slots: np.ndarray) -> None:
+        """Fill `state.egos`, `state.seen` and `state.counts` for `slots`. Override it to script the errors."""
+        physics.sense(self.traffic, self.tables.rules, self.state, slots)
+
     def close(self) -> None:
         """There is nothing to release."""
 
@@ -147,7 +151,7 @@ class RobotSimulator:
             commands = command(going)
             self.steer_traffic(going)
             physics.move(self.traffic, tables.rules, state, going, commands)
-            physics.sense(self.traffic, tables.rules, state, going)
+            self.sense(going)
             going = going[: judging.judge(tables, state, trips, going, targets, self.destinations, step)]
             if not len(going):
                 break
@@ -168,7 +172,7 @@ class RobotSimulator:
             raise ValueError("each slot needs one seed and one entrance")
         xy = np.column_stack([exits["x"][entrances], exits["y"][entrances]])
         physics.begin_trips(self.traffic, self.tables.rules, self.state, slots, seeds, xy, scatter)
-        physics.sense(self.traffic, self.tables.rules, self.state, slots)
+        self.sense(slots)
         piloting.begin(self.tables, self.memory, slots)
         self._trips["entrance"][slots], self.destinations[slots] = entrances, self.site.destination[entrances]
         self._advice = None

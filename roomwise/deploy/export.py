@@ -10,7 +10,7 @@ import numpy as np
 
 from latent.learned import LatentPolicy
 from rooms.errors import InputError
-from rooms.protocol import Deployable
+from rooms.protocol import Deployable, Physical
 from roomwise.scenarios.runtime.world import RuledWorld
 from roomwise.storage.folder import digest
 from roomwise.storage.outputs import PACKAGE, export_hashes, write_output
@@ -66,7 +66,12 @@ def _files(run: Run, out: Path) -> dict[Path, bytes]:
             raise InputError(f"the policy {name!r} is your own code; set distil = true to export it", run.path)
         policies.append(policy)
     shielded = isinstance(world, RuledWorld) and world.settings.mode == "shield"
-    model, inputs = policies_to_onnx(policies, shielded)
+    wheeled = isinstance(world, Physical)
+    if wheeled and isinstance(world, RuledWorld) and (world.settings.visible or shielded):
+        raise InputError("a wheeled robot's export cannot follow rules of conduct; train it without them", run.path)
+    if wheeled and plan.reactions is not None:
+        raise InputError("a wheeled robot's export needs a plan made with planner.classes = false", run.path)
+    model, inputs = policies_to_onnx(policies, shielded or wheeled)
 
     package = out.parent / PACKAGE
     files = {out: model, package / "__init__.py": Path(pilot.__file__).read_bytes()}
@@ -76,13 +81,15 @@ def _files(run: Run, out: Path) -> dict[Path, bytes]:
         np.savez_compressed(packed := io.BytesIO(), **arrays)  # type: ignore[arg-type]
         files[out.with_suffix(".npz")], hashes["arrays"] = packed.getvalue(), digest(packed.getvalue())
         for module in modules:
-            files[package / module.name] = module.read_bytes()
-            hashes[module.name] = digest(module.read_bytes())
+            name = f"{pilot.ONBOARD}/{module.name}" if wheeled else module.name
+            files[package / name] = module.read_bytes()
+            hashes[name] = digest(files[package / name])
     conduct = None  # the scenarios as one automaton, where the policies depend on it
     if isinstance(world, RuledWorld) and (world.settings.visible or shielded):
         conduct = {key: np.asarray(value).tolist() for key, value in asdict(world.automaton()).items()}
     about = {
         "format": pilot.FORMAT,
+        "runner": "Robot" if wheeled else "Pilot",
         "certified": result and asdict(result.certified),
         "identity": run.identity(),
         "conditions": result and result.conditions,

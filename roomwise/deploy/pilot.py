@@ -9,7 +9,7 @@ import json
 import math
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnxruntime
@@ -20,6 +20,178 @@ ACCEPTED, VIOLATED = 0, 1
 
 RUNNING, ARRIVED, UNMET = "running", "arrived", "the goal can no longer be met"
 
+ONBOARD = "robot"
+"""The subpackage that holds a wheeled robot's code."""
+_NONE = -1
+
+
+def _open(model: Path, runner: str) -> tuple[dict[str, Any], onnxruntime.InferenceSession, dict[str, np.ndarray]]:
+    """An export's description, policies and arrays, once it is known to be whole and for the class named `runner`."""
+    about = json.loads(model.with_suffix(".json").read_text())
+    if about.get("format") != FORMAT:
+        raise ValueError(f"{model} was exported for another version of this package")
+    if (meant := about.get("runner", "Pilot")) != runner:
+        kind = "a wheeled robot's export" if meant == "Robot" else "not a wheeled robot's export"
+        raise ValueError(f"{model} is {kind}; run it with roomwise_pilot.{meant}, not {runner}")
+    files = {"model": model, "arrays": model.with_suffix(".npz"), "__init__.py": Path(__file__)}
+    for name, digest in about["hashes"].items():
+        path = files.get(name, Path(__file__).parent / name)
+        if hashlib.sha256(path.read_bytes()).hexdigest() != digest:
+            raise ValueError(f"{path} is not the file that was exported with {model.with_suffix('.json')}")
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # one small row at a time
+    session = onnxruntime.InferenceSession(str(model), options, ["CPUExecutionProvider"])
+    if "arrays" not in about["hashes"]:
+        return about, session, {}
+    with np.load(files["arrays"], allow_pickle=False) as arrays:
+        return about, session, dict(arrays)
+
+
+def _inputs(about: Mapping[str, Any], observation: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    """One observation as a batch for the ONNX model."""
+    parts = about["inputs"].items()
+    return {name: np.asarray(observation[name], part["type"]).reshape(1, *part["shape"]) for name, part in parts}
+
+
+class Command(NamedTuple):
+    speed: float
+    """Forward, in m/s."""
+    turn: float
+    """Anticlockwise, in rad/s."""
+
+
+class Robot:
+    """A wheeled robot's controller for its whole site: the plan, the policy, navigation and the shield.
+
+    Call `step` every `period` seconds, and give the drive each command as it is. `status` is "driving", "waiting",
+    "arrived" or "blocked", and `places` are the names that `go_to` takes.
+    """
+
+    def __init__(self, model: str | Path) -> None:
+        self.about, self._session, arrays = _open(Path(model), "Robot")
+        self._onboard = importlib.import_module(f".{ONBOARD}.onboard", __package__).Onboard(arrays)
+        self._plan, chart = self.about["plan"], self._onboard.chart
+        self._place_exits = chart.places["exit"].tolist()
+        self._into, self._place_of = chart.exits["to"].tolist(), chart.exits["place"].tolist()
+        self._destinations, self._next_place = arrays["destination"].tolist(), arrays["next_place"]
+        self._by_destination = bool(arrays["by_destination"])
+        numbers = {exit["name"]: number for number, exit in enumerate(self._plan["exits"])}
+        self._rules = {
+            (numbers[rule["entrance"]], rule["state"]): (
+                numbers[rule["target"]],
+                self.about["policies"].index(rule["policy"]),
+            )
+            for rule in self._plan["rules"]
+        }
+        self.period: float = self._onboard.rules["period"]
+        self.places: tuple[str, ...] = tuple(self._plan["exits"][exit]["name"] for exit in self._place_exits)
+        self.status = "waiting"
+        self._asked: int | None = None
+        self._begun = False
+        self._state: int | None = None
+        """Of the goal's automaton, or None on a trip that the plan does not cover."""
+        self._entrance = self._target = self._passed = self._heading = self._last_place = _NONE
+        self._policy = self._action = self._held = 0
+
+    def go_to(self, place: str | None = None) -> None:
+        """Head for a place, at any time and from any pose.
+
+        If the run's goal was a formula that names no destination, such as a tour, give no place to follow that.
+        """
+        if place not in self.places and (place is not None or self._by_destination):
+            raise ValueError(f"the site has no place {place!r}; it has {', '.join(self.places)}")
+        asked = _NONE if place is None else self.places.index(place)
+        if asked != self._asked or self.status == "arrived":
+            self._asked, self._begun, self.status = asked, False, "driving"
+
+    def step(self, pose: Any, velocity: Any, people: Any = None, vehicles: Any = None, points: Any = None) -> Command:
+        """This period's command. All input is in the map's frame, in metres, seconds and radians.
+
+        Args:
+            pose: x, y and yaw.
+            velocity: the measured speed and turn rate.
+            people: [n, 5]: x, y, vx, vy and radius.
+            vehicles: [n, 7]: x, y, vx, vy, yaw, length and width, parked ones included.
+            points: [n, 2]: x and y of standing things that the map does not show.
+
+        Input that is not finite, a negative size and a speed backwards give a stop. A wrong shape raises ValueError.
+        """
+        onboard, usable = self._onboard, False
+        try:
+            usable = onboard.sense(pose, velocity, people, vehicles, points)
+        finally:
+            if not usable:
+                self._stop("arrived" if self.status == "arrived" else "waiting")
+        if not usable:
+            return Command(0.0, 0.0)
+        if self._asked is None or self.status == "arrived":
+            return self._stop(self.status)
+        if not (under_way := self._begun):
+            self._begin(self._asked)
+        elif onboard.moved or self._entrance == _NONE:
+            self._locate()
+        if self._passed == _NONE and self._entrance != _NONE and (under_way or self._is_there()):
+            self._passed = onboard.passed(self._entrance, self._target, self._heading)
+        if self._passed != _NONE and (self._held == 0 or self._place_of[self._passed] == self._heading != _NONE):
+            self._enter(self._passed)
+        if self._state == ACCEPTED or (self._state is None and self._is_there()):
+            return self._stop("arrived")
+        if self._held == 0:
+            (actions,) = self._session.run(
+                ["actions"], _inputs(self.about, onboard.observe(self._target, self._heading))
+            )
+            self._action, self._held = int(actions[0, self._policy]), onboard.rules["hold"]
+        self._held -= 1
+        speed, turn, self.status = onboard.drive(self._action)
+        return Command(speed, turn)
+
+    def _is_there(self) -> bool:
+        return self._heading != _NONE and self._onboard.is_at(self._heading)
+
+    def _stop(self, status: str) -> Command:
+        self._onboard.stop()
+        self.status, self._held = status, 0
+        return Command(0.0, 0.0)
+
+    def _begin(self, asked: int) -> None:
+        """Take up the certified trip whose origin is nearest. Where none leads to `asked`, take the shortest route."""
+        onboard = self._onboard
+        trips = [exit for exit, to in enumerate(self._destinations) if to != _NONE and asked in (to, _NONE)]
+        self._begun, self._heading, self._state = True, asked, None
+        self._locate()
+        if trips and (self._by_destination or asked == _NONE):
+            start = min(trips, key=lambda exit: onboard.distance_from(self._place_of[exit]))
+            entrance, self._state = self._entrance, self._plan["goal"]["initial"]
+            self._enter(start)
+            if onboard.room() != self._into[start] or onboard.distance_from(self._place_of[start]) > 1.0:
+                self._entrance = entrance
+                self._aim(None)
+
+    def _locate(self) -> None:
+        """Go on from a pose to which no exit led."""
+        self._onboard.forget_route()
+        room = self._onboard.room()
+        self._entrance = self._into.index(room) if room in self._into else _NONE
+        self._aim(None)
+
+    def _enter(self, exit: int) -> None:
+        """Take note of an exit passed, and let the plan choose the next."""
+        self._entrance = exit
+        if self._place_of[exit] != _NONE:
+            self._last_place = self._place_of[exit]
+        if self._state is not None:
+            self._state = self._plan["states"][self._state]["next"][self._plan["exits"][exit]["letter"]]
+            if self._next_place.size:
+                self._heading = int(self._next_place[self._state, self._last_place])
+        self._aim(self._rules.get((exit, self._state)))
+
+    def _aim(self, rule: tuple[int, int] | None) -> None:
+        """Follow the plan's `rule`, or with none the shortest route."""
+        own = _NONE if self._heading == _NONE else self._place_exits[self._heading]
+        here = own != _NONE and self._entrance != _NONE and self._into[own] == self._into[self._entrance]
+        self._target, self._policy = rule or (own if here else _NONE, 0)
+        self._passed, self._held = _NONE, 0
+
 
 class Pilot:
     """One episode at a time. `status` is "running", "arrived", or the reason why it stopped.
@@ -28,18 +200,7 @@ class Pilot:
     """
 
     def __init__(self, model: str | Path) -> None:
-        model = Path(model)
-        self.about = json.loads(model.with_suffix(".json").read_text())
-        if self.about.get("format") != FORMAT:
-            raise ValueError(f"{model} was exported for another version of this package")
-        files = {"model": model, "arrays": model.with_suffix(".npz"), "__init__.py": Path(__file__)}
-        for name, digest in self.about["hashes"].items():
-            path = files.get(name, Path(__file__).with_name(name))
-            if hashlib.sha256(path.read_bytes()).hexdigest() != digest:
-                raise ValueError(f"{path} is not the file that was exported with {model.with_suffix('.json')}")
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # one small row at a time
-        self.session = onnxruntime.InferenceSession(str(model), options, ["CPUExecutionProvider"])
+        self.about, self.session, arrays = _open(Path(model), "Pilot")
         self.plan, self.conduct = self.about["plan"], self.about["conduct"]
         self.exits = self.plan["exits"]
         self.numbers = {exit["name"]: number for number, exit in enumerate(self.exits)}
@@ -50,10 +211,7 @@ class Pilot:
         for latent_class, rules in [(None, self.plan["rules"]), *by_class]:
             for rule in rules:
                 self.rules.setdefault((rule["entrance"], rule["state"], latent_class), []).append(rule)
-        self.tracker: Any = None
-        if "arrays" in self.about["hashes"]:
-            with np.load(files["arrays"], allow_pickle=False) as arrays:
-                self.tracker = importlib.import_module(".tracker", __package__).Tracker(arrays)
+        self.tracker: Any = importlib.import_module(".tracker", __package__).Tracker(arrays) if arrays else None
         self.reset()
 
     def reset(self, start: str | None = None) -> None:
@@ -138,11 +296,7 @@ class Pilot:
         observation = {"clock": self.elapsed - 1 - self.attempt_began, **observation}
         if self.conduct:
             observation |= self._rules_seen(moves)
-        feed = {
-            name: np.asarray(observation[name], part["type"]).reshape(1, *part["shape"])
-            for name, part in self.about["inputs"].items()
-        }
-        actions, codes = self.session.run(["actions", "codes"], feed)
+        actions, codes = self.session.run(["actions", "codes"], _inputs(self.about, observation))
         column = self.about["policies"].index(self.policy)
         if self.reactions and self.elapsed == self.began + 1 and self.crossings < self.reactions["limit"]:
             self.latent_class = int(codes[0, column]) >> self.reactions["shifts"][self.policy]
