@@ -7,6 +7,7 @@ from decimal import Decimal
 
 from roomwise.formatting import exact, lower, nearest, percent, printable, rate, table, upper
 from roomwise.storage.records import ResultData
+from synthesis.certificates.driving import assumed_by_all, assumed_by_shield, unproved
 from synthesis.certificates.registry import find_method
 from synthesis.results import (
     Certificate,
@@ -79,12 +80,12 @@ def worst_trip(certified: Certificate, driving: Driving) -> str:
     failed = worst.episodes - worst.arrived
     seen = f"{worst.name}, which failed {failed:,} of {worst.episodes:,} times" if failed else "none, as none failed"
     bound = f"at least {lower(certified.worst_trip or 0):f}"
-    return f"Worst trip: {seen}. Certified for each of the {len(driving.trips):,} trips on its own: {bound}."
+    return f"Worst trip: {seen}. Certified for each trip on its own: a chance of success of {bound}."
 
 
 def _driving_notes(certified: Certificate, driving: Driving) -> list[str]:
-    """Sentences on the worst trip, the rates per hour and the trip times."""
-    overall, notes = driving.overall, [worst_trip(certified, driving)] * (len(driving.trips) > 1)
+    """Sentences on a missing proof, the worst trip, the rates per hour and the trip times."""
+    overall, notes = driving.overall, unproved(certified) + [worst_trip(certified, driving)] * (len(driving.trips) > 1)
     if certified.strikes_per_hour is not None:
         faults = certified.faults_per_hour
         notes.append(
@@ -183,8 +184,10 @@ def result_text(result: ResultData) -> str:
         f"Certified with {percent(exact(certified.confidence))} confidence by the {certified.method} method"
         + (f", from {basis}" if basis else "")
         + f" (attempt {certified.attempt}). It assumes:",
-        *(f"- {printable(assumption)}" for assumption in certified.assumptions),
+        *(f"- {printable(assumption)}" for assumption in assumed_by_all(certified)),
     ]
+    if shielded := assumed_by_shield(certified):
+        notes += ["The proof that the robot is never at fault assumes:", *(f"- {text}" for text in shielded)]
     if result.gap:
         notes.append(gap_text(result.gap))
     if pac := result.pac:

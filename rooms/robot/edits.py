@@ -7,10 +7,8 @@ import numpy as np
 from scipy import ndimage
 
 from rooms.errors import InputError
-from rooms.floorplans.occupancy import read_occupancy
-from rooms.floorplans.plan import is_turned
 from rooms.registry import Source
-from rooms.robot.settings import SitePoint
+from rooms.robot.rasters import read_rasters
 from rooms.robot.site import Site, build_site
 
 MAX_POINTS = 20_000
@@ -41,37 +39,35 @@ class _SecondMap(Source):
 
 def read_edited_site(source: Source, known: Site, name: str) -> EditedSite:
     """The site of the map file `name`. Raises `InputError` if the controller made for `known` no longer fits it."""
-    second = _SecondMap(**vars(source) | {"map": source.file(name)})
+    path = source.file(name)
+    second = _SecondMap(**vars(source) | {"map": path})
     second.name = name
-    assert second.map is not None and source.map is not None
-    grids = [read_occupancy(one.map, one.beside_map) for one in (source, second) if one.map]
+    blocked = read_rasters(second, known.settings, known.frame).blocked
     try:
-        if is_turned(grids[0].origin[2] - grids[1].origin[2]):
-            raise InputError(f"its yaw is {grids[1].origin[2]:g}, and was {grids[0].origin[2]:g}")
-        # The places are those that the robot knows, chosen ends included. The masks are part of the controller.
-        points = dict(zip(known.place_names, map(tuple, known.place_xy.tolist()), strict=True))
-        ends = {f"{end}_xy": points.pop(end) for end in ("start", "goal") if end in points}
-        places = {place: SitePoint(xy=xy) for place, xy in points.items()}
-        settings = known.settings.model_copy(update=ends | {"places": places | known.settings.places})
-        site = build_site(second, settings, known.frame)
+        return _compared(second, known, blocked)
     except InputError as error:
-        cause = str(error).removeprefix(f"{second.map}: ")
-        raise InputError(f"the deployed controller no longer fits: {cause}. {_REMEDY}", second.map) from None
-    added = site.blocked & ~known.blocked
-    parts = ndimage.label(~site.blocked)[0]
-    row, column = np.floor((site.place_xy[0] - known.frame[:2]) / known.frame.resolution).astype(int)[::-1]
-    removed = known.blocked & (parts == parts[row, column])
-    if (share := (added | removed).sum() / np.count_nonzero(~known.blocked)) > _MOST_CHANGED:
-        cause = f"its walls differ from the robot's map on {share:.0%} of the floor, so it seems to be of another frame"
-        raise InputError(f"the deployed controller no longer fits: {cause}. {_REMEDY}", second.map)
-    corners = np.argwhere(_at_corners(added) & _at_corners(~site.blocked))[:, ::-1]
-    if len(corners) > MAX_POINTS:
-        cause = f"the added walls have an outline of {len(corners):,} pixels, and the limit is {MAX_POINTS:,}"
-        raise InputError(f"the deployed controller no longer fits: {cause}. {_REMEDY}", second.map)
-    return EditedSite(site, added, removed, known.frame[:2] + corners * known.frame.resolution)
+        cause = f"the deployed controller no longer fits: {str(error).removeprefix(f'{path}: ')}"
+        remedy = "To give the robot the new map, use `roomwise synthesize` with --policies, and export again"
+        raise InputError(f"{cause}. {remedy}", path) from None
 
 
-_REMEDY = "To give the robot the new map, use `roomwise synthesize` with --policies, and export again"
+def _compared(source: Source, known: Site, blocked: np.ndarray) -> EditedSite:
+    corner, size = np.array(known.frame[:2]), known.frame.resolution
+    if (share := np.count_nonzero(blocked != known.blocked) / np.count_nonzero(~known.blocked)) > _MOST_CHANGED:
+        raise InputError(
+            f"this map differs from the robot's on {min(share, 1):.0%} of the floor, as one of another frame would"
+        )
+    # The places are those that the robot knows, chosen ends included.
+    points = dict(zip(known.place_names, map(tuple, known.place_xy.tolist()), strict=True))
+    ends = {f"{end}_xy": points[end] for end in ("start", "goal") if end in points}
+    site = build_site(source, known.settings.model_copy(update=ends), known.frame)
+    parts = ndimage.label(~blocked)[0]
+    column, row = np.floor((known.place_xy[0] - corner) / size).astype(int)
+    added, removed = blocked & ~known.blocked, known.blocked & (parts == parts[row, column])
+    outline = np.argwhere(_at_corners(added) & _at_corners(~blocked))[:, ::-1]
+    if len(outline) > MAX_POINTS:
+        raise InputError(f"the added walls have an outline of {len(outline):,} pixels, and the limit is {MAX_POINTS:,}")
+    return EditedSite(site, added, removed, corner + outline * size)
 
 
 def _at_corners(pixels: np.ndarray) -> np.ndarray:

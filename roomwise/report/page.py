@@ -34,6 +34,7 @@ from roomwise.storage.records import Candidate, ResultData
 from roomwise.storage.run import Run
 from roomwise.summaries import worst_trip
 from roomwise.trips import TripResults
+from synthesis.certificates.driving import assumed_by_all, assumed_by_shield, unproved
 from synthesis.certificates.registry import find_method
 from synthesis.results import Verification, joint_confidence
 from synthesis.simulation.driving import EXAMPLES
@@ -222,7 +223,9 @@ def _environment() -> jinja2.Environment:
     environment.globals |= {"drawing": drawing, "risk": risk, "charts": charts, "animation": animation}
     environment.globals |= {"object": OBJECT, "max_steps": MAX_STEPS}
     environment.globals |= {"colours": COLOURS, "speed_bands": SPEED_BANDS, "headings": HEADINGS}
-    environment.globals |= {"clip_seconds": CLIP_SECONDS, "examples": EXAMPLES, "worst_trip": worst_trip}
+    environment.globals |= {"clip_seconds": CLIP_SECONDS, "examples": EXAMPLES}
+    helpers = (worst_trip, assumed_by_all, assumed_by_shield, unproved)
+    environment.globals |= {function.__name__: function for function in helpers}
     return environment
 
 

@@ -6,7 +6,6 @@ from typing import Literal
 
 from roomwise import formatting
 from roomwise.storage.records import ResultData
-from synthesis.certificates.driving import unproved
 from synthesis.simulation.records import Ending
 
 ENDINGS = {
@@ -83,8 +82,8 @@ def _success_phrase(result: ResultData) -> str:
     default, meets = goal.spec.split() == ["F", "goal"], f"meets the goal “{goal.reading or goal.spec}”"
     if driving := result.driving:
         trips = driving.trips
-        trip = f"the trip {trips[0].name}" if len(trips) == 1 else f"a trip drawn from all {len(trips):,}"
-        return f"on {trip} the robot {'arrives' if default else meets} in time and untouched"
+        trip = f"on the trip {trips[0].name}" if len(trips) == 1 else f"on average over its {len(trips):,} trips,"
+        return f"{trip} the robot {'arrives' if default else meets} in time and untouched"
     phrase = f"the controller {'reaches the goal' if default else meets}"
     return phrase if goal.deadline is None else f"{phrase} within {counted(goal.deadline, 'step')}"
 
@@ -93,8 +92,8 @@ def _side_claims(result: ResultData) -> tuple[str, ...]:
     collision, compliant, target = result.certified.collision, result.certified.compliant, result.goal.target
     if result.certified.at_fault_proved:
         claims = ["It is never at fault in a contact, by proof, under the shield’s assumptions below."]
-    elif result.driving:
-        claims = unproved(result.certified)
+    elif (at_fault := result.certified.at_fault) is not None:
+        claims = [f"The chance that a trip ends in a contact at fault is at most {at_most(at_fault)}, with no proof."]
     elif collision < 1:
         claims = [f"The chance of any collision in an episode, fatal or not, is at most {at_most(collision)}."]
     else:

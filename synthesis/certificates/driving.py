@@ -7,6 +7,7 @@ from synthesis.intervals import lower_bound, mean_upper_bound
 from synthesis.results import Certificate, Driving
 
 _STATISTICAL = "at_fault is a statistical bound, and not proved: "
+_ASSUMED = "For at_fault = 0: "
 
 
 def driving_bounds(driving: Driving, proof: FaultProof, sampled: dict[str, float], delta: float) -> dict[str, Any]:
@@ -42,9 +43,19 @@ def fault_statements(driving: Driving, proof: FaultProof) -> tuple[str, ...]:
         return tuple(_STATISTICAL + cause for cause in proof.broken)
     if count := driving.overall.at_fault:
         return (f"{_STATISTICAL}{count:,} simulated trips ended at fault, so one of the shield's assumptions fails.",)
-    return tuple(f"For at_fault = 0: {assumption}" for assumption in proof.assumptions)
+    return tuple(_ASSUMED + assumption for assumption in proof.assumptions)
 
 
 def unproved(certificate: Certificate) -> list[str]:
     """The statements of a certificate that say why its bound on fault is statistical."""
     return [text for text in certificate.assumptions if text.startswith(_STATISTICAL)]
+
+
+def assumed_by_shield(certificate: Certificate) -> list[str]:
+    """The assumptions of the proof against fault, if there is one."""
+    return [text.removeprefix(_ASSUMED) for text in certificate.assumptions if text.startswith(_ASSUMED)]
+
+
+def assumed_by_all(certificate: Certificate) -> list[str]:
+    """The assumptions that are not about fault alone."""
+    return [text for text in certificate.assumptions if not text.startswith((_ASSUMED, _STATISTICAL))]

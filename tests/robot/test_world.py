@@ -127,7 +127,7 @@ def test_an_edited_site_has_the_new_walls_and_the_robot_the_old_map(hall, tmp_pa
         ([(8.5, 1.5, 9.5, 2.5)], 0, "the place 'c' at 9,2 is inside a wall"),
         ([(6, 0, 6.2, 4)], 0, "cannot get from"),
         ([(6, 0, 6.2, 1.7), (6, 2.3, 6.2, 4)], 0, "too narrow"),
-        ([], 100, "the place 'a'"),
+        ([], 100, "another frame"),
     ],
 )
 def test_an_edit_that_the_controller_cannot_serve_is_named(hall, tmp_path, walls, origin, cause):

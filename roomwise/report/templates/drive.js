@@ -35,6 +35,7 @@ function setUpDrive({ trips, extent, radius, colours }) {
     const [left, bottom, width, height] = extent;
     const tall = (FOLLOWED_METRES * stage.clientHeight) / stage.clientWidth || FOLLOWED_METRES;
     const view = follow.checked ? [x - FOLLOWED_METRES / 2, -y - tall / 2, FOLLOWED_METRES, tall] : [left, -bottom - height, width, height];
+    stage.classList.toggle("near", follow.checked);
     stage.setAttribute("viewBox", view.join(" "));
     const pace = robot[next - 1][3] + share * (robot[next][3] - robot[next - 1][3]);
     byId("drive-clock").textContent = `${now.toFixed(1)} s, ${pace.toFixed(2)} m/s.`;
