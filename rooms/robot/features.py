@@ -74,7 +74,7 @@ def write_features(
         view[DELAY + action], least = delay / 2, min(least, cost[action])
     alone = kept == 0 or work["away"][0] > K[18]
     for lane in lanes(ACTIONS):
-        view[REGRET:][lane] = 2 * np.exp((least - cost[lane]) * 1.5)
+        view[REGRET:][lane] = 2 / (1 + 2 * (cost[lane] - least))
         view[RISK:][lane] = 2 * np.sqrt(work["risk"][lane])
         view[GAP:][lane] = np.maximum(1.5 - work["gap"][lane], 0.0)
         allowed[lane] = (cost[lane] <= least + K[17]) & (not alone)
@@ -94,7 +94,7 @@ def write_features(
             dx, dy = work["body_x"][row] - x, work["body_y"][row] - y
             vx, vy = work["body_vx"][row], work["body_vy"][row]
             # Far bodies fade out, so that the view does not jump when one comes into range.
-            near, away = 2 / (1 + max(work["away"][row], 0.0) ** 2 / 4), math.hypot(dx, dy) + 1e-9
+            near, away = 2 / (1 + max(work["away"][row], 0.0) ** 2 / 4), math.sqrt(dx * dx + dy * dy) + 1e-9
             view[first], view[first + 1] = near * (dx * cos + dy * sin) / away, near * (dy * cos - dx * sin) / away
             view[first + 2], view[first + 3] = near * (vx * cos + vy * sin), near * (vy * cos - vx * sin)
             view[first + 4], view[first + 5] = near, -near * (vx * dx + vy * dy) / away

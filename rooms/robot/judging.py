@@ -78,7 +78,7 @@ def reward(
 ) -> None:
     """Fill `rewards` [slot] with minus the cost of the seconds that the last step lost, and of its near misses.
 
-    A near miss is with a person who has not noticed the robot. They are far commoner than contacts, and so teach sooner.
+    A near miss is with a person who has not noticed the robot. These are far commoner than contacts.
     """
     rules, vehicles = tables.rules[0], state.progress.shape[1]
     for slot in slots:

@@ -17,7 +17,7 @@ from .manoeuvres import ACTIONS, OFFSETS, SHARES, alignment, turn_gain
 NEAREST = 10
 """How many bodies are looked at."""
 _MOST_POINTS = 3
-_STEP, _STEPS = 0.3, 12
+_STEP, _STEPS = 0.4, 9
 """Seconds, and how many of them."""
 
 _OF_BODIES = ("away", "body_x", "body_y", "body_vx", "body_vy", "axis_x", "axis_y", "half", "girth", "mobile", "weight")
@@ -39,6 +39,10 @@ metres, and `cramped` is the share of the time spent with little room to either 
 
 def _clip(value: Any, low: Any, high: Any) -> Any:
     return np.minimum(np.maximum(value, low), high)
+
+
+def _wrap(angle: Any) -> Any:
+    return angle - math.tau * np.floor(angle / math.tau + 0.5)
 
 
 def horizon(rules: Record, work: Record) -> float:
@@ -70,7 +74,7 @@ def gather(rules: Record, ego: Record, bodies: np.ndarray, count: int, work: Rec
         body = bodies[indices[row]]
         work["body_x"][row], work["body_y"][row] = body["x"], body["y"]
         # A velocity that the sensor's error could explain is taken as none.
-        speed = math.hypot(body["vx"], body["vy"])
+        speed = math.sqrt(body["vx"] ** 2 + body["vy"] ** 2)
         moves = speed > rules["velocity_error"] + 0.01
         work["body_vx"][row], work["body_vy"][row] = body["vx"] * moves, body["vy"] * moves
         long, short = max(body["half_length"], body["half_width"]), min(body["half_length"], body["half_width"])
@@ -187,7 +191,7 @@ def look_ahead(
     for lane in lanes(ACTIONS):
         work["x"][lane], work["y"][lane], work["cos"][lane], work["sin"][lane] = x, y, cos, sin
         work["speed"][lane], work["turn"][lane] = ego["speed"], ego["turn"]
-        work["error"][lane] = (off_route + OFFSETS[lane] + 3 * math.pi) % math.tau - math.pi
+        work["error"][lane] = _wrap(off_route + OFFSETS[lane])
         work["limit"][lane], work["room"][lane] = rules["top_speed"], floor.leeway[row, column]
         work["driving"][lane], work["gap"][lane] = 1.0, 9.0
         work["vx"][lane] = work["vy"][lane] = work["spared"][lane] = work["risk"][lane] = work["cramped"][lane] = 0.0
@@ -208,9 +212,7 @@ def look_ahead(
                 work["spared"][lane] += (1 - driving) * _STEP
         if step == held:
             for lane in lanes(ACTIONS):
-                work["error"][lane] = (
-                    work["error"][lane] - OFFSETS[lane] * work["knobs"][12] + 3 * math.pi
-                ) % math.tau - math.pi
+                work["error"][lane] = _wrap(work["error"][lane] - OFFSETS[lane] * work["knobs"][12])
     for body in rows(kept):
         for lane in lanes(ACTIONS):
             add(work["risk"], lane, work["threat"][body, lane])

@@ -11,7 +11,7 @@ from rooms.chance import uniform
 from rooms.robot import kinematics
 from rooms.robot.compiling import helper, share
 from rooms.robot.footpaths import Footpaths, can_walk, centre_of, waypoint
-from rooms.robot.kinematics import PERSON, Record, distance_to, nearest_point
+from rooms.robot.kinematics import PERSON, Record, distance_to
 from rooms.robot.sensing import in_disc
 from rooms.robot.walls import Walls, clearance_at
 
@@ -24,11 +24,12 @@ CROWD = np.dtype(
 """The people's settings. `room` is what their centres keep from walls, so that no step between cuts a corner."""
 
 WALKER = np.dtype(
-    [(name, np.float64) for name in ("pace", "goal_x", "goal_y", "way_x", "way_y", "pause", "look", "stuck")]
-    + [("spot", np.int32), ("attentive", np.bool_)],
+    [(name, np.float64) for name in ("pace", "goal_x", "goal_y", "way_x", "way_y", "wish_x", "wish_y")]
+    + [(name, np.float64) for name in ("pause", "look", "react", "stuck")]
+    + [("spot", np.int32), ("attentive", np.bool_), ("by_vehicle", np.bool_)],
     align=True,
 )
-"""What a person intends. The seconds left to stand are `pause`, and those until a new waypoint is chosen, `look`."""
+"""What a person intends. The seconds left are `pause` to stand, `look` to a new waypoint and `react` to a new wish."""
 
 START_GAP = 1.5
 """Metres from the robot's outline within which no traffic begins, where the site has room for that."""
@@ -37,9 +38,15 @@ TRIES = 50
 
 _ACCELERATION = 3.0
 """In m/s². A person whose way is barred stops at once."""
+_REACTION = 0.3
+"""The seconds between two choices of a velocity."""
+_HURRY = 1.15
+"""The multiple of their own pace at which people step aside."""
+_SLIDES = np.array([(1, 0), (0.8, 0.5), (0.8, -0.5), (0.35, 0.7), (0.35, -0.7), (0, 0.6), (0, -0.6), (0, 0)])
+"""The shares of a step that go ahead and to the left, in the order in which they are tried."""
 _FORESIGHT = 2.5
 """The seconds ahead for which people steer clear."""
-_FROM_PEOPLE, _FROM_ROBOT, _FROM_VEHICLES = 0.15, 0.45, 0.7
+_FROM_PEOPLE, _FROM_ROBOT, _FROM_VEHICLES = 0.15, 0.45, 0.35
 """The gaps, in metres, that they try to keep."""
 _CLOSEST = 0.15
 """The gap that no step of theirs leaves to a vehicle, or if they are attentive to the robot."""
@@ -102,7 +109,8 @@ def place_person(
     walker["pause"] = uniform(streams, slot) * (crowd["pause"] * uniform(streams, slot) + walk) - walk
     dx, dy = walker["way_x"] - body["x"], walker["way_y"] - body["y"]
     scale = (walker["pause"] <= 0) * walker["pace"] / (math.sqrt(dx * dx + dy * dy) + 1e-9)
-    body["vx"], body["vy"] = dx * scale, dy * scale
+    body["vx"], body["vy"] = walker["wish_x"], walker["wish_y"] = dx * scale, dy * scale
+    walker["react"], walker["by_vehicle"] = _REACTION * uniform(streams, slot), True
 
 
 @helper
@@ -136,40 +144,22 @@ def _may_step(
 
 
 @helper
-def steer_person(
-    walls: Walls,
-    paths: Footpaths,
-    crowd: Record,
-    rules: Record,
-    walker: Record,
-    body: Record,
-    people: np.ndarray,
-    vehicles: np.ndarray,
-    robot: Record,
-    streams: np.ndarray,
-    slot: int,
+def _decide(
+    crowd: Record, rules: Record, walker: Record, body: Record, people: np.ndarray, vehicles: np.ndarray, robot: Record
 ) -> None:
-    """Set the velocity that a person's `body` keeps for the coming period."""
-    period, x, y, pace = rules["period"], body["x"], body["y"], walker["pace"]
-    if (walker["goal_x"] - x) ** 2 + (walker["goal_y"] - y) ** 2 < max(0.3, pace * period) ** 2:
-        walker["pause"] = crowd["pause"] * uniform(streams, slot)
-        _choose_goal(walls, paths, crowd, walker, streams, slot)
-    elif walker["stuck"] > _GIVE_UP:
-        _choose_goal(walls, paths, crowd, walker, streams, slot)
-    walker["pause"], walker["look"] = walker["pause"] - period, walker["look"] - period
+    """Set the velocity that a person wishes for: toward the waypoint, unless standing, and clear of what is about."""
+    x, y, pace = body["x"], body["y"], walker["pace"]
     aim_x = aim_y = vx = vy = 0.0
     if walker["pause"] <= 0:
-        if walker["look"] <= 0:
-            _look_ahead(walls, paths, crowd, walker, x, y)
         aim_x, aim_y = walker["way_x"] - x, walker["way_y"] - y
         scale = pace / (math.sqrt(aim_x * aim_x + aim_y * aim_y) + 1e-9)
         vx, vy = aim_x, aim_y = aim_x * scale, aim_y * scale
         held_up = body["vx"] * aim_x + body["vy"] * aim_y < 0.3 * pace * pace
-        walker["stuck"] = walker["stuck"] + period if held_up else max(walker["stuck"] - 0.5 * period, 0.0)
+        walker["stuck"] = max(walker["stuck"] + (1.0 if held_up else -0.5) * _REACTION, 0.0)
         for index in range(len(people)):
             other = people[index]
             dx, dy = other["x"] - x, other["y"] - y
-            if dx * dx + dy * dy < 9.0:
+            if 0 < dx * dx + dy * dy < 9.0:
                 dx, dy = _sidestep(dx, dy, aim_x - other["vx"], aim_y - other["vy"], 2 * crowd["radius"] + _FROM_PEOPLE)
                 vx, vy = vx + dx, vy + dy
         dx, dy = robot["x"] - x, robot["y"] - y
@@ -177,35 +167,66 @@ def steer_person(
             ux, uy = aim_x - robot["speed"] * math.cos(robot["yaw"]), aim_y - robot["speed"] * math.sin(robot["yaw"])
             dx, dy = _sidestep(dx, dy, ux, uy, crowd["radius"] + rules["radius"] + _FROM_ROBOT)
             vx, vy = vx + dx, vy + dy
+    walker["by_vehicle"] = False
     for index in range(len(vehicles)):
         other = vehicles[index]
         dx, dy = other["x"] - x, other["y"] - y
-        if dx * dx + dy * dy < (other["half_length"] + other["half_width"] + 3.0) ** 2:
-            near_x, near_y = nearest_point(other, x, y)
-            if (near_x - x) ** 2 + (near_y - y) ** 2 < (crowd["radius"] + 3 * _FROM_VEHICLES) ** 2:
-                ux, uy = aim_x - other["vx"], aim_y - other["vy"]
-                along, across = ux * other["cos"] + uy * other["sin"], uy * other["cos"] - ux * other["sin"]
-                breadth = abs(along) * other["half_width"] + abs(across) * other["half_length"]
-                breadth /= math.sqrt(ux * ux + uy * uy) + 1e-9
-                dx, dy = _sidestep(dx, dy, ux, uy, breadth + crowd["radius"] + _FROM_VEHICLES / 2)
-                vx, vy = vx + dx, vy + dy
+        if dx * dx + dy * dy < (other["half_length"] + other["half_width"] + crowd["radius"] + 2.0) ** 2:
+            ux, uy, walker["by_vehicle"] = aim_x - other["vx"], aim_y - other["vy"], True
+            along, across = ux * other["cos"] + uy * other["sin"], uy * other["cos"] - ux * other["sin"]
+            breadth = abs(along) * other["half_width"] + abs(across) * other["half_length"]
+            breadth /= math.sqrt(ux * ux + uy * uy) + 1e-9
+            dx, dy = _sidestep(dx, dy, ux, uy, breadth + crowd["radius"] + _FROM_VEHICLES)
+            vx, vy = vx + dx, vy + dy
+    scale = min(1.0, min(_HURRY * pace, crowd["top_speed"]) / (math.sqrt(vx * vx + vy * vy) + 1e-9))
+    walker["wish_x"], walker["wish_y"] = vx * scale, vy * scale
 
-    scale = min(1.0, min(1.15 * pace, crowd["top_speed"]) / (math.sqrt(vx * vx + vy * vy) + 1e-9))
-    dx, dy = vx * scale - body["vx"], vy * scale - body["vy"]
-    scale = min(1.0, _ACCELERATION * period / (math.sqrt(dx * dx + dy * dy) + 1e-9))
-    vx, vy = body["vx"] + dx * scale, body["vy"] + dy * scale
-    shun = walker["attentive"] * (crowd["radius"] + rules["radius"] + _CLOSEST + robot["speed"] * period)
-    # A barred step slides along what bars it: ever further to either side, and ever slower.
-    for cos, sin in (
-        (1.0, 0.0),
-        (0.8, 0.5),
-        (0.8, -0.5),
-        (0.35, 0.7),
-        (0.35, -0.7),
-        (0.0, 0.6),
-        (0.0, -0.6),
-        (0.0, 0.0),
-    ):
+
+@helper
+def _slide(walls: Walls, crowd: Record, rules: Record, body: Record, vehicles: np.ndarray, robot: Record, shun: float) -> None:
+    """Turn a barred step along what bars it: ever further to either side, and ever slower."""
+    vx, vy, period = body["vx"], body["vy"], rules["period"]
+    for turn in range(len(_SLIDES)):
+        cos, sin = _SLIDES[turn, 0], _SLIDES[turn, 1]
         body["vx"], body["vy"] = vx * cos - vy * sin, vx * sin + vy * cos
-        if _may_step(walls, crowd, body, x + body["vx"] * period, y + body["vy"] * period, vehicles, robot, shun):
+        if _may_step(walls, crowd, body, body["x"] + body["vx"] * period, body["y"] + body["vy"] * period, vehicles, robot, shun):
             break
+
+
+@helper
+def steer_people(
+    walls: Walls,
+    paths: Footpaths,
+    crowd: Record,
+    rules: Record,
+    walkers: np.ndarray,
+    people: np.ndarray,
+    vehicles: np.ndarray,
+    robot: Record,
+    streams: np.ndarray,
+    slot: int,
+) -> None:
+    """Set the velocity that each of the `BODY` records `people` keeps for the coming period."""
+    period = rules["period"]
+    change, closest = _ACCELERATION * period, crowd["radius"] + rules["radius"] + _CLOSEST + robot["speed"] * period
+    for index in range(len(people)):
+        walker, body = walkers[index], people[index]
+        x, y = body["x"], body["y"]
+        walker["pause"], walker["look"], walker["react"] = walker["pause"] - period, walker["look"] - period, walker["react"] - period
+        if walker["react"] <= 0:
+            walker["react"] = max(walker["react"] + _REACTION, 0.0)
+            reach = max(0.3, walker["pace"] * max(period, _REACTION))
+            arrived = walker["pause"] <= 0 and (walker["goal_x"] - x) ** 2 + (walker["goal_y"] - y) ** 2 < reach * reach
+            if arrived or walker["stuck"] > _GIVE_UP:
+                walker["pause"] = arrived * crowd["pause"] * uniform(streams, slot)
+                _choose_goal(walls, paths, crowd, walker, streams, slot)
+            if walker["pause"] <= 0 and walker["look"] <= 0:
+                _look_ahead(walls, paths, crowd, walker, x, y)
+            _decide(crowd, rules, walker, body, people, vehicles, robot)
+        dx, dy = walker["wish_x"] - body["vx"], walker["wish_y"] - body["vy"]
+        scale = 1.0 if dx * dx + dy * dy <= change * change else change / math.sqrt(dx * dx + dy * dy)
+        body["vx"], body["vy"] = body["vx"] + dx * scale, body["vy"] + dy * scale
+        x, y, shun = x + body["vx"] * period, y + body["vy"] * period, walker["attentive"] * closest
+        by_robot = (robot["x"] - x) ** 2 + (robot["y"] - y) ** 2 < shun * shun
+        if walker["by_vehicle"] or by_robot or clearance_at(walls, x, y) < crowd["room"]:
+            _slide(walls, crowd, rules, body, vehicles, robot, shun)

@@ -9,7 +9,7 @@ from rooms.chance import begin, uniform
 from rooms.robot.compiling import helper, kernel
 from rooms.robot.contact import first_contact, motion_at
 from rooms.robot.kinematics import BODY, MOTION, Record, distance_to, reachable
-from rooms.robot.people import TRIES, WALKER, place_person, steer_person
+from rooms.robot.people import TRIES, WALKER, place_person, steer_people
 from rooms.robot.sensing import detect, detect_points, in_disc, locate
 from rooms.robot.traffic import Traffic
 from rooms.robot.vehicles import PROGRESS, place_vehicle, steer_vehicle
@@ -67,7 +67,7 @@ def new_state(traffic: Traffic, slots: int, latency: int) -> State:
         np.zeros(slots, np.uint64),
         np.zeros(slots, np.uint64),
         np.zeros(slots, MOTION),
-        np.zeros((slots, bodies + len(traffic.points)), BODY),
+        np.zeros((slots, bodies + len(traffic.points) + 1), BODY),
         np.zeros(slots, np.int64),
     )
 
@@ -135,9 +135,7 @@ def steer_traffic(traffic: Traffic, all_rules: np.ndarray, state: State, slots: 
         for index, model in enumerate(traffic.models):
             progress = state.progress[slot, index]
             state.spins[slot, index] = steer_vehicle(traffic.poses, model, rules, progress, vehicles[index], robot)
-        for index in range(traffic.people):
-            walker = state.walkers[slot, index]
-            steer_person(walls, paths, crowd, rules, walker, people[index], people, vehicles, robot, streams, slot)
+        steer_people(walls, paths, crowd, rules, state.walkers[slot], people, vehicles, robot, streams, slot)
 
 
 @kernel

@@ -45,6 +45,8 @@ def _range_to(body: Record, x: float, y: float, dx: float, dy: float) -> float:
     if body["kind"] != VEHICLE:
         along, inside = to_x * dx + to_y * dy, body["radius"] ** 2 - (to_x * dy - to_y * dx) ** 2
         return along - math.sqrt(inside) if inside >= 0 and along > 0 else math.inf
+    if abs(to_x * dy - to_y * dx) > body["half_length"] + body["half_width"]:
+        return math.inf
     cos, sin, enters, leaves = body["cos"], body["sin"], 0.0, math.inf
     for half in (body["half_length"], body["half_width"]):
         rate, middle = dx * cos + dy * sin, to_x * cos + to_y * sin
@@ -77,7 +79,7 @@ def is_in_sight(walls: Walls, bodies: np.ndarray, index: int, x: float, y: float
             return False
         length, blocker = _range_to(body, x, y, dx, dy), -1
         for other in range(len(bodies)):
-            if _range_to(bodies[other], x, y, dx, dy) < length and _are_apart(body, bodies[other]):
+            if other != index and _range_to(bodies[other], x, y, dx, dy) < length and _are_apart(body, bodies[other]):
                 blocker = other
         if blocker >= 0:
             dx, dy = _edge(bodies[blocker], x, y, 1.0)
@@ -119,18 +121,31 @@ def locate(rules: Record, robot: Record, ego: Record, noise: np.ndarray, slot: i
 def detect(
     walls: Walls, rules: Record, robot: Record, bodies: np.ndarray, seen: np.ndarray, noise: np.ndarray, slot: int
 ) -> int:
-    """Copy the `bodies` in sight and in range to the start of `seen`, with fresh errors, and return how many."""
-    count = 0
+    """Copy the `bodies` in sight and in range to the start of `seen`, with fresh errors, and return how many.
+
+    `seen` must be longer than `bodies`.
+    """
+    x, y, near, count = robot["x"], robot["y"], 0, 0
     for index in range(len(bodies)):
-        near = distance_to(bodies[index], robot["x"], robot["y"]) <= rules["sensor_range"]
-        if near and (not rules["occlusion"] or is_in_sight(walls, bodies, index, robot["x"], robot["y"])):
-            seen[count] = bodies[index]
-            body = seen[count]
-            dx, dy = in_disc(noise, slot, rules["obstacle_error"])
-            body["x"], body["y"] = body["x"] + dx, body["y"] + dy
-            dx, dy = in_disc(noise, slot, rules["velocity_error"])
-            body["vx"], body["vy"] = body["vx"] + dx, body["vy"] + dy
+        body = bodies[index]
+        reach = rules["sensor_range"] + body["radius"] + body["half_length"] + body["half_width"]
+        close = (body["x"] - x) ** 2 + (body["y"] - y) ** 2 <= reach * reach
+        if close and (body["kind"] != VEHICLE or distance_to(body, x, y) <= rules["sensor_range"]):
+            seen[near], near = body, near + 1
+    # Those in sight are moved to the front. The others stay behind them, since they too can hide something.
+    for index in range(near):
+        if not rules["occlusion"] or is_in_sight(walls, seen[:near], index, x, y):
+            if index > count:
+                seen[-1] = seen[count]
+                seen[count] = seen[index]
+                seen[index] = seen[-1]
             count += 1
+    for index in range(count):
+        body = seen[index]
+        dx, dy = in_disc(noise, slot, rules["obstacle_error"])
+        body["x"], body["y"] = body["x"] + dx, body["y"] + dy
+        dx, dy = in_disc(noise, slot, rules["velocity_error"])
+        body["vx"], body["vy"] = body["vx"] + dx, body["vy"] + dy
     return count
 
 

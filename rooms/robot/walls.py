@@ -33,7 +33,8 @@ class Walls(NamedTuple):
 def pixel_at(walls: Walls, x: float, y: float) -> tuple[int, int]:
     """The row and column that hold (x, y), or the nearest on the map."""
     rows, columns = walls.clearance.shape
-    row, column = int((y - walls.bottom) / walls.resolution), int((x - walls.left) / walls.resolution)
+    per_metre = 1 / walls.resolution
+    row, column = int((y - walls.bottom) * per_metre), int((x - walls.left) * per_metre)
     return min(max(row, 0), rows - 1), min(max(column, 0), columns - 1)
 
 
@@ -69,6 +70,9 @@ def first_wall(walls: Walls, x: float, y: float, dx: float, dy: float, length: f
         clear = float(walls.clearance[row, column])
         if clear < 0:
             return row, column
+        if clear > side:
+            gone += clear
+            continue
         # The clearance holds all over the pixel, so it counts from where the ray leaves it.
         across = (walls.left + (column + (dx > 0)) * side - x) / dx if dx != 0 else math.inf
         up = (walls.bottom + (row + (dy > 0)) * side - y) / dy if dy != 0 else math.inf

@@ -1,0 +1,27 @@
+"""A default run among attentive people and yielding forklifts: its certificate, its cost, and how fast it certifies."""
+
+from functools import partial
+
+import roomwise
+from benchmarks import Clock
+from benchmarks._robot_runs import default_run, outcomes
+
+TITLE = "A default run, with everyone attentive"
+TRAINS = True
+TIMED_TRIPS = 2000
+
+
+def certified(options, site):
+    folder, cost = default_run(options, site)
+    result = roomwise.load(folder).result
+    roomwise.evaluate(folder, episodes=2, workers=1, progress=False)  # loads the compiled code
+    trips = 10 if options.quick else TIMED_TRIPS
+    with Clock() as clock:
+        roomwise.evaluate(folder, episodes=trips, workers=1, progress=False)
+    speed = {"trips_per_cpu_second": round(trips / clock.cpu)}
+    return {"certified": result.certified.probability} | outcomes(result.measured.driving) | cost | speed
+
+
+def rows(options):
+    for site in options.sites:
+        yield site, partial(certified, options, site)
