@@ -1,6 +1,9 @@
 """A default run among attentive people and yielding forklifts: its certificate, its cost, and how fast it certifies."""
 
+import shutil
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import roomwise
 from benchmarks import Clock
@@ -13,11 +16,12 @@ TIMED_TRIPS = 2000
 
 def certified(options, site):
     folder, cost = default_run(options, site)
-    result = roomwise.load(folder).result
-    roomwise.evaluate(folder, episodes=2, workers=1, progress=False)  # loads the compiled code
-    trips = 10 if options.quick else TIMED_TRIPS
-    with Clock() as clock:
-        roomwise.evaluate(folder, episodes=trips, workers=1, progress=False)
+    result, trips = roomwise.Run(folder).result(), 10 if options.quick else TIMED_TRIPS
+    with TemporaryDirectory() as scratch:
+        copy = shutil.copytree(folder, Path(scratch, "run"))
+        roomwise.certify(copy, episodes=2, workers=1, progress=False)  # loads the compiled code
+        with Clock() as clock:
+            roomwise.certify(copy, episodes=trips, workers=1, progress=False)
     speed = {"trips_per_cpu_second": round(trips / clock.cpu)}
     return {"certified": result.certified.probability} | outcomes(result.measured.driving) | cost | speed
 

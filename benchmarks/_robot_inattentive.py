@@ -30,15 +30,14 @@ def _settings(options, site, changes):
 
 def ours(options, site, seed):
     folder, _ = default_run(options, site, seed, **CROWD, **_trips(options))
-    return outcomes(roomwise.load(folder).result.measured.driving)
+    return outcomes(roomwise.Run(folder).result().measured.driving)
 
 
 def teacher(options, site):
     """The hand-written cost that the policy starts from, under the planner."""
     settings = _settings(options, site, {})
     world = roomwise.world(config=settings["config"], set=settings["set"])
-    script = roomwise.ScriptedPolicy("teacher", world.baselines()["teacher"], len(world.actions).bit_length())
-    return outcomes(roomwise.synthesize(None, roomwise.Policies.single(script), **settings).measured.driving)
+    return outcomes(roomwise.synthesize(None, roomwise.baseline(world, "teacher"), **settings).measured.driving)
 
 
 def baseline(options, site, name, caution, route):

@@ -56,7 +56,17 @@ def default_run(options, site, seed=0, **changes):
     """The folder of `roomwise run` on a site with `changes` to its config's keys, and what that run cost."""
     name = "-".join(map(str, (site, seed, *changes.values())))
     folder, changes = options.rows / "runs" / name, changes | (QUICK if options.quick else {})
-    command = [sys.executable, "-m", "roomwise", "run", "--config", config_of(options, site), "--out", folder, "--force"]
+    command = [
+        sys.executable,
+        "-m",
+        "roomwise",
+        "run",
+        "--config",
+        config_of(options, site),
+        "--out",
+        folder,
+        "--force",
+    ]
     command += ["--seed", seed, "--workers", 1 if options.quick else options.workers]
     command += [word for key, value in changes.items() for word in ("--set", f"{key}={value}")]
     cost = Rows(options.rows / "runs.json").get({"run": name}, _cost, list(map(str, command)))

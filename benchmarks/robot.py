@@ -28,7 +28,10 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--maps", type=Path, help="the folder with Nav2's depot.yaml and depot_graph.geojson")
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS), help="the sections to run")
     parser.add_argument(
-        "--rows", type=Path, default=Path("runs/benchmarks/robot"), help="the folder of finished rows; empty it to rerun"
+        "--rows",
+        type=Path,
+        default=Path("runs/benchmarks/robot"),
+        help="the folder of finished rows; empty it to rerun",
     )
     parser.add_argument("--policy", type=Path, help="a run folder to export and to hunt, in place of a default run")
     parser.add_argument("--sites", nargs="+", choices=("depot", "hub"), default=["depot", "hub"])

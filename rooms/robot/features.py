@@ -13,7 +13,7 @@ from .chart import NONE, Chart
 from .floor import Floor, leeway_at
 from .kinematics import VEHICLE, Record
 from .lanes import lanes
-from .lookahead import gather, horizon, look_ahead
+from .lookahead import gather, horizon, knob, look_ahead
 from .manoeuvres import ACTIONS, FOLLOW
 from .navigation import Navigators, cost_to_go
 
@@ -53,7 +53,6 @@ def write_features(
 
     `target` is the exit aimed for, or `NONE`; `nav` has been brought up to date; `work` is a `lookahead.WORK` record.
     """
-    K = work["knobs"]
     x, y, state, top_speed = ego["x"], ego["y"], nav.state[slot], rules["top_speed"]
     bearing = math.atan2(state["aim_y"] - y, state["aim_x"] - x)
     goal_x = goal_y = math.inf
@@ -67,17 +66,22 @@ def write_features(
     for action in range(ACTIONS):
         gained = (here - cost_to_go(chart, nav, slot, work["end_x"][action], work["end_y"][action])) / top_speed
         gained = max(gained, -seconds) if gained < 10 * seconds else 0.0
-        delay = seconds - gained - work["spared"][action] + K[13] * work["end_error"][action] / rules["top_turn"]
+        delay = (
+            seconds - gained - work["spared"][action] + knob(work, 13) * work["end_error"][action] / rules["top_turn"]
+        )
         cost[action] = (
-            delay + K[14] * work["risk"][action] + K[15] * work["cramped"][action] - K[16] * (action == FOLLOW)
+            delay
+            + knob(work, 14) * work["risk"][action]
+            + knob(work, 15) * work["cramped"][action]
+            - knob(work, 16) * (action == FOLLOW)
         )
         view[DELAY + action], least = delay / 2, min(least, cost[action])
-    alone = kept == 0 or work["away"][0] > K[18]
+    alone = kept == 0 or work["away"][0] > knob(work, 18)
     for lane in lanes(ACTIONS):
         view[REGRET:][lane] = 2 / (1 + 2 * (cost[lane] - least))
         view[RISK:][lane] = 2 * np.sqrt(work["risk"][lane])
         view[GAP:][lane] = np.maximum(1.5 - work["gap"][lane], 0.0)
-        allowed[lane] = (cost[lane] <= least + K[17]) & (not alone)
+        allowed[lane] = (cost[lane] <= least + knob(work, 17)) & (not alone)
     if alone:
         allowed[FOLLOW] = True
 

@@ -37,6 +37,13 @@ metres, and `cramped` is the share of the time spent with little room to either 
 """
 
 
+KNOBS = np.array([2.0, 0.15, 0.5, 0.03, 0.5, 0.25, 3.0, 0.03, 0.2, 1.2, 1.2, 1.6, 1.0, 0.5, 12.0, 0.5, 0.1, 0.6, 6.0])
+
+
+def knob(work: Record, index: int) -> float:
+    return KNOBS[index] + work["knobs"][index]
+
+
 def _clip(value: Any, low: Any, high: Any) -> Any:
     return np.minimum(np.maximum(value, low), high)
 
@@ -47,7 +54,7 @@ def _wrap(angle: Any) -> Any:
 
 def horizon(rules: Record, work: Record) -> float:
     """The seconds after which progress is judged. Navigation knows the cost to go only near the robot."""
-    return _STEP * max(1, int(min(work["knobs"][0], 2.8 / rules["top_speed"]) / _STEP + 1e-6))
+    return _STEP * max(1, int(min(knob(work, 0), 2.8 / rules["top_speed"]) / _STEP + 1e-6))
 
 
 def gather(rules: Record, ego: Record, bodies: np.ndarray, count: int, work: Record) -> int:
@@ -83,17 +90,16 @@ def gather(rules: Record, ego: Record, bodies: np.ndarray, count: int, work: Rec
         work["axis_y"][row] = body["sin"] if lengthwise else body["cos"]
         work["half"][row], work["girth"][row] = long - 0.6 * short, body["radius"] + short
         work["mobile"][row] = body["kind"] != POINT
-        weight = work["knobs"][1] + (1 - work["knobs"][1]) * moves * min(speed / 0.7, 1.0)
-        work["weight"][row] = weight * (work["knobs"][2] if body["kind"] == VEHICLE else work["mobile"][row])
+        weight = knob(work, 1) + (1 - knob(work, 1)) * moves * min(speed / 0.7, 1.0)
+        work["weight"][row] = weight * (knob(work, 2) if body["kind"] == VEHICLE else work["mobile"][row])
     return kept
 
 
 def _meet(rules: Record, work: Record, kept: int, time: float, back: float) -> None:
     """Note how near each body came over the last `back` seconds, and the speed that the shield leaves at `time`."""
-    K = work["knobs"]
     radius, delay = rules["radius"], (rules["latency"] + 1) * rules["period"]
-    margin, braking = rules["pose_error"] + rules["obstacle_error"] + K[3], rules["braking"]
-    spread, urgency = K[4] + K[5] * time, math.exp(-time / K[6]) * (back > 0)
+    margin, braking = rules["pose_error"] + rules["obstacle_error"] + knob(work, 3), rules["braking"]
+    spread, urgency = knob(work, 4) + knob(work, 5) * time, math.exp(-time / knob(work, 6)) * (back > 0)
     own, shielded = delay + rules["top_speed"] / (2.5 * braking), rules["shielded"]
     x, y, vx, vy, cos, sin = work["x"], work["y"], work["vx"], work["vy"], work["cos"], work["sin"]
     for row in rows(kept):
@@ -151,7 +157,7 @@ def _drive(floor: Floor, rules: Record, work: Record, goal_x: float, goal_y: flo
         work["error"][lane], speed[lane], turn[lane] = error - 4 * tangent, next_speed, next_turn
 
     last_row, last_column = floor.leeway.shape[0] - 1.0, floor.leeway.shape[1] - 1.0
-    per_metre, tight = 1 / floor.resolution, rules["radius"] + rules["pose_error"] + work["knobs"][7]
+    per_metre, tight = 1 / floor.resolution, rules["radius"] + rules["pose_error"] + knob(work, 7)
     for lane in lanes(ACTIONS):
         to_x, to_y = x[lane] + _STEP * work["vx"][lane], y[lane] + _STEP * work["vy"][lane]
         row = whole(_clip((to_y - floor.bottom) * per_metre, 0.0, last_row))
@@ -166,10 +172,10 @@ def _drive(floor: Floor, rules: Record, work: Record, goal_x: float, goal_y: flo
         x[lane], y[lane] = x[lane] + _STEP * work["vx"][lane], y[lane] + _STEP * work["vy"][lane]
         work["room"][lane] += (room - work["room"][lane]) * free
         # Near walls the shield slows the robot, for what they may hide.
-        near_walls = work["knobs"][8] + work["knobs"][9] * np.maximum(room - rules["radius"], 0.0)
+        near_walls = knob(work, 8) + knob(work, 9) * np.maximum(room - rules["radius"], 0.0)
         work["limit"][lane] = np.minimum(floor.percent[row, column] * (top_speed / 100), near_walls)
         work["cramped"][lane] += (
-            np.maximum(1 - work["room"][lane] / work["knobs"][10], 0.0) * work["driving"][lane] / _STEPS
+            np.maximum(1 - work["room"][lane] / knob(work, 10), 0.0) * work["driving"][lane] / _STEPS
         )
         outside = (x[lane] - goal_x) ** 2 + (y[lane] - goal_y) ** 2 > rules["arrival_radius"] ** 2
         work["driving"][lane] *= outside
@@ -199,7 +205,7 @@ def look_ahead(
         for lane in lanes(ACTIONS):
             work["threat"][body, lane] = 0.0
 
-    judged, held = round(horizon(rules, work) / _STEP), round(work["knobs"][11] / _STEP)
+    judged, held = round(horizon(rules, work) / _STEP), round(knob(work, 11) / _STEP)
     _meet(rules, work, kept, delay, 0.0)
     for step in range(1, _STEPS + 1):
         _drive(floor, rules, work, goal_x, goal_y)
@@ -212,7 +218,7 @@ def look_ahead(
                 work["spared"][lane] += (1 - driving) * _STEP
         if step == held:
             for lane in lanes(ACTIONS):
-                work["error"][lane] = _wrap(work["error"][lane] - OFFSETS[lane] * work["knobs"][12])
+                work["error"][lane] = _wrap(work["error"][lane] - OFFSETS[lane] * knob(work, 12))
     for body in rows(kept):
         for lane in lanes(ACTIONS):
             add(work["risk"], lane, work["threat"][body, lane])

@@ -40,6 +40,8 @@ _ACCELERATION = 3.0
 """In m/s². A person whose way is barred stops at once."""
 _REACTION = 0.3
 """The seconds between two choices of a velocity."""
+_LOOK = 3.0
+"""The most seconds between two choices of a waypoint."""
 _HURRY = 1.15
 """The multiple of their own pace at which people step aside."""
 _SLIDES = np.array([(1, 0), (0.8, 0.5), (0.8, -0.5), (0.35, 0.7), (0.35, -0.7), (0, 0.6), (0, -0.6), (0, 0)])
@@ -72,7 +74,7 @@ def _look_ahead(walls: Walls, paths: Footpaths, crowd: Record, walker: Record, x
     if not can_walk(walls, x, y, to_x, to_y, crowd["room"]):
         to_x, to_y = waypoint(walls, paths, walker["spot"], x, y, crowd["room"])
     walker["way_x"], walker["way_y"] = to_x, to_y
-    walker["look"] = min(1.0, 0.5 * math.sqrt((to_x - x) ** 2 + (to_y - y) ** 2) / walker["pace"])
+    walker["look"] = min(_LOOK, 0.5 * math.sqrt((to_x - x) ** 2 + (to_y - y) ** 2) / walker["pace"])
 
 
 @helper
@@ -183,13 +185,17 @@ def _decide(
 
 
 @helper
-def _slide(walls: Walls, crowd: Record, rules: Record, body: Record, vehicles: np.ndarray, robot: Record, shun: float) -> None:
+def _slide(
+    walls: Walls, crowd: Record, rules: Record, body: Record, vehicles: np.ndarray, robot: Record, shun: float
+) -> None:
     """Turn a barred step along what bars it: ever further to either side, and ever slower."""
     vx, vy, period = body["vx"], body["vy"], rules["period"]
     for turn in range(len(_SLIDES)):
         cos, sin = _SLIDES[turn, 0], _SLIDES[turn, 1]
         body["vx"], body["vy"] = vx * cos - vy * sin, vx * sin + vy * cos
-        if _may_step(walls, crowd, body, body["x"] + body["vx"] * period, body["y"] + body["vy"] * period, vehicles, robot, shun):
+        if _may_step(
+            walls, crowd, body, body["x"] + body["vx"] * period, body["y"] + body["vy"] * period, vehicles, robot, shun
+        ):
             break
 
 
@@ -212,7 +218,11 @@ def steer_people(
     for index in range(len(people)):
         walker, body = walkers[index], people[index]
         x, y = body["x"], body["y"]
-        walker["pause"], walker["look"], walker["react"] = walker["pause"] - period, walker["look"] - period, walker["react"] - period
+        walker["pause"], walker["look"], walker["react"] = (
+            walker["pause"] - period,
+            walker["look"] - period,
+            walker["react"] - period,
+        )
         if walker["react"] <= 0:
             walker["react"] = max(walker["react"] + _REACTION, 0.0)
             reach = max(0.3, walker["pace"] * max(period, _REACTION))
@@ -228,5 +238,8 @@ def steer_people(
         body["vx"], body["vy"] = body["vx"] + dx * scale, body["vy"] + dy * scale
         x, y, shun = x + body["vx"] * period, y + body["vy"] * period, walker["attentive"] * closest
         by_robot = (robot["x"] - x) ** 2 + (robot["y"] - y) ** 2 < shun * shun
-        if walker["by_vehicle"] or by_robot or clearance_at(walls, x, y) < crowd["room"]:
+        by_wall = clearance_at(walls, x, y) < crowd["room"]
+        if by_wall:
+            walker["look"] = 0.0
+        if walker["by_vehicle"] or by_robot or by_wall:
             _slide(walls, crowd, rules, body, vehicles, robot, shun)

@@ -24,9 +24,6 @@ from rooms.robot.traffic import Traffic
 REVISION = "1"
 """Raised whenever an episode or an observation could change."""
 
-KNOBS = np.array(
-    [2.0, 0.15, 0.5, 0.03, 0.5, 0.25, 3.0, 0.03, 0.2, 1.2, 1.2, 1.5, 1.0, 0.5, 12.0, 0.5, 0.1, 0.6, 6.0, 0, 0, 0, 0, 0]
-)
 COSTS = np.array([0.015, 0.4, 0.8])
 
 
@@ -52,7 +49,6 @@ class RobotSimulator:
         self._trips = np.zeros(size, judging.TRIP)
         self._trips["entrance"] = NONE
         self._work = np.zeros(1, WORK)
-        self._work["knobs"] = KNOBS
         self._starts = np.array(site.graph.starts, np.int32)
         self._chances = np.cumsum([site.graph.exits[start].chance for start in self._starts])
         self._advice: tuple[np.ndarray, np.ndarray] | None = None

@@ -1,7 +1,7 @@
 """The world type `robot`: a wheeled robot on a ROS map, among people and vehicles, in metres and seconds."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rooms.graph import RoomGraph
-from rooms.protocol import FaultProof, Journey, Sharing, Simulator, SitePlan
+from rooms.protocol import FaultProof, Journey, Script, Sharing, Simulator, SitePlan
 from rooms.registry import Source, WorldType
 from rooms.robot import shielding, simulator, training
 from rooms.robot.conditions import site_conditions
@@ -69,6 +69,12 @@ class RobotWorld:
         deadlines[list(self._journeys)] = [trip.deadline for trip in self._journeys.values()]
         plain = simulator.RobotSimulator(self.site, self.traffic, size, deadlines)
         return TouringSimulator(plain, self.site, self.tours, size) if self.tours else plain
+
+    def practice(self, seed: int) -> Sequence["RobotWorld"]:
+        return [replace(self, traffic=training.practice_traffic(self.traffic))]
+
+    def baselines(self) -> Mapping[str, Script]:
+        return {"shortest": simulator.follow, "teacher": simulator.cheapest}
 
     def journeys(self) -> Mapping[int, Journey]:
         return self._journeys
