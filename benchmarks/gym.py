@@ -4,9 +4,9 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from benchmarks import _gym_stock
+from benchmarks import _gym_continuous, _gym_rooms, _gym_stock
 
-SECTIONS = {"stock": _gym_stock}
+SECTIONS = {"stock": _gym_stock, "continuous": _gym_continuous, "rooms": _gym_rooms}
 """Each has `measure` and `show`, and may have `arguments`, as a benchmark does."""
 
 

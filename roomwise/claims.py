@@ -47,7 +47,7 @@ def conditions(job: Job) -> dict[str, str]:
     starts = [graph.exits[start] for start in graph.starts if graph.exits[start].chance]
     if isinstance(job.world, Physical):
         stated = _journeys(job.world) | stated
-    elif len(starts) > 1:
+    elif len(starts) > 1 and "starts" not in stated:
         listed = ", ".join(f"{start.name} ({start.chance:.3g})" for start in starts[:8]) + ", ..." * (len(starts) > 8)
         stated["starts"] = (
             f"one of {len(starts):,}, drawn with these chances: {listed}. Every figure is an average over the starts; "

@@ -27,7 +27,8 @@ _NOISE_STEPS = 16
 """The steps for which exploration noise is held (gSDE, Raffin et al., 2021). White noise finds no rare exit."""
 _WINDOW = 1000
 """The crossings over which success is measured."""
-_SOLVED = 0.99
+_SOLVED = 0.98
+"""Training crossings have noisy actions, so the policy itself does better than this."""
 _GAIN = 0.005
 """A rise in success that counts as an improvement."""
 _PATIENCE = 250_000

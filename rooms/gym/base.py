@@ -36,7 +36,10 @@ class EnvWorld:
             self.actions = actions.names(self.spaces.actions, map.actions)
             self.plain = isinstance(adapter, SingleAdapter)
             self.renders = self.plain and adapter.env.render_mode == "rgb_array"
-            self._time_limits = {first.title: adapter.time_limit}
+            self._time_limits, self._dropped = {first.title: adapter.time_limit}, self.codec.dropped
+        if rules.frames > 1:  # stacking has filtered the text out
+            with closing((adapter := open_adapter(first.maker.stacking(1), first.config)).env):
+                self._dropped = Codec(spaces_of(adapter).observations).dropped
 
     @property
     def observation_space(self) -> spaces.Dict:
@@ -74,4 +77,4 @@ class EnvWorld:
 
     def notes(self) -> list[str]:
         """What the user should know of how the environment was read."""
-        return [f"{name} is text, which no policy is given" for name in self.codec.dropped]
+        return [f"{name} is text, which no policy is given" for name in self._dropped]

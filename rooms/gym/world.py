@@ -130,7 +130,8 @@ def conditions(world: GymWorld | UncutWorld) -> dict[str, str]:
     if any(environment.config.outcome == "reward" for environment in world.environments):
         stated["outcome"] = 'where it is "reward", a termination with a positive reward is a success, any other is bad'
     if isinstance(world, UncutWorld):
-        stated["lives"] = "1; an episode is one of the uncut environment, from its own reset"
+        stated["lives"] = "1, for a whole episode of the uncut environment"
+        stated["starts"] = "as the environment's reset draws them. Every figure is an average over those"
     elif world.independent:
         stated["rooms"] = "independent, as the map declares: a crossing depends only on its environment and entrance"
     return stated
@@ -150,6 +151,8 @@ def _defaults_for(world: GymWorld | UncutWorld) -> dict[str, dict[str, Any]]:
         tables["training"] |= {"crossings": 10 + 2 * len(world.graph.rooms), "route": 0.5 * bool(world.map.goal_rooms)}
         # Each chunk makes its own instances, which for a whole simulator can cost as much as a thousand steps.
         tables["sampling"] = {"slots": 16}
+        # Random walks stay near the start, and each sample of a far leg costs the whole way there.
+        tables |= {"latent": {"walks": 0.1}, "verify": {"crossings": 1000}, "planner": {"rounds": 3, "steps": 40_000}}
     return tables
 
 

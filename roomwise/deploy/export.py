@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from latent.learned import LatentPolicy
 from rooms.errors import InputError
 from rooms.protocol import Deployable, Physical
 from roomwise.scenarios.runtime.world import RuledWorld
@@ -51,6 +50,7 @@ def _earlier_files(out: Path) -> set[Path]:
 
 def _files(run: Run, out: Path) -> dict[Path, bytes]:
     from roomwise.deploy import pilot
+    from roomwise.deploy.models import traceable
     from roomwise.deploy.network import policies_to_onnx
 
     controller, plan, result = run.controller(), run.plan, run.outcome
@@ -62,7 +62,7 @@ def _files(run: Run, out: Path) -> dict[Path, bytes]:
     names = [plan.policies[index] for index in sorted(set(rules.policy.tolist()))] or list(plan.policies[:1])
     policies = []
     for name in names:
-        if not isinstance(policy := controller.policies.members[name], LatentPolicy):
+        if (policy := traceable(controller.policies.members[name])) is None:
             raise InputError(f"the policy {name!r} is your own code; set distil = true to export it", run.path)
         policies.append(policy)
     shielded = isinstance(world, RuledWorld) and world.settings.mode == "shield"

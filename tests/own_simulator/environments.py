@@ -87,3 +87,79 @@ def walk(observation):
 
 def leap(observation):
     return 2
+
+
+class Drift(gymnasium.Env):
+    """A point on a line, pushed by a thrust and by noise, leaves at 2 or falls at -2 within 12 steps."""
+
+    observation_space = spaces.Box(-4, 4, (2,))
+    action_space = spaces.Box(-0.5, 0.7, (1,))
+    seeds = []
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.seeds.append(seed)
+        self.x, self.steps = self.np_random.uniform(-1, 1), 0
+        return np.float32([self.x, 0]), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        self.x, self.steps = self.x + float(action[0]) + self.np_random.normal(0, 0.5), self.steps + 1
+        info = {"exit": "out" if self.x >= 2 else None, "bad": self.x <= -2}
+        return np.float32([self.x, self.steps / 4]), 0.0, abs(self.x) >= 2, self.steps == 12, info
+
+
+def proportional(observation):
+    return [0.1 * (2 - observation[0])]
+
+
+class Cue(gymnasium.Env):
+    """The first observation shows the action that leaves at the third step. In a `dark` room the cue is carried."""
+
+    observation_space = spaces.Box(-1, 1, (1,))
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, dark=False):
+        self.dark = dark
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cue, self.steps = (options or {}).get("carry", int(self.np_random.integers(2))), 0
+        return np.float32([0 if self.dark else 2 * self.cue - 1]), {"labels": "lit"}
+
+    def step(self, action):
+        self.steps += 1
+        over = self.steps == 3
+        info = {"exit": "east" if over else None, "bad": over and action != self.cue, "carry": self.cue}
+        return np.float32([0]), 0.0, over, False, info
+
+
+class Hall(gymnasium.Env):
+    """Cells 0 to 11, uncut. Action 0 goes west, 1 east, and 2 east at the risk of a pit. A `chute` skips six cells."""
+
+    observation_space = spaces.Discrete(12)
+    action_space = spaces.Discrete(3)
+    seeds = []
+
+    def __init__(self, chute=0.0, slip=0.0):
+        self.chute, self.slip = chute, slip
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        assert options is None
+        self.seeds.append(seed)
+        self.cell = 0
+        return self.cell, {}
+
+    def step(self, action):
+        chute, pit = self.np_random.random(2) < (self.chute * (self.cell == 1), 0.5 if action == 2 else self.slip)
+        self.cell = max(self.cell + (6 if chute else 1 if action else -1), 0)
+        return self.cell, 0.0, self.cell == 11, False, {"pit": pit}
+
+
+def hall_room(cell, info):
+    return "end" if cell == 11 else "abcd"[cell // 3]
+
+
+def in_pit(cell, info):
+    return info.get("pit")

@@ -60,6 +60,8 @@ class DoorFinder:
         self.rooms: dict[str, _Visited] = {}
         self.doors: dict[tuple[str, str], list[np.ndarray]] = {}
         """For each door, the observation's numbers after each time that it was passed."""
+        self.endings: set[str | None] = set()
+        """The rooms outside the goal in which episodes terminated."""
         self.starts: Counter[str] = Counter()
         self.steps = self.episodes = self.found_at = 0
         self.low: Any = np.inf
@@ -149,6 +151,7 @@ class DoorFinder:
             actions.append(action)
             self.steps += 1
             if (there := self.namer.after(step, here)) is None:
+                self.endings.add(self.namer.after(step._replace(terminated=False), here))
                 return
             if there != here:
                 self.doors.setdefault((here, there), []).append(
@@ -165,7 +168,8 @@ class DoorFinder:
     def _result(self) -> UncutMap:
         reached = self._reached()
         if missing := self._missing():
-            hint = suggestion(missing[0], sorted(reached)[:30]).replace("the choices are", "it found").rstrip("?")
+            seen = sorted(filter(None, reached | self.endings))[:30]
+            hint = suggestion(missing[0], seen).replace("the choices are", "it found").rstrip("?")
             raise Breach(
                 f"exploring for {self.steps:,} steps did not reach {missing[0]!r}{hint}",
                 "Check that name, cut the way there into more rooms, raise world.explore, or list `doors` and `start`",
