@@ -47,13 +47,13 @@ def job(seed, variant, options):
             run = roomwise.train("crowded-9", Path(scratch, "run"), seed=seed, **ALONE, **tables)
         verification = roomwise.verify(run, **ALONE)
     (policy,) = verification.policies
-    rooms = [room for room in verification.rooms if room.first_life and room.learned]
+    rooms = [room for room in verification.rooms if room.first_life and room.stepwise]
     weights = [room.held_out for room in rooms]
     return {
         "failures": fmean([1 - room.first_life.probability for room in rooms], weights),
         "cpu_seconds": clock.cpu,
         "transition_loss": policy.transition_loss,
-        "value_error": fmean([abs(room.learned.value - room.first_life.value) for room in rooms], weights),
+        "value_error": fmean([abs(room.stepwise.value - room.first_life.value) for room in rooms], weights),
         "unforeseen": policy.value.bits / policy.value.constant,
         "by_action": policy.value.action / policy.value.constant,
     }

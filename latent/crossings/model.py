@@ -68,6 +68,8 @@ class CrossingModel(nn.Module):
     def __init__(self, features: int, policies: int, classes: int, home: str = "", legs: int = 0) -> None:
         super().__init__()
         self.features, self.policies, self.classes, self.home = features, policies, classes, home
+        self.crossings = 0
+        """How many it was fitted to, in all."""
         inputs = features + 3 + policies + classes
         self.endings = LegNetwork(inputs, len(End), legs)
         self.durations = LegNetwork(inputs + len(End), 3 * _COMPONENTS, legs)
@@ -80,7 +82,7 @@ class CrossingModel(nn.Module):
 
     def to_bytes(self) -> bytes:
         """A safetensors file."""
-        shape = torch.tensor([self.policies, self.classes])
+        shape = torch.tensor([self.policies, self.classes, self.crossings])
         home = torch.tensor(list(self.home.encode()), dtype=torch.uint8)
         return safetensors.torch.save(self.state_dict() | {"shape": shape, "home": home})
 
@@ -88,18 +90,21 @@ class CrossingModel(nn.Module):
     def from_bytes(cls, data: bytes) -> "CrossingModel":
         """The inverse of `to_bytes`."""
         state = safetensors.torch.load(data)
-        (policies, classes), home = state.pop("shape").tolist(), bytes(state.pop("home").tolist()).decode()
+        (policies, classes, *crossings), home = state.pop("shape").tolist(), bytes(state.pop("home").tolist()).decode()
         with torch.random.fork_rng([]):
             model = cls(state["ranges"].shape[1], policies, classes, home, len(state["legs"]))
         model.load_state_dict(state)
+        model.crossings = sum(crossings) or 40_000
         return model
 
     @torch.no_grad()
     def predict(self, ways: Ways) -> Forecast:
         endings, following = (self._by_class(part, ways).double() for part in (self.endings, self.following))
         first = self.entrance(*self.inputs(ways)).double()
-        chances = (logits.softmax(-1).numpy() for logits in (endings, following, first))
-        return Forecast(*chances, self.lasting(ways, End.TARGET))  # type: ignore[call-arg]
+        chances, onward, entering = (logits.softmax(-1).numpy() for logits in (endings, following, first))
+        # Maximum likelihood would call a failure impossible if none was seen (Jeffreys' prior adds half a one).
+        unseen = 0.25 / (self.crossings + 1) * (np.arange(len(End)) >= End.HIT)
+        return Forecast(chances * (1 - unseen.sum()) + unseen, onward, entering, self.lasting(ways, End.TARGET))
 
     @torch.no_grad()
     def lasting(self, ways: Ways, end: End) -> Durations:
@@ -147,6 +152,7 @@ class CrossingModel(nn.Module):
     def refined(self, ways: Ways, seen: Observed, home: str, evidence: float = _EVIDENCE) -> "CrossingModel":
         """A copy that is fine-tuned on more crossings. On a new map `home` it has new embeddings."""
         model = self.moved(home, ways.leg)
+        model.crossings += len(seen.end)
         if (timeouts := seen.steps[seen.end == End.TIMEOUT]).size:
             model.limits[0] = int(np.quantile(timeouts, 0.25))
         excess = (seen.steps - model._least(ways.shortest, seen.end) + 1).clip(1)

@@ -9,8 +9,9 @@ from latent.policies import Policies, one_thread
 from latent.protocol import class_shift
 from rooms.graph import OUTSIDE
 from rooms.protocol import NONE, Described, World
+from synthesis.planning.lanes import LanedLegs
 from synthesis.simulation.legs import Legs
-from synthesis.simulation.records import Crossings, Ending, Rollouts, distinct, select
+from synthesis.simulation.records import Crossings, Ending, Rollouts, distinct
 
 if TYPE_CHECKING:
     from latent.crossings.model import CrossingModel
@@ -71,19 +72,11 @@ def observations(world: World, legs: Legs, sample: Rollouts, classes: np.ndarray
     """A sample's crossings as the model is fitted to them, given their `classes` [crossing]."""
     crossings = sample.crossings
     opening = np.diff(crossings.episode, prepend=-1) != 0
-    ways = ways_of(world, legs, legs.taken(crossings), _lanes(world, crossings, opening))
+    lanes = np.zeros(len(opening), np.int64)
+    if isinstance(world, Described) and world.lanes().max() > 1:
+        laned = LanedLegs.of(world, legs)
+        lanes = laned.lane[laned.taken(crossings)]
+    ways = ways_of(world, legs, legs.taken(crossings), lanes)
     after = np.where(np.roll(opening, -1), -1, np.roll(classes, -1))
     seen = Observed(crossings.episode, classes, ends_of(sample), crossings.steps, after)
     return ways._replace(dropped=opening & ~ways.start), seen
-
-
-def _lanes(world: World, crossings: Crossings, opening: np.ndarray) -> np.ndarray:
-    lanes = np.zeros(len(opening), np.int64)
-    if isinstance(world, Described) and world.lanes().max() > 1:
-        rows = np.flatnonzero(opening)
-        lanes[rows] = world.lanes()[crossings.entrance[rows]] // 2
-        while len(rows := rows[~np.roll(opening, -1)[rows]]):
-            taken = select(crossings, rows)
-            lanes[rows + 1] = world.describe_legs(taken.entrance, taken.exit, lanes[rows]).lane
-            rows = rows + 1
-    return lanes

@@ -61,7 +61,7 @@ def test_a_room_bound_need_not_be_vacuous():
     world = corridors(ROOM, steps=2)
     latent = np.array([[0, 0.98, 0, 0.02, 0], [0, 0, 0.98, 0.02, 0]])
     verification, _ = verify(world, Policies.single(TablePolicy(model=latent)), settings_with(0.9), seed=0)
-    gap = 0.9**2 - verification.rooms[0].learned.value
+    gap = 0.9**2 - verification.rooms[0].stepwise.value
     assert gap == pytest.approx(0.81 * (1 - 0.98**2))
     assert gap < verification.policies[0].start_gap < 2 * gap
     assert not verification.policies[0].vacuous

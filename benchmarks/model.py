@@ -1,0 +1,65 @@
+"""How far the learned model is from the truth: by leg and for the whole controller, and on time-bounded questions."""
+
+import json
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import roomwise
+from benchmarks import Rows, _grid
+from benchmarks._grid import ALONE
+from benchmarks._gym_stock import TASKS, environments
+
+STEP_BOUNDS = (15, 20, 25, 30)
+TRUTH_EPISODES = 4000
+
+
+def arguments(parser):
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--policies", type=Path, help="a run on crowded-9 to use for every seed, in place of training")
+    parser.add_argument("--keep", type=Path, help="a JSON file for finished rows, so that a stopped run can go on")
+
+
+def crowded(seed, options):
+    tables = _grid.settings(options.quick) | ALONE | {"seed": seed}
+    if options.policies:
+        result = roomwise.synthesize("crowded-9", options.policies, **tables)
+    else:
+        result = roomwise.run("crowded-9", **tables)
+    skill, bounds = result.verification.skill, result.gap.bounds
+    return {
+        "value error": skill.value_error,
+        "log loss": skill.log_loss,
+        "class hidden": skill.without_class,
+        "constant": skill.constant,
+        "predicted": result.predicted.probability,
+        "measured": result.measured.probability,
+        "probability gap": bounds.probability,
+        "value gap": bounds.value,
+    }
+
+
+def wind(seed, options):
+    figures = {}
+    with TemporaryDirectory() as scratch:
+        (map := Path(scratch, "wind.json")).write_text(json.dumps(TASKS["wind"].map()))
+        tables = _grid.settings(options.quick, {"certificate": {"episodes": 100}})
+        run = roomwise.run(map, Path(scratch, "run"), seed=seed, **ALONE, **tables).path
+        for steps in STEP_BOUNDS[: 1 if options.quick else None]:
+            asked = {"episodes": 20 if options.quick else TRUTH_EPISODES, "code": [environments.__file__]}
+            answer = roomwise.query(run, f'P=? [F<={steps} "goal"]', **asked, **ALONE)
+            figures[f"k = {steps}"] = f"{answer.predicted:.3f} / {answer.measured:.3f}"
+    return figures
+
+
+def measure(options):
+    rows, seeds = Rows(options.keep), range(1 if options.quick else options.seeds)
+    return {
+        task.__name__: [rows.get({"task": task.__name__, "seed": seed}, task, seed, options) for seed in seeds]
+        for task in (crowded, wind)
+    }
+
+
+def show(figures):
+    titles = {"crowded": "On crowded-9", "wind": 'P=? [F<=k "goal"] in the wind, predicted / measured'}
+    tables = ([{key: row[key] for key in row if key != "task"} for row in figures[name]] for name in titles)
+    return "\n\n".join(map(roomwise.table, tables, titles.values()))
