@@ -46,6 +46,8 @@ class TrainingSettings(Settings):
     """Temporally extended ε-greedy: the most steps for which a random action is held. 0 turns it off."""
     novelty: float = Field(0.0, ge=0, le=1)
     """Count-based optimism while success is rare: the value of an observation seen once, as a share of an exit's."""
+    hint_after: int = Field(0, ge=0)
+    """After this many steps with no success, the environment's own reward guides the search. 0 means never."""
     early_stop: bool = False
     """Keep the best policy tried, and stop once it never fails, no longer improves, or nothing has ever succeeded."""
     practice: bool = True

@@ -179,6 +179,14 @@ class Advising(Protocol):
 
 
 @runtime_checkable
+class Hinting(Protocol):
+    """A simulator with a reward of its own that is not used as shaping, but may show the way to an exit."""
+
+    def hints(self) -> np.ndarray:
+        """float32 [slot]: that reward for the last step, in any unit."""
+
+
+@runtime_checkable
 class Practising(Protocol):
     """A world that offers other worlds to train in (domain randomisation), with the same spaces."""
 
@@ -472,6 +480,7 @@ WORLD_PROTOCOLS: tuple[type, ...] = (
 SIMULATOR_PROTOCOLS: tuple[type, ...] = (
     Enterable,
     Labelling,
+    Hinting,
     Touching,
     Overruling,
     Advising,

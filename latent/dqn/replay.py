@@ -8,6 +8,7 @@ from numba import njit
 RECORD = np.dtype(
     [
         ("reward", np.float32),
+        ("hint", np.float32),
         ("action", np.int16),
         ("advice", np.int16),
         ("label", np.int8),

@@ -18,6 +18,7 @@ from rooms.protocol import (
     NONE,
     Advising,
     Enterable,
+    Hinting,
     Observation,
     Practising,
     Sharing,
@@ -108,6 +109,7 @@ class Collector:
         self.settings, self.random = settings, random
         self.advised = isinstance(self.simulator, Advising) and settings.advice > 0
         self.enterable = isinstance(self.simulator, Enterable)
+        self._hints = self.simulator.hints if isinstance(self.simulator, Hinting) else None
         self._is_door = np.array([bool(exit.door) and settings.through_doors for exit in world.graph.exits])
         self._targets = np.full(size, NONE, np.int32)
         self._crossings = np.zeros(size, np.int64)
@@ -143,6 +145,7 @@ class Collector:
         truncated = step.failed & step.timeout & ~step.hit & self.settings.truncate
         records["terminal"], records["timeout"] = lost & ~truncated, step.timeout & ~step.hit
         records["reward"] = step.reward - np.float32(self.settings.life_cost) * records["terminal"]
+        records["hint"] = self._hints() if self._hints else 0
         records["label"] = np.where(lost, Label.BAD, NONE)
         if (passed := np.flatnonzero(step.exit != NONE)).size:
             exits, unhurt = step.exit[passed], ~lost[passed]

@@ -38,6 +38,7 @@ class Explorer:
         self.actions, self.settings, self.random = actions, settings, random
         self.novelty = Novelty(space, random) if settings.novelty else None
         self.success, self.successes = 0.0, 0
+        self.steps, self.hint_sum, self.hint_scale = 0, 0.0, 0.0
         self.level = (np.arange(slots) + 1) % len(_SEARCHING)
         self.longest = max(settings.hold, 1) ** (1 - np.arange(slots) // len(_SEARCHING) % 4 / 3)
         # Durations are log-uniform from 1 to `longest`, rounded up.
@@ -78,6 +79,20 @@ class Explorer:
             self.successes += int(succeeded.sum())
             self.success += (1 - (1 - 1 / _RECENT) ** count) * (succeeded.sum() / count - self.success)
 
+    def guide(self, records: np.ndarray) -> None:
+        """Add the hints of a step's `RECORD`s [slots] to their rewards, if the search has long been in vain.
+
+        They are scaled so that their discounted sum is about an exit's worth, and fade as the search does.
+        """
+        settings, hints = self.settings, records["hint"]
+        if settings.hint_after and not (self.successes or self.hint_scale):
+            self.steps += len(hints)
+            self.hint_sum += float(np.abs(hints).sum())
+            if self.steps >= settings.hint_after and self.hint_sum:
+                self.hint_scale = settings.exit_reward * (1 - settings.discount) * self.steps / self.hint_sum
+        if self.hint_scale:
+            records["reward"] += self.hint_scale * self.searching * hints
+
     def brighten(self, sample: ReplaySample, observations: dict[str, np.ndarray], progress: float) -> None:
         """Add optimism to a replayed `sample`, in place. `observations` are those of its buffer.
 
@@ -86,7 +101,7 @@ class Explorer:
         """
         exit_reward, searching = self.settings.exit_reward, self.searching * (1 - progress)
         if self.settings.life_cost == 0:
-            baseline = exit_reward * max(_SURVIVAL * searching, self.success / 2)
+            baseline = exit_reward * max(_SURVIVAL * searching * (not self.hint_scale), self.success / 2)
             sample.returns[:] += baseline * (sample.discounts > 0) * (1 - sample.discounts)
         if self.novelty and searching:
             # As if a step into a rare cell had a chance of reaching the exit, which keeps values within their range.

@@ -165,6 +165,7 @@ class TrainingLoop:
         if self.explorer:
             self.explorer.see(observed)
             self.explorer.record(records["label"])
+            self.explorer.guide(records)
         if self.trials:
             self.trials.record(records)
         self.replay.add(self.observed, records)

@@ -92,7 +92,7 @@ class GymSimulator:
         self.pools: dict[int, EnvPool] = {}
         self.episodes: dict[int, _Episode] = {}
         self.lanes: dict[int, tuple[EnvPool, Lane]] = {}
-        self.seen = self.codec.blank(size)
+        self.seen, self.unused_rewards = self.codec.blank(size), np.zeros(size, np.float32)
         self.options: dict[tuple[int, int], Options] = {}
         self.chances = np.cumsum([self.exits[start].chance for start in self.graph.starts])
 
@@ -114,6 +114,9 @@ class GymSimulator:
 
     def labels(self) -> np.ndarray:
         return self.held.copy()
+
+    def hints(self) -> np.ndarray:
+        return self.unused_rewards.copy()
 
     def step(self, actions: np.ndarray, targets: np.ndarray) -> Step:
         target_list, moves = targets.tolist(), to_native(self.spaces.actions, actions)
@@ -207,7 +210,8 @@ class GymSimulator:
         outcomes = self.pools[number].step([self.lanes[slot][1] for slot in slots], moves)
         observations, rewards, terminated, truncated, infos = zip(*outcomes, strict=True)
         self._see(slots, observations, infos)
-        step.reward[slots] = config.reward_scale * finite(rewards, "the reward")
+        paid = finite(rewards, "the reward")
+        step.reward[slots], self.unused_rewards[slots] = config.reward_scale * paid, 0 if config.reward_scale else paid
         bad = finite([False if info.get("bad") is None else info["bad"] for info in infos], "info['bad']")
         ended = (finite(terminated, "terminated") + finite(truncated, "truncated") + bad).tolist()
         for slot, outcome, over in zip(slots, outcomes, ended, strict=True):

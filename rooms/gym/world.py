@@ -176,6 +176,7 @@ WORLD = WorldType(
             "table": 32_768,
             "hold": 64,
             "novelty": 0.05,
+            "hint_after": 40_000,
             "early_stop": True,
         },
         "rainbow": {
