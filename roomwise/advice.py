@@ -19,8 +19,8 @@ def require_success(job: Job, trained: Trained) -> Trained:
     tips = [
         "Check that the exit can be reached, and that the environment then sets info['exit'].",
         *(tip for failure, tip in _BY_FAILURE.items() if failure in failures),
-        "If the environment's reward leads toward the exit, use it as shaping: set reward_scale in the map, so that an "
-        "episode's rewards add up to about 1.",
+        "Give the environment a reward that leads toward the exit, such as the distance gained, and set reward_scale "
+        "in the map so that an episode's rewards add up to about 1.",
         "Cut the task into rooms with nearer exits, or give a policy of your own under [policies].",
         f"Search for longer, with --resume --steps {4 * training.steps}.",
     ]

@@ -16,7 +16,7 @@ from latent.policies import Point
 from latent.protocol import ActorAware, Label
 from rooms.protocol import NONE
 
-_FEWEST_CROSSINGS, _SOLVED_CROSSINGS = 16, 500
+_FEWEST_CROSSINGS, _STALLED_CROSSINGS, _SOLVED_CROSSINGS = 16, 64, 500
 _PROMISING_CROSSINGS = 30
 """A policy that has not failed in this many is tried in every slot, and not just in a quarter of them."""
 _PATIENT_STEPS = 100_000
@@ -132,7 +132,9 @@ class Trials:
     def stalled(self) -> bool:
         """Whether the trials in the last half of the steps had successes, but no more than in the quarter before."""
         late, early = self._pooled(self.steps / 2, self.steps), self._pooled(self.steps / 4, self.steps / 2)
-        return min(late.successes, early.crossings) > 0 and not late.beats(early)
+        return (
+            late.crossings >= _STALLED_CROSSINGS and min(late.successes, early.crossings) > 0 and not late.beats(early)
+        )
 
     def _pooled(self, after: float, until: float) -> Score:
         scores = [score for steps, score in self.history if after < steps <= until]

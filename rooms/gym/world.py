@@ -146,6 +146,10 @@ def _defaults_for(world: GymWorld | UncutWorld) -> dict[str, dict[str, Any]]:
     tables: dict[str, dict[str, Any]] = {"training": {}}
     if world.action_box:
         tables["training"]["steps"] = 2_000_000  # PPO's steps are cheaper than Rainbow's, and it needs more
+    elif any(environment.config.reward_scale for environment in world.environments):
+        # Shaping may charge for each step, and ending an episode early must not pay.
+        tables["training"]["life_cost"] = 1.0
+        tables["rainbow"] = {"atoms": 16, "values": (-2.0, 2.5)}
     if isinstance(world, UncutWorld):
         # Every episode begins at the start, so it must last until the far rooms, and half head straight for them.
         tables["training"] |= {"crossings": 10 + 2 * len(world.graph.rooms), "route": 0.5 * bool(world.map.goal_rooms)}

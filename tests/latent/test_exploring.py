@@ -63,6 +63,16 @@ def test_optimism_on_paper():
     assert brightened() == pytest.approx([0.1 * 0.8 / 2, 0, 0.9, 0], abs=1e-4)
 
 
+@pytest.mark.parametrize(("label", "rewards"), [(Label.BAD, [0, -0.01, -0.01]), (Label.GOAL, [0, 0, 0])])
+def test_hints_are_scaled_and_used_only_after_a_vain_search(label, rewards):
+    searching, records = explorer(hint_after=32, discount=0.99), np.zeros((3, 16), RECORD)
+    records["hint"] = -250
+    searching.record(np.array([label] + [NONE] * 15))
+    for step in records:
+        searching.guide(step)
+    assert records["reward"][:, 0] == pytest.approx(rewards)
+
+
 def test_a_return_stops_before_a_random_action():
     replay = ReplayBuffer(100, 1, 3, 0.5, True)
     for reward, random in [(1, True), (2, False), (4, True), (8, False)]:
