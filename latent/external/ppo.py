@@ -1,8 +1,9 @@
 """Learning to cross rooms with continuous actions, by Stable-Baselines3's PPO. One crossing is one episode to it."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from random import getstate, setstate
 from typing import Any
 
 import numpy as np
@@ -25,8 +26,10 @@ from rooms.seeds import Purpose, draw_seeds
 _ROLLOUT, _MINIBATCH, _EPOCHS = 4096, 1024, 5
 _NOISE_STEPS = 16
 """The steps for which exploration noise is held (gSDE, Raffin et al., 2021). White noise finds no rare exit."""
-_WINDOW = 1000
-"""The crossings over which success is measured."""
+_WINDOW, _WINDOW_STEPS = 1000, 50_000
+"""Success is measured over this many crossings, or over this many steps where crossings are long."""
+_ARRIVALS = 100
+"""How often the goal must have been reached before the task counts as solved."""
 _SOLVED = 0.98
 """Training crossings have noisy actions, so the policy itself does better than this."""
 _GAIN = 0.005
@@ -112,6 +115,38 @@ class CrossingEnv(VecEnv):
     set_attr, env_method, env_is_wrapped = DummyVecEnv.set_attr, DummyVecEnv.env_method, DummyVecEnv.env_is_wrapped  # type: ignore[assignment]
 
 
+class _Schedule:
+    """A constant learning rate until the policy is good, stalls or runs out of budget, and then a linear fall to 0."""
+
+    def __init__(self, steps: int, seconds: float | None, early_stop: bool) -> None:
+        self.seconds, self.early_stop = seconds, early_stop
+        self.cooling_at, self.end = steps / (1 + _COOLING), float(steps)
+        self.best, self.targets, self.improved_at = 0.0, 0, 0
+
+    def share(self, steps: int) -> float:
+        """Of the initial learning rate."""
+        return min(1, (self.end - steps) / (self.end - self.cooling_at))
+
+    def record(self, steps: int, success: float, targets: int, arrivals: float) -> None:
+        """Take note of a window's `success`, how many `targets` were ever reached, and the `arrivals` at the goal."""
+        if success > self.best + _GAIN or targets > self.targets:
+            self.best, self.targets, self.improved_at = max(self.best, success), targets, steps
+        solved = success >= _SOLVED and arrivals >= _ARRIVALS
+        stalled = steps - self.improved_at >= max(_PATIENCE, steps / 3)
+        if self.early_stop and not targets and steps >= self.end / 2:
+            self.end = steps
+        elif self.early_stop and targets and (solved or stalled):
+            self.cool(steps)
+
+    def watch_clock(self, steps: int, seconds: float) -> None:
+        if self.seconds is not None and seconds >= self.seconds / (1 + _COOLING):
+            self.cool(steps)
+
+    def cool(self, steps: int) -> None:
+        if steps < self.cooling_at:
+            self.cooling_at, self.end = steps, steps * (1 + _COOLING)
+
+
 def learn(
     world: World,
     serves: Callable[[Exit], bool],
@@ -129,37 +164,43 @@ def learn(
     It stops within about `steps` steps and `seconds`, or once it has stopped improving. A `warm` network has been
     trained before, and keeps its standardisation.
     """
-    random, began = np.random.default_rng(seed), time.monotonic()
-    curriculum = Curriculum(world.graph, serves, focus or (toward_goal(world.graph) if settings.training.route else {}))
-    with closing(CrossingEnv(world, curriculum, network, settings, random)) as env:
-        rate = [settings.sb3.rate]
-        model = _algorithm(env, settings, lambda _: rate[0], int(random.integers(2**31)))
-        ours = network.hidden, network.out
-        theirs = model.policy.mlp_extractor.policy_net, model.policy.action_net
+    random, began, graph = np.random.default_rng(seed), time.monotonic(), world.graph
+    curriculum = Curriculum(graph, serves, focus or (toward_goal(graph) if settings.training.route else {}))
+    goals = [index for index, exit in enumerate(graph.exits) if "goal" in exit.labels and serves(exit)]
+    schedule, done, logged = _Schedule(steps, seconds, settings.training.early_stop), 0, 0
+    with closing(CrossingEnv(world, curriculum, network, settings, random)) as env, _own_global_generators():
+        model = _algorithm(env, settings, lambda _: settings.sb3.rate * schedule.share(done), seed)
+        ours, theirs = (network.hidden, network.out), (model.policy.mlp_extractor.policy_net, model.policy.action_net)
         if warm:
             env.moments = None
-            for source, copy in zip(ours, theirs, strict=True):
-                copy.load_state_dict(source.state_dict())
-        goals = [index for index, exit in enumerate(world.graph.exits) if "goal" in exit.labels and serves(exit)]
-        best, known, improved_at, cooling_at, end = 0.0, 0, 0, steps / (1 + _COOLING), float(steps)
-        while (done := model.num_timesteps) < end:
-            rate[0] = settings.sb3.rate * min(1, (end - done) / (end - cooling_at))
+            _copy_weights(ours, theirs)
+        while done < schedule.end:
             model.learn(1, reset_num_timesteps=not done, log_interval=None)  # type: ignore[arg-type]
             done, elapsed = model.num_timesteps, time.monotonic() - began
-            late = seconds is not None and elapsed >= seconds / (1 + _COOLING)
-            due = len(env.outcomes) >= _WINDOW or done >= end
-            if due:
-                env.success, env.outcomes = float(np.mean(env.outcomes or [0])), []
-                if env.success > best + _GAIN or np.count_nonzero(env.arrivals) > known:
-                    best, known, improved_at = max(best, env.success), np.count_nonzero(env.arrivals), done
-                failure = {} if best or env.success else {"failure": ("bad", "timeout")[env.failures.argmax()]}
+            schedule.watch_clock(done, elapsed)
+            if len(env.outcomes) >= _WINDOW or done >= min(logged + _WINDOW_STEPS, schedule.end):
+                env.success, env.outcomes, logged = float(np.mean(env.outcomes or [0])), [], done
+                arrivals = env.arrivals[goals].sum() if goals else env.arrivals.sum()
+                schedule.record(done, env.success, int(np.count_nonzero(env.arrivals)), arrivals)
+                failure = {} if env.arrivals.any() else {"failure": ("bad", "timeout")[env.failures.argmax()]}
                 yield {"steps": done, "seconds": elapsed, "success": env.success, **failure}
-            solved = env.success >= _SOLVED and (not goals or env.arrivals[goals].sum() >= _WINDOW / 10)
-            stalled = best > 0 and done - improved_at >= max(_PATIENCE, done / 3)
-            if done < cooling_at and (late or (settings.training.early_stop and (solved or stalled))):
-                cooling_at, end = done, done * (1 + _COOLING)
-        for source, copy in zip(theirs, ours, strict=True):
-            copy.load_state_dict(source.state_dict())
+        _copy_weights(theirs, ours)
+
+
+def _copy_weights(sources: Sequence[torch.nn.Module], copies: Sequence[torch.nn.Module]) -> None:
+    for source, copy in zip(sources, copies, strict=True):
+        copy.load_state_dict(source.state_dict())
+
+
+@contextmanager
+def _own_global_generators() -> Iterator[None]:
+    """Stable-Baselines3 seeds and uses the global generators, which belong to the caller."""
+    python, numpy = getstate(), np.random.get_state()
+    try:
+        yield
+    finally:
+        setstate(python)
+        np.random.set_state(numpy)
 
 
 def _algorithm(env: CrossingEnv, settings: LearningSettings, rate: Callable[[float], float], seed: int) -> PPO:
