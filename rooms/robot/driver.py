@@ -90,6 +90,12 @@ def look(
         state["target"], state["destination"], state["periods"] = target, destination, 0
 
 
+def search(tables: Tables, memory: Memory, slot: int) -> None:
+    """Go on looking for a detour. That leaves the period of a decision to the policy, where there are others."""
+    if memory.state[slot]["periods"] or tables.rules[0]["hold"] == 1:
+        think(tables.floor, tables.chart, memory.nav, slot)
+
+
 def drive(
     tables: RobotTables,
     memory: Memory,
@@ -101,9 +107,7 @@ def drive(
     action: int,
 ) -> tuple[float, float]:
     """This period's speed (m/s) and turn rate (rad/s) for the policy's `action`, on the route of the last `look`."""
-    # The search for a detour leaves the period of a decision to the policy, where there are others.
-    if memory.state[slot]["periods"] or tables.rules[0]["hold"] == 1:
-        think(tables.floor, tables.chart, memory.nav, slot)
+    search(tables, memory, slot)
     if memory.state[slot]["status"] == BLOCKED:
         issue(memory, slot, 0.0, 0.0)
         return 0.0, 0.0

@@ -170,6 +170,13 @@ class RobotSettings(Settings):
     navigation: NavigationSettings = NavigationSettings()
     deadline: DeadlineSettings = DeadlineSettings()
 
+    controller: str | None = None
+    """What drives in place of learned policies: `follower`, `dwa`, `mppi`, or your own as `file.py:name`."""
+    controller_arguments: dict[str, Any] = {}
+    """Keyword arguments for it."""
+    controller_route: Literal["planner", "shortest"] = "planner"
+    """Whether the route that it is shown goes through the planner's doors, or is the shortest."""
+
     people: PeopleSettings = PeopleSettings()
     adversaries: int | None = Field(None, ge=0, le=MAX_PEOPLE)
     """If given, it replaces `people.count`."""
