@@ -63,7 +63,7 @@ class Follower:
             return 0.0, 0.0
         error = wrap(math.atan2(aim_y - y, aim_x - x) - yaw)
         speed = self.drive.speed * min(max(1.6 * (1 - abs(error) / self.cone), 0.0), 1.0)
-        tightest = self.drive.turn_rate * math.hypot(aim_x - x, aim_y - y) / (3 * abs(math.sin(error)) + 1e-9)
+        tightest = self.drive.turn_rate * math.hypot(aim_x - x, aim_y - y) / max(3 * abs(math.sin(error)), 0.7)
         return min(speed, tightest), self.gain * error
 
 

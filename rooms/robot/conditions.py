@@ -28,6 +28,10 @@ def site_conditions(site: Site, edited: EditedSite | None) -> dict[str, str]:
         "arrival": f"when its centre comes within {settings.navigation.arrival_radius:g} m of the place, at any speed",
         "deadline": f"{deadline.limit:g} s" if deadline.limit else rule,
     }
+    if settings.controller:
+        arguments = "".join(f", {key} = {value!r}" for key, value in settings.controller_arguments.items())
+        route = "the shortest route" if settings.controller_route == "shortest" else "the planner's route"
+        stated["driven by"] = f"{settings.controller}{arguments}, which is shown {route}; no policy is learned"
     slowed = (site.floor.percent < 100) & ~site.blocked & ~site.keepout
     zones = [
         f"{np.count_nonzero(pixels) * area:,.1f} m² {what}"

@@ -4,9 +4,10 @@ import inspect
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 from pydantic import ValidationError
 
 from rooms.config import Settings, explain_error
@@ -25,10 +26,9 @@ from rooms.robot.simulator import RobotSimulator
 from rooms.robot.site import Site
 from rooms.robot.traffic import Traffic
 
-if TYPE_CHECKING:
-    from gymnasium import spaces
-
 _IDLE = "idle"
+NO_OBSERVATION = spaces.Dict({_IDLE: spaces.MultiBinary(1)})
+"""No policy reads it."""
 
 
 @dataclass(frozen=True)
@@ -41,13 +41,6 @@ class ControllerFactory:
     arguments: Mapping[str, Any]
     digest: str
     """A hash of the user's file, or empty for a shipped controller."""
-
-    @property
-    def observation_space(self) -> "spaces.Dict":
-        """No policy reads it."""
-        from gymnasium import spaces
-
-        return spaces.Dict({_IDLE: spaces.MultiBinary(1)})
 
 
 def load_controller(source: Source, settings: RobotSettings) -> ControllerFactory | None:

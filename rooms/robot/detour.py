@@ -11,14 +11,15 @@ import numpy as np
 from .chart import ARRIVED, NEIGHBOURS, NONE, REACH, SIDE, Chart, linked, node_at, place_cost
 from .floor import Floor, leeway_at, line_is_clear
 from .kinematics import Record, nearest_point
-from .standing import distance_from_line, gap_to, is_standing, nearest_standing
+from .standing import GIVE_WAY_TRIES, distance_from_line, gap_to, is_standing, nearest_standing
 
 MAX_VISITS = 16384
 """A search that needs three quarters of these finds no way."""
 MAX_PATH = 400
 WORK = 400
 """Roughly the microseconds that one call may take when interpreted."""
-WEIGHT = 1.3
+WEIGHT, REFUGE_WEIGHT = 1.3, 0.4
+"""Of the heuristic. The second makes a refuge further on count as nearer than one behind."""
 BERTH = 0.3
 """The metres beyond the margin to which nodes are pushed."""
 HEEDED = 1.0
@@ -44,17 +45,20 @@ WAYPOINT = np.dtype([(name, np.float64) for name in ("x", "y", "cost", "leeway",
 
 SEARCH = np.dtype(
     [(name, np.int64) for name in ("number", "queued", "visited", "work", "used", "place", "vehicle", "end")]
-    + [(name, np.float64) for name in ("past", "left", "bottom", "right", "top")]
+    + [(name, np.float64) for name in ("limit", "past", "left", "bottom", "right", "top")]
 )
-"""It is for a way to `place`, or if `vehicle` is a thing, out of that one's lane. From a node that costs less than
-`past`, the usual route meets no standing thing. All of them lie in the box. `end` is the visit that was found."""
+"""It is for a way to `place` that costs under `limit`, or if `vehicle` is a thing, for a refuge out of that one's lane.
+
+From a node that costs less than `past`, the usual route meets no standing thing. All of those lie in the box. `end` is
+the visit that was found.
+"""
 
 
 def begin_search(
     floor: Floor, chart: Chart, search: Record, visits: np.ndarray, queue: np.ndarray, things: np.ndarray, x: float,
     y: float,
 ) -> None:  # fmt: skip
-    """Start from a robot at (x, y). The `place`, `vehicle` and `used` of `search` are already set."""
+    """Start from a robot at (x, y). The `place`, `limit`, `vehicle` and `used` of `search` are already set."""
     rules = chart.rules[0]
     search["number"], search["queued"], search["visited"], search["work"] = search["number"] + 1, 0, 0, 0
     past, left, bottom, right, top = math.inf, math.inf, math.inf, -math.inf, -math.inf
@@ -128,8 +132,10 @@ def _is_goal(chart: Chart, search: Record, things: np.ndarray, visit: Record) ->
     rules = chart.rules[0]
     if search["vehicle"] != NONE:
         vehicle = things[search["vehicle"]]
-        across = (visit["y"] - vehicle["y"]) * vehicle["cos"] - (visit["x"] - vehicle["x"]) * vehicle["sin"]
-        return abs(across) > math.hypot(vehicle["half_length"], vehicle["half_width"]) + rules["body_margin"] + BERTH
+        dx, dy = visit["x"] - vehicle["x"], visit["y"] - vehicle["y"]
+        room = rules["body_margin"] + 2 * SLACK + 2 * BERTH * (GIVE_WAY_TRIES - vehicle["drove"])
+        clear_of_swing = math.hypot(dx, dy) > math.hypot(vehicle["half_length"], vehicle["half_width"]) + room
+        return clear_of_swing and abs(dy * vehicle["cos"] - dx * vehicle["sin"]) > vehicle["half_width"] + room
     place = chart.places[search["place"]]
     near = max(rules["arrival_radius"] - SLACK, 0.85 * rules["cell"])
     if math.hypot(place["x"] - visit["x"], place["y"] - visit["y"]) < near:
@@ -230,8 +236,11 @@ def _push(
 ) -> None:
     """Record a cheaper way to a visit, and put it on the binary heap."""
     visit = visits[index]
+    rest = place_cost(chart, search["place"], visit["node"])
+    if cost + rest > search["limit"]:
+        return
     visit["cost"], visit["parent"] = cost, parent
-    key = cost + (WEIGHT * place_cost(chart, search["place"], visit["node"]) if search["vehicle"] == NONE else 0.0)
+    key = cost + (WEIGHT if search["vehicle"] == NONE else REFUGE_WEIGHT) * rest
     at = int(search["queued"])
     search["queued"], search["work"] = at + 1, search["work"] + 8
     while at and float(queue[(at - 1) // 2]["key"]) > key:

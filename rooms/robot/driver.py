@@ -90,7 +90,7 @@ def look(
         state["target"], state["destination"], state["periods"] = target, destination, 0
 
 
-def search(tables: Tables, memory: Memory, slot: int) -> None:
+def search(tables: RobotTables, memory: Memory, slot: int) -> None:
     """Go on looking for a detour. That leaves the period of a decision to the policy, where there are others."""
     if memory.state[slot]["periods"] or tables.rules[0]["hold"] == 1:
         think(tables.floor, tables.chart, memory.nav, slot)

@@ -43,6 +43,6 @@ def steer(rules: Record, ego: Record, aim_x: float, aim_y: float, action: int) -
     error = wrap(math.atan2(dy, dx) + OFFSETS[action] - ego["yaw"])
     speed = SHARES[action] * rules["top_speed"] * alignment(error)
     if OFFSETS[action] == 0:
-        # Any faster, and it would circle the aim.
-        speed = min(speed, rules["top_turn"] * math.hypot(dx, dy) / (3 * abs(math.sin(error)) + 1e-9))
+        # Any faster, and it would circle the aim, or overshoot one at which it is to wait.
+        speed = min(speed, rules["top_turn"] * math.hypot(dx, dy) / max(3 * abs(math.sin(error)), 0.7))
     return speed, min(max(turn_gain(rules) * error, -rules["top_turn"]), rules["top_turn"])

@@ -2,7 +2,8 @@
 
 The robot follows a cost-to-go field towards the planner's target. When something stands on the next few metres of
 that route, it searches for a detour. It takes a short one at once, and a long one when the thing has stood for a while.
-With none, it backs out of the lane of a vehicle that has stopped for it, and otherwise it is blocked until one opens.
+With none, it is blocked until one opens. A vehicle that has stopped for it is no reason for a long detour: the robot
+steps out of the lane, lets it pass and goes on.
 """
 
 import math
@@ -18,8 +19,8 @@ from .chart import NONE, Chart, node_at, place_cost
 from .detour import BERTH, EXHAUSTED, FOUND, MAX_PATH, MAX_VISITS, QUEUED, SEARCH, SLACK, VISIT, WAYPOINT
 from .floor import Floor, leeway_at, line_is_clear
 from .guidance import ROUTE_METRES, ROUTE_POINTS, cost_near, extend_route, find_aim, node_before, project
-from .kinematics import POINT, VEHICLE, Record, nearest_point
-from .standing import MAX_THINGS, THING, distance_from_line, is_standing, nearest_standing
+from .kinematics import POINT, Record, nearest_point
+from .standing import FREE, MAX_THINGS, THING, distance_from_line, is_standing, nearest_standing
 
 MODULES = (sys.modules[__name__], _floor, _chart, kinematics, standing, detour, guidance)
 """All the code that navigation runs."""
@@ -33,6 +34,8 @@ IDLE, WANTED, RUNNING = range(3)
 
 SHORT_DETOUR = 4.0
 """The extra metres that are not worth any wait."""
+PASSING = 7.0
+"""The most that it may cost to go round a vehicle that has stopped for the robot, in place of giving way to it."""
 RETRY = 1.0
 """The seconds between two searches."""
 LONG_SEARCH = 30.0
@@ -44,7 +47,7 @@ NAVIGATOR = np.dtype(
     [
         (name, np.float64)
         for name in ("now", "x", "y", "aim_x", "aim_y", "remaining", "regret", "pace", "stood_since", "searched")
-        + ("mark_x", "mark_y", "marked", "backing_until", "waiting_until")
+        + ("mark_x", "mark_y", "marked", "backing_until")
     ]
     + [
         (name, np.int64)
@@ -125,7 +128,7 @@ def navigate(
     if node == NONE or (target == NONE and destination == NONE):
         state["aim_x"], state["aim_y"], state["route_length"] = x, y, 0
         return BLOCKED
-    _review(chart, state, nav.path[slot], things, bodies, count)
+    _review(chart, state, nav.path[slot], things)
     node = _choose_field(chart, state, node, target, destination)
     route = nav.route[slot]
     length = _lay_route(chart, state, nav.path[slot], route, node)
@@ -163,75 +166,73 @@ def think(floor: Floor, chart: Chart, nav: Navigators, slot: int) -> None:
         return
     visits, queue = nav.visits[slot], nav.queue[slot]
     search["used"] = state["used"]
+    culprit, x, y = things[state["culprit"]], state["x"], state["y"]
+    meeting = state["culprit"] != NONE and culprit["drove"] > 0
+    direct = place_cost(chart, state["goal"], node_at(chart, x, y))
     if state["phase"] == WANTED:
-        state["phase"], state["searched"], search["place"], search["vehicle"] = (
-            RUNNING,
-            state["now"],
-            state["goal"],
-            NONE,
-        )
-        detour.begin_search(floor, chart, search, visits, queue, things, state["x"], state["y"])
+        state["phase"], state["searched"] = RUNNING, state["now"]
+        search["place"], search["vehicle"] = state["goal"], NONE
+        search["limit"] = max(direct, state["remaining"]) + PASSING if meeting else math.inf
+        detour.begin_search(floor, chart, search, visits, queue, things, x, y)
         return
     outcome = detour.continue_search(floor, chart, search, visits, queue, things)
-    culprit = things[state["culprit"]]
-    meeting = state["culprit"] != NONE and culprit["kind"] == VEHICLE and culprit["drove"] != 0
     if outcome == EXHAUSTED:
-        state["phase"], state["searched"], state["no_way"], state["mode"] = IDLE, state["now"], 1, ON_FIELD
-        if meeting and search["vehicle"] == NONE and _is_facing(culprit, state["x"], state["y"]):
-            state["phase"], search["vehicle"] = RUNNING, state["culprit"]
-            detour.begin_search(floor, chart, search, visits, queue, things, state["x"], state["y"])
+        if search["vehicle"] == NONE and search["limit"] == math.inf:
+            state["phase"], state["searched"], state["no_way"], state["mode"] = IDLE, state["now"], 1, ON_FIELD
+        elif meeting and search["vehicle"] == NONE:
+            search["vehicle"], search["limit"] = state["culprit"], math.inf
+            detour.begin_search(floor, chart, search, visits, queue, things, x, y)
+        else:
+            state["phase"] = WANTED
+            if meeting:
+                culprit["drove"] = 0
     elif outcome == FOUND:
-        state["phase"], state["searched"], state["no_way"] = IDLE, state["now"], 0
-        end, patience = visits[search["end"]], chart.rules[0]["patience"]
-        direct = place_cost(chart, search["place"], node_at(chart, state["x"], state["y"]))
-        extra = end["cost"] + place_cost(chart, search["place"], end["node"]) - direct
-        # Waiting for as long as the detour would take is never more than twice as slow as the best choice.
-        wait = min(extra - SHORT_DETOUR, 0.0 if culprit["kind"] == POINT else patience / 4 if meeting else patience)
-        undecided = state["mode"] == ON_FIELD and state["culprit"] != NONE and search["vehicle"] == NONE
-        state["held"] = undecided and state["now"] - state["stood_since"] < wait
+        state["phase"], state["searched"], state["no_way"], state["held"] = IDLE, state["now"], 0, 0
+        if state["mode"] == ON_FIELD and state["culprit"] != NONE and not meeting and culprit["kind"] != POINT:
+            end = visits[search["end"]]
+            extra = end["cost"] + place_cost(chart, search["place"], end["node"]) - direct
+            # Waiting for as long as the detour would take is never more than twice as slow as the best choice.
+            state["held"] = state["now"] - state["stood_since"] < min(extra - SHORT_DETOUR, chart.rules[0]["patience"])
         if not state["held"]:
             state["path_length"] = detour.trace_path(floor, chart, search, visits, nav.path[slot])
             state["mode"] = ON_DETOUR if search["vehicle"] == NONE else GIVING_WAY
-            state["along"], state["rerouted"], state["waiting_until"] = 0, 1, state["now"] + 2 * patience
+            state["along"], state["rerouted"], state["marked"] = 0, 1, state["now"]
 
 
-def _is_facing(vehicle: Record, x: float, y: float) -> bool:
-    """Whether a vehicle last drove towards (x, y)."""
-    return vehicle["vx"] * (x - vehicle["x"]) + vehicle["vy"] * (y - vehicle["y"]) > 0
-
-
-def _review(chart: Chart, state: Record, path: np.ndarray, things: np.ndarray, bodies: np.ndarray, count: int) -> None:
+def _review(chart: Chart, state: Record, path: np.ndarray, things: np.ndarray) -> None:
     """Move along the detour, and drop what no longer holds: its reason, a wait, or the detour itself."""
-    x, y, culprit = state["x"], state["y"], int(state["culprit"])
-    if culprit != NONE and not (culprit < state["used"] and is_standing(things[culprit])):
-        # A vehicle that drives on once the robot has turned away would meet it again.
-        if state["mode"] == ON_FIELD or not things[culprit]["drove"]:
-            _drop_plans(state)
-        state["culprit"] = NONE
+    x, y, culprit = state["x"], state["y"], things[state["culprit"]]
+    if state["culprit"] != NONE:
+        gone = state["culprit"] >= state["used"] or culprit["kind"] == FREE
+        if state["mode"] == GIVING_WAY:
+            if gone or _has_passed(culprit, x, y):
+                _drop_plans(state)
+            elif state["now"] - max(state["marked"], culprit["since"]) > STALL:
+                culprit["drove"] -= 1
+                _drop_plans(state)
+        elif gone or not is_standing(culprit):
+            # A vehicle that drives on once the robot has turned aside would meet it again.
+            if state["mode"] == ON_FIELD or not culprit["drove"]:
+                _drop_plans(state)
+            state["culprit"] = NONE
     if state["mode"] == ON_FIELD:
         return
     last = int(state["path_length"]) - 1
     index, share, distance = project(path, state["along"], min(state["along"] + 8, last), 1, x, y)
     state["along"] = index
-    there = math.hypot(path[last]["x"] - x, path[last]["y"] - y) < 0.3
-    if state["mode"] == GIVING_WAY:
-        passed = False
-        for seen in range(count):
-            body = bodies[seen]
-            if body["kind"] == VEHICLE and math.hypot(body["vx"], body["vy"]) > 2 * chart.rules[0]["standing_speed"]:
-                passed = passed or (index + 3 >= last and not _is_facing(body, x, y))
-        if index + 3 < last and state["now"] - state["marked"] < STALL:
-            state["waiting_until"] = state["now"] + 2 * chart.rules[0]["patience"]
-        if passed or state["now"] > state["waiting_until"]:
-            if culprit != NONE:
-                things[culprit]["drove"] = 0
-            _drop_plans(state)
-    elif there or (index + 1 >= last and share == 1.0 and last > 0):
-        state["mode"], state["rerouted"] = ON_FIELD, state["culprit"] != NONE
-    elif distance > ROUTE_METRES:
+    there = math.hypot(path[last]["x"] - x, path[last]["y"] - y) < 0.3 or (index + 1 == last and share == 1.0)
+    if distance > ROUTE_METRES:
         _drop_plans(state)
+    elif state["mode"] == ON_DETOUR and there:
+        state["mode"], state["rerouted"] = ON_FIELD, state["culprit"] != NONE
     elif distance > 0.9 and state["phase"] == IDLE:
         state["phase"] = WANTED
+
+
+def _has_passed(vehicle: Record, x: float, y: float) -> bool:
+    """Whether a vehicle is on its way, with (x, y) behind its middle."""
+    ahead = (x - vehicle["x"]) * vehicle["cos"] + (y - vehicle["y"]) * vehicle["sin"]
+    return not is_standing(vehicle) and ahead * (vehicle["vx"] * vehicle["cos"] + vehicle["vy"] * vehicle["sin"]) < 0
 
 
 def _choose_field(chart: Chart, state: Record, node: int, target: int, destination: int) -> int:
@@ -321,7 +322,7 @@ def _back_off(floor: Floor, rules: Record, state: Record, things: np.ndarray) ->
         state["mark_x"], state["mark_y"], state["marked"] = x, y, now
         if not waiting:
             state["backing_until"] = -math.inf
-    stalled = now - state["marked"] > STALL
+    stalled = now - state["marked"] > (STALL / 2 if state["mode"] == GIVING_WAY else STALL)
     if not (stalled or now < state["backing_until"]):
         return
     index, _ = nearest_standing(things, state["used"], x, y, rules["body_margin"] + 2 * SLACK)
@@ -331,9 +332,10 @@ def _back_off(floor: Floor, rules: Record, state: Record, things: np.ndarray) ->
     near_x, near_y = nearest_point(thing, x, y)
     away = math.atan2(y - near_y, x - near_x)
     if stalled:
-        state["marked"], state["backing_until"] = now, now + STALL
-        thing["extra"] = min(thing["extra"] + 0.02, 0.2)
-        if state["phase"] == IDLE and state["mode"] != GIVING_WAY:
+        state["backing_until"] = now + STALL
+    if stalled and state["mode"] != GIVING_WAY:
+        state["marked"], thing["extra"] = now, min(thing["extra"] + 0.02, 0.2)
+        if state["phase"] == IDLE:
             state["phase"], state["culprit"], state["stood_since"] = WANTED, index, thing["since"]
     side = 1.0 if kinematics.wrap(math.atan2(state["aim_y"] - y, state["aim_x"] - x) - away) > 0 else -1.0
     margin = min(leeway_at(floor, x, y), rules["wall_margin"]) - 0.02

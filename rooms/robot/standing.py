@@ -16,7 +16,10 @@ THING = np.dtype(
     BODY.descr + [("since", np.float64), ("seen", np.float64), ("extra", np.float64), ("drove", np.int64)], align=True
 )
 """A `BODY`, the times since which it has stood and at which it was last seen, metres of extra berth that it has
-proved to need, and whether it is a vehicle that was seen to drive."""
+proved to need, and `drove`: for a vehicle that was seen to move, how many more times to give way to it. `vx` and `vy`
+are its last velocity that was not noise."""
+
+GIVE_WAY_TRIES = 3
 
 SETTLING = 0.5
 """The seconds for which a body must be seen still to count as standing."""
@@ -120,6 +123,7 @@ def _add(state: Record, things: np.ndarray, x: float, y: float, body: Record) ->
     thing = things[index]
     thing["kind"], thing["radius"], thing["extra"], thing["drove"] = body["kind"], body["radius"], 0.0, 0
     thing["half_length"], thing["half_width"] = body["half_length"], body["half_width"]
+    thing["vx"], thing["vy"] = 0.0, 0.0
     _put(thing, body, state["now"])
     return thing
 
@@ -139,9 +143,9 @@ def _note_body(rules: Record, state: Record, things: np.ndarray, x: float, y: fl
         thing["x"], thing["y"], thing["seen"] = thing["x"] + 0.3 * dx, thing["y"] + 0.3 * dy, now
     else:
         _put(thing, body, now)
-        thing["extra"] = 0.0
+        thing["extra"], thing["drove"] = 0.0, GIVE_WAY_TRIES * (body["kind"] == VEHICLE)
     if not still:
-        thing["drove"], thing["vx"], thing["vy"] = 1, body["vx"], body["vy"]
+        thing["vx"], thing["vy"] = body["vx"], body["vy"]
 
 
 def _note_point(state: Record, things: np.ndarray, x: float, y: float, body: Record) -> None:

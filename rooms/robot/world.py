@@ -14,6 +14,7 @@ from rooms.protocol import FaultProof, Journey, Script, Sharing, Simulator, Site
 from rooms.registry import Source, WorldType
 from rooms.robot import shielding, simulator, training
 from rooms.robot.conditions import site_conditions
+from rooms.robot.controllers import NO_OBSERVATION, ControlledSimulator, ControllerFactory, load_controller
 from rooms.robot.edits import EditedSite, read_edited_site
 from rooms.robot.manoeuvres import ACTION_NAMES
 from rooms.robot.observing import observation_space
@@ -67,7 +68,7 @@ class RobotWorld:
     def simulator(self, size: int) -> Simulator:
         deadlines = np.full(len(self.graph.exits), np.inf)
         deadlines[list(self._journeys)] = [trip.deadline for trip in self._journeys.values()]
-        plain = simulator.RobotSimulator(self.site, self.traffic, size, deadlines)
+        plain = self._trips(size, deadlines)
         return TouringSimulator(plain, self.site, self.tours, size) if self.tours else plain
 
     def practice(self, seed: int) -> Sequence["RobotWorld"]:
@@ -75,6 +76,9 @@ class RobotWorld:
 
     def baselines(self) -> Mapping[str, Script]:
         return {"shortest": simulator.follow, "teacher": simulator.cheapest}
+
+    def _trips(self, size: int, deadlines: np.ndarray) -> simulator.RobotSimulator:
+        return simulator.RobotSimulator(self.site, self.traffic, size, deadlines)
 
     def journeys(self) -> Mapping[int, Journey]:
         return self._journeys
@@ -134,12 +138,32 @@ class RobotWorld:
         return np.unique(np.concatenate(lanes).round(2), axis=0)
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ControlledWorld(RobotWorld):
+    """The same world, driven by a controller that is not learned here."""
+
+    factory: ControllerFactory
+
+    @property
+    def controller(self) -> str:
+        return self.factory.name
+
+    @property
+    def observation_space(self) -> spaces.Dict:
+        return NO_OBSERVATION
+
+    def fingerprint(self) -> str:
+        return hashlib.sha256((super().fingerprint() + self.factory.digest).encode()).hexdigest()
+
+    def _trips(self, size: int, deadlines: np.ndarray) -> simulator.RobotSimulator:
+        return ControlledSimulator(self.site, self.traffic, size, deadlines, self.factory)
+
+
 def build(source: Source, settings: RobotSettings) -> RobotWorld:
-    site = build_site(source, settings)
-    if settings.edited_map is None:
-        return RobotWorld(site, build_traffic(site))
-    edited = read_edited_site(source, site, settings.edited_map)
-    return RobotWorld(site, build_traffic(edited.site, edited.points), edited)
+    factory, site = load_controller(source, settings), build_site(source, settings)
+    edited = None if settings.edited_map is None else read_edited_site(source, site, settings.edited_map)
+    traffic = build_traffic(edited.site, edited.points) if edited else build_traffic(site)
+    return ControlledWorld(site, traffic, edited, factory=factory) if factory else RobotWorld(site, traffic, edited)
 
 
 def for_goal(world: RobotWorld, after: np.ndarray, initial: int, accepted: int, by_destination: bool) -> RobotWorld:
