@@ -46,11 +46,11 @@ NAVIGATION_RULES = np.dtype(
     [
         (name, np.float64)
         for name in ("left", "bottom", "cell", "radius", "wall_margin", "body_margin")
-        + ("arrival_radius", "patience", "memory", "sensor_range", "standing_speed", "tolerance")
+        + ("arrival_radius", "patience", "memory", "sensor_range", "standing_speed", "tolerance", "top_speed", "stall")
     ]
 )
 """The margins are the least distances from the robot's centre. What is slower than `standing_speed` may be still,
-and what is seen within `tolerance` of where it stood has not moved."""
+and what is seen within `tolerance` of where it stood has not moved. `stall` is the time to turn round and set off."""
 
 
 class Chart(NamedTuple):

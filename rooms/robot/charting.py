@@ -1,5 +1,6 @@
 """From a roadmap and its places to a chart: rooms, doors, and the cost-to-go fields of every exit."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -62,7 +63,7 @@ def make_chart(
 
 
 def _rules(floor: Floor, cell: float, settings: RobotSettings) -> np.ndarray:
-    sensing, navigation, shield = settings.sensing, settings.navigation, settings.shield
+    drive, sensing, navigation, shield = settings.robot, settings.sensing, settings.navigation, settings.shield
     # Before a robot that creeps has stopped again, a body may have come this much nearer.
     closing = shield.enabled * shield.obstacle_speed * (settings.control.latency + 1.5) * settings.control.period
     values = {
@@ -76,6 +77,8 @@ def _rules(floor: Floor, cell: float, settings: RobotSettings) -> np.ndarray:
         "patience": navigation.patience,
         "memory": navigation.memory,
         "sensor_range": sensing.range,
+        "top_speed": drive.speed,
+        "stall": math.pi / drive.turn_rate + drive.turn_rate / drive.turn_acceleration + 2.0,
         "standing_speed": sensing.velocity_error + 0.05,
         "tolerance": sensing.position_error + sensing.obstacle_error + sensing.yaw_error * sensing.range + 0.05,
     }

@@ -11,14 +11,15 @@ import numpy as np
 from .chart import ARRIVED, NEIGHBOURS, NONE, REACH, SIDE, Chart, linked, node_at, place_cost
 from .floor import Floor, leeway_at, line_is_clear
 from .kinematics import Record, nearest_point
-from .standing import GIVE_WAY_TRIES, distance_from_line, gap_to, is_standing, nearest_standing
+from .standing import distance_from_line, gap_to, is_standing, nearest_standing
+from .yielding import is_overrun, is_refuge
 
 MAX_VISITS = 16384
 """A search that needs three quarters of these finds no way."""
 MAX_PATH = 400
-WORK = 400
+WORK = 600
 """Roughly the microseconds that one call may take when interpreted."""
-WEIGHT, REFUGE_WEIGHT = 1.3, 0.4
+WEIGHT, REFUGE_WEIGHT = 2.0, 0.5
 """Of the heuristic. The second makes a refuge further on count as nearer than one behind."""
 BERTH = 0.3
 """The metres beyond the margin to which nodes are pushed."""
@@ -44,10 +45,10 @@ WAYPOINT = np.dtype([(name, np.float64) for name in ("x", "y", "cost", "leeway",
 """A point of a route, with its cost to go and its distances from walls and from the nearest standing `thing`."""
 
 SEARCH = np.dtype(
-    [(name, np.int64) for name in ("number", "queued", "visited", "work", "used", "place", "vehicle", "end")]
-    + [(name, np.float64) for name in ("limit", "past", "left", "bottom", "right", "top")]
+    [(name, np.int64) for name in ("number", "queued", "visited", "work", "used", "place", "refuge", "end")]
+    + [(name, np.float64) for name in ("x", "y", "past", "left", "bottom", "right", "top")]
 )
-"""It is for a way to `place` that costs under `limit`, or if `vehicle` is a thing, for a refuge out of that one's lane.
+"""It is for a way from (`x`, `y`) to `place`, or else to a `refuge` from vehicles.
 
 From a node that costs less than `past`, the usual route meets no standing thing. All of those lie in the box. `end` is
 the visit that was found.
@@ -58,9 +59,10 @@ def begin_search(
     floor: Floor, chart: Chart, search: Record, visits: np.ndarray, queue: np.ndarray, things: np.ndarray, x: float,
     y: float,
 ) -> None:  # fmt: skip
-    """Start from a robot at (x, y). The `place`, `limit`, `vehicle` and `used` of `search` are already set."""
+    """Start from a robot at (x, y). The `place`, `refuge` and `used` of `search` are already set."""
     rules = chart.rules[0]
     search["number"], search["queued"], search["visited"], search["work"] = search["number"] + 1, 0, 0, 0
+    search["x"], search["y"] = x, y
     past, left, bottom, right, top = math.inf, math.inf, math.inf, -math.inf, -math.inf
     for index in range(search["used"]):
         thing = things[index]
@@ -91,8 +93,7 @@ def begin_search(
 def continue_search(
     floor: Floor, chart: Chart, search: Record, visits: np.ndarray, queue: np.ndarray, things: np.ndarray
 ) -> int:
-    """Do a tick's work, and return `SEARCHING`, `FOUND` or `EXHAUSTED`."""
-    search["work"] = 0
+    """Go on until the `work` of `search` comes to `WORK`, and return `SEARCHING`, `FOUND` or `EXHAUSTED`."""
     while search["work"] < WORK:
         crowded = len(visits) < len(chart.nodes) and 4 * search["visited"] > 3 * len(visits)
         if search["queued"] == 0 or crowded or search["queued"] + len(NEIGHBOURS) + 1 > len(queue):
@@ -114,7 +115,7 @@ def trace_path(floor: Floor, chart: Chart, search: Record, visits: np.ndarray, p
     while index != NONE:
         length, index = length + 1, int(visits[index]["parent"])
     visit = visits[search["end"]]
-    cost = place_cost(chart, search["place"], visit["node"]) if search["vehicle"] == NONE else 0.0
+    cost = 0.0 if search["refuge"] else place_cost(chart, search["place"], visit["node"])
     for at in range(length - 1, -1, -1):
         if at < len(path):
             point = path[at]
@@ -130,12 +131,9 @@ def trace_path(floor: Floor, chart: Chart, search: Record, visits: np.ndarray, p
 
 def _is_goal(chart: Chart, search: Record, things: np.ndarray, visit: Record) -> bool:
     rules = chart.rules[0]
-    if search["vehicle"] != NONE:
-        vehicle = things[search["vehicle"]]
-        dx, dy = visit["x"] - vehicle["x"], visit["y"] - vehicle["y"]
-        room = rules["body_margin"] + 2 * SLACK + 2 * BERTH * (GIVE_WAY_TRIES - vehicle["drove"])
-        clear_of_swing = math.hypot(dx, dy) > math.hypot(vehicle["half_length"], vehicle["half_width"]) + room
-        return clear_of_swing and abs(dy * vehicle["cos"] - dx * vehicle["sin"]) > vehicle["half_width"] + room
+    if search["refuge"]:
+        search["work"] += 10 + search["used"]
+        return is_refuge(rules, things, search["used"], visit["x"], visit["y"], 0.0)
     place = chart.places[search["place"]]
     near = max(rules["arrival_radius"] - SLACK, 0.85 * rules["cell"])
     if math.hypot(place["x"] - visit["x"], place["y"] - visit["y"]) < near:
@@ -151,7 +149,8 @@ def _expand(
     node, pace = chart.nodes[number], _pace(chart, visit)
     links, stride, up, right = int(node["links"]), 1, 0, 0
     search["work"] += 25
-    if links == EVERY_LINK and visit["thing"] == NONE and place_cost(chart, search["place"], number) > 3.0:
+    in_the_open = links == EVERY_LINK and visit["thing"] == NONE
+    if in_the_open and not search["refuge"] and place_cost(chart, search["place"], number) > 3.0:
         # Open floor is crossed on every third row and column, which takes a ninth of the work.
         stride, up, right = REACH, -(int(node["row"]) % REACH), -(int(node["column"]) % REACH)
     for way in range(9):
@@ -167,6 +166,10 @@ def _expand(
         cost = visit["cost"] + math.hypot(to_x - x, to_y - y) * (pace + _pace(chart, there)) / 2
         if cost >= there["cost"]:
             continue
+        if search["refuge"]:
+            search["work"] += 5 + search["used"]
+            if is_overrun(rules, things, search["used"], search["x"], search["y"], to_x, to_y, cost):
+                continue
         if min(visit["gap"], there["gap"]) < rules["body_margin"] + BERTH + SLACK:
             search["work"] += 25
             least = rules["body_margin"] - SLACK
@@ -236,11 +239,8 @@ def _push(
 ) -> None:
     """Record a cheaper way to a visit, and put it on the binary heap."""
     visit = visits[index]
-    rest = place_cost(chart, search["place"], visit["node"])
-    if cost + rest > search["limit"]:
-        return
     visit["cost"], visit["parent"] = cost, parent
-    key = cost + (WEIGHT if search["vehicle"] == NONE else REFUGE_WEIGHT) * rest
+    key = cost + (REFUGE_WEIGHT if search["refuge"] else WEIGHT) * place_cost(chart, search["place"], visit["node"])
     at = int(search["queued"])
     search["queued"], search["work"] = at + 1, search["work"] + 8
     while at and float(queue[(at - 1) // 2]["key"]) > key:

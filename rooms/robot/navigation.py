@@ -2,8 +2,8 @@
 
 The robot follows a cost-to-go field towards the planner's target. When something stands on the next few metres of
 that route, it searches for a detour. It takes a short one at once, and a long one when the thing has stood for a while.
-With none, it is blocked until one opens. A vehicle that has stopped for it is no reason for a long detour: the robot
-steps out of the lane, lets it pass and goes on.
+With none, it is blocked until one opens. A vehicle that drives is no reason for a detour: the robot steps out of its
+lane, lets it pass and goes on.
 """
 
 import math
@@ -13,16 +13,17 @@ from typing import NamedTuple
 import numpy as np
 
 from . import chart as _chart
-from . import detour, guidance, kinematics, standing
+from . import detour, guidance, kinematics, standing, yielding
 from . import floor as _floor
 from .chart import NONE, Chart, node_at, place_cost
 from .detour import BERTH, EXHAUSTED, FOUND, MAX_PATH, MAX_VISITS, QUEUED, SEARCH, SLACK, VISIT, WAYPOINT
 from .floor import Floor, leeway_at, line_is_clear
 from .guidance import ROUTE_METRES, ROUTE_POINTS, cost_near, extend_route, find_aim, node_before, project
 from .kinematics import POINT, Record, nearest_point
-from .standing import FREE, MAX_THINGS, THING, distance_from_line, is_standing, nearest_standing
+from .standing import MAX_THINGS, THING, distance_from_line, is_standing, nearest_standing
+from .yielding import drives, is_in_the_way, is_refuge
 
-MODULES = (sys.modules[__name__], _floor, _chart, kinematics, standing, detour, guidance)
+MODULES = (sys.modules[__name__], _floor, _chart, kinematics, standing, yielding, detour, guidance)
 """All the code that navigation runs."""
 
 DRIVING, WAITING, BLOCKED = range(3)
@@ -34,14 +35,12 @@ IDLE, WANTED, RUNNING = range(3)
 
 SHORT_DETOUR = 4.0
 """The extra metres that are not worth any wait."""
-PASSING = 7.0
-"""The most that it may cost to go round a vehicle that has stopped for the robot, in place of giving way to it."""
 RETRY = 1.0
 """The seconds between two searches."""
 LONG_SEARCH = 30.0
 """The seconds after which a search that still runs counts as `BLOCKED` for the time being."""
-STALL = 3.0
-"""The seconds without progress beside a standing thing, after which the robot backs off and keeps a wider berth."""
+REFUGE_WAIT = 2.0
+"""The seconds after which a vehicle that still stands is taken not to be waiting for a robot in its refuge."""
 
 NAVIGATOR = np.dtype(
     [
@@ -51,7 +50,7 @@ NAVIGATOR = np.dtype(
     ]
     + [
         (name, np.int64)
-        for name in ("door", "place", "goal", "mode", "phase", "culprit", "no_way", "held", "rerouted")
+        for name in ("door", "place", "goal", "mode", "phase", "culprit", "no_way", "held", "rerouted", "yielding")
         + ("route_length", "path_length", "along", "used", "next_point", "next_thing", "calls", "from_field")
     ]
 )
@@ -60,7 +59,8 @@ NAVIGATOR = np.dtype(
 `door` and `place` select the field in use, and `goal` is the place that detours lead to. `remaining` is the cost to go
 from the robot at (`x`, `y`), of which `regret` is due to the planner's door. `culprit` is the thing in the way, which
 has `stood_since` then. `no_way` says that the last search failed, `held` that its detour was too long to take yet, and
-`rerouted` that the planner's doors are set aside. The mark is where and when the robot last made progress.
+`rerouted` that the planner's doors are set aside. It is `yielding` from when it looks for a refuge. The mark is where
+and when the robot last made progress.
 """
 
 
@@ -103,7 +103,7 @@ def restart(nav: Navigators, slot: int) -> None:
 
 def _drop_plans(state: Record) -> None:
     state["mode"], state["phase"], state["culprit"] = ON_FIELD, IDLE, NONE
-    state["no_way"], state["held"], state["rerouted"] = 0, 0, 0
+    state["no_way"], state["held"], state["rerouted"], state["yielding"] = 0, 0, 0, 0
     state["searched"], state["backing_until"] = -math.inf, -math.inf
 
 
@@ -128,9 +128,11 @@ def navigate(
     if node == NONE or (target == NONE and destination == NONE):
         state["aim_x"], state["aim_y"], state["route_length"] = x, y, 0
         return BLOCKED
-    _review(chart, state, nav.path[slot], things)
+    _review(state, nav.path[slot], things)
     node = _choose_field(chart, state, node, target, destination)
     route = nav.route[slot]
+    if state["used"] or state["yielding"]:
+        _give_way(chart, state, nav.path[slot], things, route, node)
     length = _lay_route(chart, state, nav.path[slot], route, node)
     state["route_length"], state["from_field"] = length, state["mode"] == ON_FIELD
     state["aim_x"], state["aim_y"] = find_aim(floor, rules, things, route, length, x, y)
@@ -139,7 +141,7 @@ def navigate(
     _back_off(floor, rules, state, things)
     waited = state["now"] - state["stood_since"]
     searching = state["now"] - state["searched"] if state["phase"] == RUNNING else 0.0
-    if state["mode"] == GIVING_WAY:
+    if state["yielding"]:
         return WAITING
     if (state["no_way"] and waited >= rules["patience"]) or searching > LONG_SEARCH:
         return BLOCKED
@@ -166,55 +168,37 @@ def think(floor: Floor, chart: Chart, nav: Navigators, slot: int) -> None:
         return
     visits, queue = nav.visits[slot], nav.queue[slot]
     search["used"] = state["used"]
-    culprit, x, y = things[state["culprit"]], state["x"], state["y"]
-    meeting = state["culprit"] != NONE and culprit["drove"] > 0
-    direct = place_cost(chart, state["goal"], node_at(chart, x, y))
+    x, y = state["x"], state["y"]
     if state["phase"] == WANTED:
         state["phase"], state["searched"] = RUNNING, state["now"]
-        search["place"], search["vehicle"] = state["goal"], NONE
-        search["limit"] = max(direct, state["remaining"]) + PASSING if meeting else math.inf
+        search["place"], search["refuge"] = state["goal"], state["yielding"]
         detour.begin_search(floor, chart, search, visits, queue, things, x, y)
-        return
+    else:
+        search["work"] = 0
     outcome = detour.continue_search(floor, chart, search, visits, queue, things)
-    if outcome == EXHAUSTED:
-        if search["vehicle"] == NONE and search["limit"] == math.inf:
-            state["phase"], state["searched"], state["no_way"], state["mode"] = IDLE, state["now"], 1, ON_FIELD
-        elif meeting and search["vehicle"] == NONE:
-            search["vehicle"], search["limit"] = state["culprit"], math.inf
-            detour.begin_search(floor, chart, search, visits, queue, things, x, y)
-        else:
-            state["phase"] = WANTED
-            if meeting:
-                culprit["drove"] = 0
+    if outcome == EXHAUSTED and state["yielding"]:
+        _give_up_on(things, state["used"], True)
+        _drop_plans(state)
+    elif outcome == EXHAUSTED:
+        state["phase"], state["searched"], state["no_way"], state["mode"] = IDLE, state["now"], 1, ON_FIELD
     elif outcome == FOUND:
         state["phase"], state["searched"], state["no_way"], state["held"] = IDLE, state["now"], 0, 0
-        if state["mode"] == ON_FIELD and state["culprit"] != NONE and not meeting and culprit["kind"] != POINT:
-            end = visits[search["end"]]
+        if state["mode"] == ON_FIELD and state["culprit"] != NONE and things[state["culprit"]]["kind"] != POINT:
+            end, direct = visits[search["end"]], place_cost(chart, search["place"], node_at(chart, x, y))
             extra = end["cost"] + place_cost(chart, search["place"], end["node"]) - direct
             # Waiting for as long as the detour would take is never more than twice as slow as the best choice.
             state["held"] = state["now"] - state["stood_since"] < min(extra - SHORT_DETOUR, chart.rules[0]["patience"])
         if not state["held"]:
             state["path_length"] = detour.trace_path(floor, chart, search, visits, nav.path[slot])
-            state["mode"] = ON_DETOUR if search["vehicle"] == NONE else GIVING_WAY
-            state["along"], state["rerouted"], state["marked"] = 0, 1, state["now"]
+            state["mode"] = GIVING_WAY if state["yielding"] else ON_DETOUR
+            state["along"], state["rerouted"], state["marked"] = 0, not state["yielding"], state["now"]
 
 
-def _review(chart: Chart, state: Record, path: np.ndarray, things: np.ndarray) -> None:
-    """Move along the detour, and drop what no longer holds: its reason, a wait, or the detour itself."""
-    x, y, culprit = state["x"], state["y"], things[state["culprit"]]
-    if state["culprit"] != NONE:
-        gone = state["culprit"] >= state["used"] or culprit["kind"] == FREE
-        if state["mode"] == GIVING_WAY:
-            if gone or _has_passed(culprit, x, y):
-                _drop_plans(state)
-            elif state["now"] - max(state["marked"], culprit["since"]) > STALL:
-                culprit["drove"] -= 1
-                _drop_plans(state)
-        elif gone or not is_standing(culprit):
-            # A vehicle that drives on once the robot has turned aside would meet it again.
-            if state["mode"] == ON_FIELD or not culprit["drove"]:
-                _drop_plans(state)
-            state["culprit"] = NONE
+def _review(state: Record, path: np.ndarray, things: np.ndarray) -> None:
+    """Move along the path, and drop what no longer holds: the reason for a detour or a wait, or the path itself."""
+    x, y, culprit = state["x"], state["y"], state["culprit"]
+    if culprit != NONE and not (culprit < state["used"] and is_standing(things[culprit])):
+        _drop_plans(state)
     if state["mode"] == ON_FIELD:
         return
     last = int(state["path_length"]) - 1
@@ -229,10 +213,39 @@ def _review(chart: Chart, state: Record, path: np.ndarray, things: np.ndarray) -
         state["phase"] = WANTED
 
 
-def _has_passed(vehicle: Record, x: float, y: float) -> bool:
-    """Whether a vehicle is on its way, with (x, y) behind its middle."""
-    ahead = (x - vehicle["x"]) * vehicle["cos"] + (y - vehicle["y"]) * vehicle["sin"]
-    return not is_standing(vehicle) and ahead * (vehicle["vx"] * vehicle["cos"] + vehicle["vy"] * vehicle["sin"]) < 0
+def _give_way(chart: Chart, state: Record, path: np.ndarray, things: np.ndarray, route: np.ndarray, node: int) -> None:
+    """Look for a refuge while a vehicle that drives is in the way of the route, and go on when none is."""
+    rules, x, y, used = chart.rules[0], state["x"], state["y"], int(state["used"])
+    length, moved, in_the_way = 0, -math.inf, False
+    for index in range(used):
+        if drives(things[index], x, y):
+            if length == 0 and state["mode"] == ON_DETOUR:
+                length = _lay_route(chart, state, path, route, node)
+            elif length == 0:
+                length = extend_route(chart, int(state["door"]), int(state["place"]), node, route, 0)
+            # A robot that has backed away stays there until the vehicle has taken its chance.
+            far = state["yielding"] != 0 and things[index]["since"] < state["now"]
+            if is_in_the_way(rules, things[index], route, length, x, y, far):
+                in_the_way, moved = True, max(moved, things[index]["since"])
+    if in_the_way != (state["yielding"] != 0):
+        _drop_plans(state)
+        if in_the_way:
+            state["yielding"], state["phase"] = 1, WANTED
+    elif in_the_way and state["phase"] == IDLE:
+        end = path[state["path_length"] - 1]
+        there = math.hypot(end["x"] - x, end["y"] - y) < 0.3
+        if not is_refuge(rules, things, used, end["x"], end["y"], 2 * SLACK):
+            state["phase"] = WANTED
+        elif state["now"] - max(state["marked"], moved) > (REFUGE_WAIT if there else 1.5 * rules["stall"]):
+            _give_up_on(things, used, False)
+            state["phase"] = WANTED
+
+
+def _give_up_on(things: np.ndarray, used: int, wholly: bool) -> None:
+    """Count a failure against each vehicle that stands. After its last, it counts as parked."""
+    for index in range(used):
+        if things[index]["tries"] and is_standing(things[index]):
+            things[index]["tries"] = 0 if wholly else things[index]["tries"] - 1
 
 
 def _choose_field(chart: Chart, state: Record, node: int, target: int, destination: int) -> int:
@@ -290,7 +303,7 @@ def _lay_route(chart: Chart, state: Record, path: np.ndarray, route: np.ndarray,
 def _check_route(rules: Record, state: Record, things: np.ndarray, route: np.ndarray) -> None:
     """Ask for a search if something stands on the route, or if the last one gave no way to take."""
     state["calls"] += 1
-    if state["phase"] != IDLE or state["mode"] == GIVING_WAY or state["now"] < state["searched"] + RETRY:
+    if state["phase"] != IDLE or state["yielding"] or state["now"] < state["searched"] + RETRY:
         return
     if state["no_way"]:
         state["phase"] = WANTED
@@ -301,7 +314,7 @@ def _check_route(rules: Record, state: Record, things: np.ndarray, route: np.nda
     for index in range(state["used"]):
         thing = things[index]
         # Of many points, a share is looked at in each call.
-        if (thing["kind"] == POINT and (index + state["calls"]) % turns) or not is_standing(thing):
+        if (thing["kind"] == POINT and (index + state["calls"]) % turns) or thing["tries"] or not is_standing(thing):
             continue
         if math.hypot(thing["x"] - x, thing["y"] - y) > ROUTE_METRES + 2 * thing["half_length"] + 2:
             continue
@@ -322,22 +335,25 @@ def _back_off(floor: Floor, rules: Record, state: Record, things: np.ndarray) ->
         state["mark_x"], state["mark_y"], state["marked"] = x, y, now
         if not waiting:
             state["backing_until"] = -math.inf
-    stalled = now - state["marked"] > (STALL / 2 if state["mode"] == GIVING_WAY else STALL)
-    if not (stalled or now < state["backing_until"]):
+    stalled = now - state["marked"] > rules["stall"]
+    if not (stalled or now < state["backing_until"]) or state["route_length"] < 2:
         return
-    index, _ = nearest_standing(things, state["used"], x, y, rules["body_margin"] + 2 * SLACK)
+    index, _ = nearest_standing(things, state["used"], x, y, rules["body_margin"] + SLACK)
     if index == NONE:
         return
     thing = things[index]
     near_x, near_y = nearest_point(thing, x, y)
     away = math.atan2(y - near_y, x - near_x)
     if stalled:
-        state["backing_until"] = now + STALL
-    if stalled and state["mode"] != GIVING_WAY:
+        state["backing_until"] = now + rules["stall"]
+    if stalled and not state["yielding"]:
         state["marked"], thing["extra"] = now, min(thing["extra"] + 0.02, 0.2)
         if state["phase"] == IDLE:
             state["phase"], state["culprit"], state["stood_since"] = WANTED, index, thing["since"]
-    side = 1.0 if kinematics.wrap(math.atan2(state["aim_y"] - y, state["aim_x"] - x) - away) > 0 else -1.0
+    off = kinematics.wrap(math.atan2(state["aim_y"] - y, state["aim_x"] - x) - away)
+    if abs(off) < 0.6:
+        return
+    side = math.copysign(1.0, off)
     margin = min(leeway_at(floor, x, y), rules["wall_margin"]) - 0.02
     for turn in (0.6, 0.0, -0.6):
         to_x, to_y = x + 0.4 * math.cos(away + side * turn), y + 0.4 * math.sin(away + side * turn)

@@ -13,13 +13,13 @@ FREE = -1
 """The kind of an unused entry."""
 
 THING = np.dtype(
-    BODY.descr + [("since", np.float64), ("seen", np.float64), ("extra", np.float64), ("drove", np.int64)], align=True
+    BODY.descr + [("since", np.float64), ("seen", np.float64), ("extra", np.float64), ("tries", np.int64)], align=True
 )
 """A `BODY`, the times since which it has stood and at which it was last seen, metres of extra berth that it has
-proved to need, and `drove`: for a vehicle that was seen to move, how many more times to give way to it. `vx` and `vy`
-are its last velocity that was not noise."""
+proved to need, and `tries`: for a vehicle that was seen to move, how many more times to give way to it. `vx` and `vy`
+are its velocity when it last moved, which is 0 if it only turned."""
 
-GIVE_WAY_TRIES = 3
+GIVE_WAY_TRIES = 2
 
 SETTLING = 0.5
 """The seconds for which a body must be seen still to count as standing."""
@@ -121,7 +121,7 @@ def _add(state: Record, things: np.ndarray, x: float, y: float, body: Record) ->
                 index, farthest = other, distance
     state["used"] = max(state["used"], index + 1)
     thing = things[index]
-    thing["kind"], thing["radius"], thing["extra"], thing["drove"] = body["kind"], body["radius"], 0.0, 0
+    thing["kind"], thing["radius"], thing["extra"], thing["tries"] = body["kind"], body["radius"], 0.0, 0
     thing["half_length"], thing["half_width"] = body["half_length"], body["half_width"]
     thing["vx"], thing["vy"] = 0.0, 0.0
     _put(thing, body, state["now"])
@@ -143,9 +143,8 @@ def _note_body(rules: Record, state: Record, things: np.ndarray, x: float, y: fl
         thing["x"], thing["y"], thing["seen"] = thing["x"] + 0.3 * dx, thing["y"] + 0.3 * dy, now
     else:
         _put(thing, body, now)
-        thing["extra"], thing["drove"] = 0.0, GIVE_WAY_TRIES * (body["kind"] == VEHICLE)
-    if not still:
-        thing["vx"], thing["vy"] = body["vx"], body["vy"]
+        thing["extra"], thing["tries"] = 0.0, GIVE_WAY_TRIES * (body["kind"] == VEHICLE)
+        thing["vx"], thing["vy"] = (0.0, 0.0) if still else (body["vx"], body["vy"])
 
 
 def _note_point(state: Record, things: np.ndarray, x: float, y: float, body: Record) -> None:
@@ -165,7 +164,7 @@ def _forget(
         kind = thing["kind"]
         if kind == FREE or thing["seen"] == now:
             continue
-        brief = (kind == PERSON or thing["drove"]) and thing["seen"] - thing["since"] < rules["patience"]
+        brief = (kind == PERSON or thing["tries"]) and thing["seen"] - thing["since"] < rules["patience"]
         if now - thing["seen"] > (GLIMPSE if brief or not is_standing(thing) else rules["memory"]):
             thing["kind"] = FREE
         elif math.hypot(thing["x"] - x, thing["y"] - y) < 0.9 * rules["sensor_range"]:
