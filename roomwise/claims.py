@@ -81,7 +81,7 @@ def horizon(job: Job, plan: "Plan") -> str:
     deadline, room_steps = plan.goal.deadline, job.config.world.get("room_steps")
     limits = [f"{deadline:,} steps for the whole task" if deadline else "no deadline for the whole task"]
     if own := job.type.step_limit(job.built):
-        limits.append(own)
+        limits = [*limits, own] if deadline else [own]
     elif isinstance(room_steps, int):
         limits.append(f"{room_steps:,} steps for each try at crossing a room")
     if job.method.runs_episodes:

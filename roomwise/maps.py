@@ -122,7 +122,8 @@ def _room_table(world: World) -> str | None:
     graph = world.graph
     if len(graph.rooms) > _MOST_ROOMS:
         return None
-    exits = [[way.name for way in graph.exits if way.room == index] for index in range(len(graph.rooms))]
+    shown = [way for way in graph.exits if way.targetable or way.to != way.room]
+    exits = [[way.name for way in shown if way.room == index] for index in range(len(graph.rooms))]
     return table(
         [{"room": room.name, "exits": ", ".join(names)} for room, names in zip(graph.rooms, exits, strict=True)]
     )

@@ -87,7 +87,7 @@ OPTIONS = [
     Option("map", Path, "FILE", {"certify"}, "An edited ROS map, on which to certify the robot as it is deployed."),
     Option("out", Path, "DIR", {"certify"}, "The new run folder for --map."),
     Option("picture", Path, "FILE", {"map"}, "Also draw it as a PNG.", spelled=("--picture", "--out")),
-    Option("save_cut", Path, "FILE.cut", {"map"}, "Write an imported map's rooms and doors, to edit and load."),
+    Option("save_cut", Path, "FILE", {"map"}, "Write the rooms and doors that were found, to edit and load."),
     Option("exits", list[str], "NAME", {"check"}, "A lone environment's exit; by default goal.", spelled=("--exit",)),
     Option("entrances", list[str], "NAME", {"check"}, "Its entrance; by default start.", spelled=("--entrance",)),
     Option("arguments", list[str], "KEY=VALUE", {"check"}, "An argument of its factory.", spelled=("--argument",)),

@@ -1,11 +1,12 @@
 """The room graph of an uncut map, and how an episode's moves from room to room become its exits."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
 
 from rooms.errors import InputError, suggestion
-from rooms.graph import OUTSIDE, Exit, Room, RoomGraph
+from rooms.graph import OUTSIDE, Exit, Position, Room, RoomGraph
 from rooms.gym.observations import Codec
 from rooms.gym.uncut.schema import FoundRoom, UncutMap
 from rooms.gym.wiring import require_route
@@ -16,6 +17,15 @@ TARGET, OFFSET = "target", "offset"
 
 _RARE = 1e-9
 """The planner's chance for a start that exploring never saw."""
+
+
+def _position(name: str, map: UncutMap) -> Position | None:
+    """A room named by two whole numbers lies at that row and column, and a goal beside the room that leads to it."""
+    if cell := re.fullmatch(r"(-?\d{1,6}),(-?\d{1,6})", name):
+        return float(cell[1]), float(cell[2])
+    before = (door.room for door in map.doors if door.to == name and door.room not in map.goal_rooms)
+    near = _position(next(before, ""), map) if name in map.goal_rooms else None
+    return near and (near[0] - 0.5, near[1] + 0.5)
 
 
 class Doors:
@@ -68,7 +78,13 @@ class Doors:
         exits += [*starts, replace(likeliest, name="unknown start", labels=frozenset(), chance=_RARE)]
         if len({exit.name for exit in exits}) < len(exits) or any(door.room == door.to for door in map.doors):
             raise ValueError("a door or a start is listed twice, or a door leads back into its own room")
-        self.graph = RoomGraph(tuple(Room(name, room.position) for name, room in rooms.items()), tuple(exits))
+        drawn = [Room(name, room.position or _position(name, map)) for name, room in rooms.items()]
+        # What is not a door is drawn in the middle of its room, so that an unknown start or goal adds no mark.
+        exits = [
+            exit if exit.door and "goal" not in exit.labels else replace(exit, position=drawn[exit.to].position)
+            for exit in exits
+        ]
+        self.graph = RoomGraph(tuple(drawn), tuple(exits))
         if map.goal_rooms and not any("goal" in exit.labels and exit.targetable for exit in exits):
             raise ValueError("no door leads to the goal")
         require_route(replace(self.graph, exits=tuple(exit for exit in exits if exit.targetable)))

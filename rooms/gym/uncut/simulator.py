@@ -67,6 +67,7 @@ class UncutSimulator:
         self.lanes: dict[int, Lane] = {}
         self.places: dict[int, Whereabouts] = {}
         self.seen, self.held = doors.codec.blank(size), np.zeros(size, np.int32)
+        self.unused_rewards = np.zeros(size, np.float32)
 
     def reset(self, slots: np.ndarray, seeds: np.ndarray) -> np.ndarray:
         listed = slots.tolist()
@@ -84,6 +85,9 @@ class UncutSimulator:
         clock[list(self.places)] = [place.steps for place in self.places.values()]
         return self.doors.aimed(self.seen, targets) | {CLOCK: clock}
 
+    def hints(self) -> np.ndarray:
+        return self.unused_rewards.copy()
+
     def labels(self) -> np.ndarray:
         return self.held.copy()
 
@@ -97,7 +101,8 @@ class UncutSimulator:
             )
             observations, rewards, _, _, infos = zip(*outcomes, strict=True)
             self._see(slots, observations, infos)
-            step.reward[slots] = self.map.reward_scale * finite(rewards, "the reward")
+            paid, scale = finite(rewards, "the reward"), self.map.reward_scale
+            step.reward[slots], self.unused_rewards[slots] = scale * paid, 0 if scale else paid
             limit = self.rules.limit(self.pool.time_limit)
             for slot, outcome in zip(slots, outcomes, strict=True):
                 place = self.places[slot]
