@@ -19,6 +19,7 @@ from rooms.robot.edits import EditedSite, read_edited_site
 from rooms.robot.manoeuvres import ACTION_NAMES
 from rooms.robot.observing import observation_space
 from rooms.robot.settings import RobotSettings
+from rooms.robot.simulator import RobotSimulator
 from rooms.robot.site import Site, build_site
 from rooms.robot.tours import TouringSimulator, Tours, journey
 from rooms.robot.traffic import Traffic, build_traffic
@@ -77,8 +78,8 @@ class RobotWorld:
     def baselines(self) -> Mapping[str, Script]:
         return {"shortest": simulator.follow, "teacher": simulator.cheapest}
 
-    def _trips(self, size: int, deadlines: np.ndarray) -> simulator.RobotSimulator:
-        return simulator.RobotSimulator(self.site, self.traffic, size, deadlines)
+    def _trips(self, size: int, deadlines: np.ndarray) -> RobotSimulator:
+        return RobotSimulator(self.site, self.traffic, size, deadlines)
 
     def journeys(self) -> Mapping[int, Journey]:
         return self._journeys
@@ -155,7 +156,7 @@ class ControlledWorld(RobotWorld):
     def fingerprint(self) -> str:
         return hashlib.sha256((super().fingerprint() + self.factory.digest).encode()).hexdigest()
 
-    def _trips(self, size: int, deadlines: np.ndarray) -> simulator.RobotSimulator:
+    def _trips(self, size: int, deadlines: np.ndarray) -> RobotSimulator:
         return ControlledSimulator(self.site, self.traffic, size, deadlines, self.factory)
 
 
