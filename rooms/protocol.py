@@ -195,6 +195,14 @@ class Practising(Protocol):
 
 
 @runtime_checkable
+class Varied(Protocol):
+    """A `Described` world that can make up other maps, on which the latent model tries out its plans."""
+
+    def variant(self, seed: int) -> World | None:
+        """A new map of many rooms, with these rules and spaces and an exit labelled "goal"; or None for no such map."""
+
+
+@runtime_checkable
 class Patient(Protocol):
     """A world in which waiting can pay, so that a second policy is trained without time pressure."""
 
@@ -473,7 +481,7 @@ class PartChecking(Protocol):
 
 WORLD_PROTOCOLS: tuple[type, ...] = (
     *(Limited, Walkable, Described, Separable, Ruled, Labelled, Timed, Physical, Driven, Costly),
-    *(Practising, Patient, Scripted),
+    *(Practising, Varied, Patient, Scripted),
     *(Mapped, Zoned, Scaled, Deployable, Located),
     *(Actuated, Native, Finite, Assembled, PartChecking),
 )

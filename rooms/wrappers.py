@@ -46,7 +46,7 @@ class Wrapper:
 
 
 class WorldWrapper(Wrapper):
-    """A `World` that behaves as `inner`. Define `wrap_practice` and `wrap_patient` to wrap the worlds they return."""
+    """A `World` that behaves as `inner`. `wrap_practice`, `wrap_variant` and `wrap_patient` wrap the worlds given."""
 
     protocols = protocol.WORLD_PROTOCOLS
 

@@ -158,6 +158,12 @@ def stacked_practice_maps(seed: int) -> tuple[Layout, list[int]]:
     return Layout(np.concatenate(padded), source="practice maps"), np.cumsum([0, *map(len, submaps[:-1])]).tolist()
 
 
+def varied_map(seed: int) -> Layout:
+    """A map of 64 rooms, whose crowding, clutter and number of doors are drawn too."""
+    crowding, clutter, doors = np.random.default_rng(seed).uniform((0.006, 0.02, 0.2), (0.03, 0.07, 0.7))
+    return generate(8, 8, seed=seed, room_size=(8, 19), doors=doors, clutter=clutter, crowding=crowding)
+
+
 def _add_lava(submap: np.ndarray, random: np.random.Generator) -> None:
     """Turn about half of the free-standing walls into lava."""
     pieces, count = ndimage.label(submap == WALL)

@@ -117,6 +117,14 @@ class GridWorld:
         traffic = Traffic(self.traffic.reach, self.traffic.stops)
         return [self, *[GridWorld(stack, rules, traffic=traffic, scatter=True, submaps=submaps)] * 3]
 
+    def variant(self, seed: int) -> World | None:
+        """Generated maps have no people, vehicles or bodies, so they do not stand for a world that has."""
+        from rooms.grid.generator import varied_map
+
+        if self.vehicles or self.traffic.crowd or self.traffic.reach or self.traffic.stops:
+            return None
+        return GridWorld(varied_map(seed), self.rules.model_copy(update={"room_rewards": {}}))
+
     def patient(self) -> World | None:
         """Waiting pays where cherries appear and their power lasts into the next room."""
         rules = self.rules

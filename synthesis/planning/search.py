@@ -46,7 +46,7 @@ SPOT_EPISODES, SPOT_CROSSINGS = 8, 3
 """For each leg of a route that is in doubt, about this many episodes of this many crossings begin on the route."""
 READ_TRANSITIONS = 300_000
 """Classes are read at the entrances nearest to the route, as far as the product MDP stays about this small."""
-TURN_COST = 5e-4
+TURN_COST = 2e-3
 """The share of its probability that a plan must gain to turn back through a door. Less is the model's noise."""
 USUAL_ROOMS = 100
 """On a larger map the limit on rounds grows with the root of the rooms, as a route does."""
@@ -301,11 +301,12 @@ class Race:
         self.scores[route] = np.append(self.scores.get(route, []), self._scores(sample))
 
     def winner(self, favourite: Plan, run: Callable[[Sequence[Plan]], list[Rollouts]]) -> Plan:
-        """The favourite, unless a plan that has looked as good so far beats it in fresh episodes."""
+        """The favourite, unless a plan that has looked better so far beats it in fresh episodes."""
         current = tuple(chain(*favourite.routes()))
         others = sorted(self.scores.keys() - {current}, key=lambda route: (-self.scores[route].mean(), route))
-        baseline = self.scores.get(current)
-        close = [route for route in others if baseline is None or _z_score(self.scores[route], baseline) > 0]
+        if others and current not in self.scores:
+            self.record(favourite, *run([favourite]))
+        close = [route for route in others if _z_score(self.scores[route], self.scores[current]) > MARGIN / 2]
         if not close:
             return favourite
         plans = [favourite, *(self.plans[route] for route in close[:CHALLENGERS])]

@@ -23,8 +23,9 @@ from synthesis.simulation.records import distinct, offsets, select, spread
 
 _TIE = 1e-9
 """Choices whose Q-values differ by less than this share are tied, and the first is taken."""
-REACTION_SHARE, LEAST_REACTION_GAIN = 0.01, 1e-4
-"""A reaction must gain this share of the plan's chance of failing, and at least this probability."""
+TARGET_CHANGE_COST, POLICY_CHANGE_COST = 0.01, 0.001
+"""The share of its probability that a reaction must gain. A class is not all of the state, so a model overrates the
+laps that end in a better one."""
 SPARE_CROSSINGS, SPARE_ROUTES = 12, 2
 """Reactions hold for this many crossings, plus this many times the route's."""
 
@@ -119,12 +120,9 @@ def _reactions(
 ) -> Reactions | None:
     """The best departures from the legs `ruled` [state], when each costs a little of the probability."""
     model, owner, classes = _objective(product, settings), product.owner, class_of(product.context)
-    chain = product.follow(plan)
-    failing = 1 - storm.reach(chain.model(chain.transitions.chance))[BEGIN]
-    read = np.isin(product.entrance, product.entrance[classes > 0])
-    kept = np.where(
-        product.leg == ruled[owner], 1, read[owner] * (1 - max(REACTION_SHARE * failing, LEAST_REACTION_GAIN))
-    )
+    read, targets = np.isin(product.entrance, product.entrance[classes > 0]), product.legs.target
+    costs = np.where(targets[product.leg] == targets[ruled[owner]], POLICY_CHANGE_COST, TARGET_CHANGE_COST)
+    kept = np.where(product.leg == ruled[owner], 1, read[owner] * (1 - costs))
     model = MarkovModel(sparse.diags_array(kept) @ model.matrix, kept * model.win, model.first)
     q_values, situations = model.q_values(storm.reach(model)), _Situations.of(product, classes)
     shares = situations.shares(product, q_values, model)

@@ -85,6 +85,10 @@ class RuledWorld(WorldWrapper):
     def wrap_practice(self, seed: int) -> Sequence[World]:
         return [RuledWorld(world, self.rules, self.settings) for world in self.inner.practice(seed)]
 
+    def wrap_variant(self, seed: int) -> World | None:
+        world = self.inner.variant(seed)
+        return world and RuledWorld(world, self.rules, self.settings)
+
     def wrap_patient(self) -> World | None:
         world = self.inner.patient()
         return world and RuledWorld(world, self.rules, self.settings)
