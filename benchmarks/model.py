@@ -39,9 +39,10 @@ def crowded(seed, options):
 
 
 def wind(seed, options):
-    figures = {}
+    # A quick run is too short to find the way through the wind.
+    figures, task = {}, TASKS["lake-4"]._replace(arguments={"desc": ["SG"]}) if options.quick else TASKS["wind"]
     with TemporaryDirectory() as scratch:
-        (map := Path(scratch, "wind.json")).write_text(json.dumps(TASKS["wind"].map()))
+        (map := Path(scratch, "wind.json")).write_text(json.dumps(task.map()))
         tables = _grid.settings(options.quick, {"certificate": {"episodes": 100}})
         run = roomwise.run(map, Path(scratch, "run"), seed=seed, **ALONE, **tables).path
         for steps in STEP_BOUNDS[: 1 if options.quick else None]:

@@ -22,7 +22,7 @@ _FORGETTING = 0.1
 _PSEUDO_COUNT = 0.1
 _WEIGHT_DECAY = 0.02
 _EVIDENCE = 1.0
-"""The standard errors by which fine-tuning must beat a fitted network, which keeps a small sample from spoiling it."""
+"""The standard errors by which fitting must beat the first weights, which keeps a small sample from spoiling them."""
 _BLOCK = 16_384
 
 
@@ -147,9 +147,9 @@ class CrossingModel(nn.Module):
         model.endings.out.bias.data = torch.tensor(counts / counts.max()).log().float()
         typical = np.log(np.quantile((seen.steps - ways.shortest + 1).clip(1), np.linspace(0.15, 0.85, _COMPONENTS)))
         model.durations.out.bias.data.view(3, -1)[1] = torch.tensor(typical)
-        return model.refined(ways, seen, home, evidence=0.0)
+        return model.refined(ways, seen, home)
 
-    def refined(self, ways: Ways, seen: Observed, home: str, evidence: float = _EVIDENCE) -> "CrossingModel":
+    def refined(self, ways: Ways, seen: Observed, home: str) -> "CrossingModel":
         """A copy that is fine-tuned on more crossings. On a new map `home` it has new embeddings."""
         model = self.moved(home, ways.leg)
         model.crossings += len(seen.end)
@@ -176,7 +176,7 @@ class CrossingModel(nn.Module):
                 logits = network(given[batch], embedded[batch])
                 return functional.cross_entropy(logits, targets[batch], reduction="none")
 
-            fit_until_stalled(network, losses, held_out[known], weight_decay=_WEIGHT_DECAY, evidence=evidence)
+            fit_until_stalled(network, losses, held_out[known], weight_decay=_WEIGHT_DECAY, evidence=_EVIDENCE)
 
         classify(model.endings, inputs, end)
         if model.classes > 1:
@@ -187,7 +187,7 @@ class CrossingModel(nn.Module):
         def lateness(batch: Tensor) -> Tensor:
             return duration_loss(_mixture(model.durations(ended[batch], rows[batch])), low[batch], high[batch])
 
-        fit_until_stalled(model.durations, lateness, held_out, weight_decay=_WEIGHT_DECAY, evidence=evidence)
+        fit_until_stalled(model.durations, lateness, held_out, weight_decay=_WEIGHT_DECAY, evidence=_EVIDENCE)
         return model
 
     def moved(self, home: str, legs: np.ndarray | None = None) -> "CrossingModel":

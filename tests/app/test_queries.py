@@ -1,9 +1,13 @@
 """The commands and verbs that read the learned model."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import roomwise
+from latent import storage
+from synthesis.verification import fitting
 from tests.synthesis import queries
 
 
@@ -62,3 +66,20 @@ def test_the_exported_mdp_is_the_network_and_its_states_are_what_encode_gives(ti
     assert both.code.tolist() == policies.members["all"].decide(batch).codes.tolist()
     with pytest.raises(roomwise.InputError, match="dict of arrays"):
         roomwise.encode(policies, {"nothing": 1})
+
+
+def test_risk_classes_are_stored_with_the_policies_and_change_no_action(tiny_run, monkeypatch):
+    monkeypatch.setattr(fitting, "FEWEST_FAILURES", 0)
+    run = roomwise.Run(tiny_run)
+    trained, world, config = run.trained(), run.world(), run.config
+    fitted = fitting.fit_model(world, trained.policies, config, config.sampling, steps=15_000, seed=0)
+    stored = storage.load(storage.dump(replace(trained, policies=fitted))).policies
+    assert stored.classes == 4 and stored.model.to_bytes() == fitted.model.to_bytes()
+    assert stored.fingerprint() == fitted.fingerprint() != trained.policies.fingerprint()
+
+    simulator, doors = world.simulator(20), np.flatnonzero([bool(exit.door) for exit in world.graph.exits])[:20]
+    simulator.reset_at(np.arange(20), np.arange(20), doors)
+    seen = simulator.observe(np.int32([world.graph.targets(door)[0] for door in doors]))
+    before, after = roomwise.encode(trained.policies, seen), roomwise.encode(stored, seen)
+    np.testing.assert_equal((before.code, before.action), (after.code, after.action))
+    assert not before.risk_class.any() and 1 < len(set(after.risk_class)) <= 4
