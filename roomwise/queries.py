@@ -104,7 +104,7 @@ class RunModel:
         serving = [legs.policies[index] for index in legs.policy[found]]
         if policy in serving or (policy is None and len(found) == 1):
             return int(found[serving.index(policy) if policy else 0])
-        taken = [self._visits(leg)[1].sum() for leg in found]
+        taken = [self._visits(leg)[1].sum() for leg in found.tolist()]
         if policy is not None or max(taken) < _OFTEN:
             raise InputError(f"give --policy: one of {', '.join(map(repr, serving))}", self.run.path)
         return int(found[np.argmax(taken)])

@@ -64,7 +64,7 @@ def fit_encoder(summaries: Tensor, legs: Tensor, failed: Tensor, held_out: Tenso
         return (each * known[rows]).sum(1)
 
     fit_until_stalled(nn.ModuleList([encoder, by_leg]), losses, held_out, weight_decay=_WEIGHT_DECAY)
-    encoder.requires_grad_(False).out.bias -= encoder.score(summaries).mean()
+    encoder.requires_grad_(False).out.bias.sub_(encoder.score(summaries).mean())
     return encoder
 
 
