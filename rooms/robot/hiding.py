@@ -36,6 +36,9 @@ BUCKET = 1.0
 """The side in metres of the squares by which corners are indexed."""
 SECTORS = 32
 """The directions of rays for which each corner's `margins` are worked out beforehand."""
+KINDS = 3
+PERSON_SIZED, VEHICLE_SIZED, EITHER = range(KINDS)
+"""The kinds of hidden body (step 4)."""
 _SPARE = 0.06
 """The twist in radians that the `margins` allow for."""
 ROOT_2 = math.sqrt(2.0)
@@ -52,7 +55,7 @@ class Cover(NamedTuple):
     first: np.ndarray
     """int32 [bucket row, bucket column + 1]: where each bucket's corners begin."""
     margins: np.ndarray
-    """float32 [corner, SECTORS]: from `margin_of`, to pass quickly over the many corners of a noisy map."""
+    """float32 [corner, SECTORS, KINDS]: from `first_past`, to pass quickly over the many corners of a noisy map."""
     person: float
     """The radius of the smallest disc."""
     vehicle: float
@@ -78,6 +81,14 @@ class Ray(NamedTuple):
 def span(person: float, vehicle: float) -> float:
     """The diameter of the largest part of a hidden body that the argument looks at."""
     return max(2 * person, (1 + ROOT_2) * vehicle)
+
+
+def _sizes(cover: Cover, kind: int) -> tuple[float, float]:
+    """The radius of the disc that a kind of body holds, and how far from its centre it can touch the robot."""
+    if kind == PERSON_SIZED:
+        return cover.person, cover.person
+    size = cover.vehicle if kind == VEHICLE_SIZED else min(cover.person, cover.vehicle)
+    return size, ROOT_2 * size
 
 
 def _clearance(floor: Floor, row: int, column: int) -> float:
@@ -152,16 +163,19 @@ def _past_own_wall(floor: Floor, corner: Record, ray: Ray, size: float, radius: 
     return least
 
 
-def _is_visible(floor: Floor, ego: Record, error: float, x: float, y: float) -> bool:
-    """True only if no wall hides (x, y) from the robot, wherever within `error` of its believed place it is."""
-    from_x, from_y, share = ego["x"], ego["y"], 0.0
-    length = math.hypot(x - from_x, y - from_y) + 1e-9
-    while share < 1:
-        room = wall_distance(floor, from_x + share * (x - from_x), from_y + share * (y - from_y)) - error * (1 - share)
-        if room < 0.015:
-            return False
-        share += room / length
-    return True
+def _sight(floor: Floor, ego: Record, error: float, x: float, y: float, limit: float) -> float:
+    """How far, up to `limit`, the line of sight through (x, y) is surely clear, counted from the believed place."""
+    from_x, from_y, gone, scale = ego["x"], ego["y"], 0.0, 1 / floor.resolution
+    distance = math.hypot(x - from_x, y - from_y) + 1e-9
+    cos, sin, fan = (x - from_x) / distance, (y - from_y) / distance, 1.1 * error / distance
+    while gone < limit and fan < 0.5:
+        x, y = from_x + gone * cos, from_y + gone * sin
+        room = _clearance(floor, int((y - floor.bottom) * scale), int((x - floor.left) * scale)) - floor.resolution
+        room = (room if room > 0.2 else wall_distance(floor, x, y)) - fan * abs(gone - distance)
+        if room < 0.008:
+            break
+        gone += room / (1 + fan)
+    return min(gone, limit)
 
 
 def _first_fit(
@@ -183,58 +197,59 @@ def _first_fit(
         if clear > 0:
             clear += pixel * math.hypot(row % 1 - 0.5, column % 1 - 0.5) + 1e-5
         if inner - clear < 0.02:
-            if inner < 0.02 or not _is_visible(floor, ego, ray.error, x, y):
+            distance = math.hypot(x - ego["x"], y - ego["y"])
+            if inner < 0.02 or _sight(floor, ego, ray.error, x, y, distance + 1e-6) <= distance:
                 break
             clear = 0.0
         past += (inner - clear) / (1 + ray.twist)
     return max(past, least)
 
 
-def _shadow_fit(floor: Floor, ego: Record, corner: Record, ray: Ray, size: float, outer: float, limit: float) -> float:
+def _shadow_fit(
+    floor: Floor, ego: Record, corner: Record, ray: Ray, size: float, outer: float, past: float, limit: float
+) -> float:
     """How far along the ray a disc of radius `size` must be to fit in the shadow of a pillar, up to `limit` (step 8).
 
     The wall's box only suggests a line of sight past its other side. The result rests on that line being clear.
+    It is 0 if it would not exceed what is known, which is `past` the corner.
     """
-    distance, angle = ray.least + ray.error, 0.0
+    distance, along, across = ray.least + ray.error, 1.0, 0.0
+    berth = 0.03 + ray.stray * (corner["right"] - corner["left"] + corner["top"] - corner["bottom"]) / 4
     for vertex in range(4):
         dx = (corner["right"] if vertex & 1 else corner["left"]) - corner["x"]
         dy = (corner["top"] if vertex & 2 else corner["bottom"]) - corner["y"]
-        along, across = distance + dx * ray.cos + dy * ray.sin, ray.side * (dy * ray.cos - dx * ray.sin)
-        if along <= 0:
+        ahead, aside = distance + dx * ray.cos + dy * ray.sin, ray.side * (dy * ray.cos - dx * ray.sin) + berth
+        if ahead <= 2.5 * ray.error or aside > ahead:
             return 0.0
-        angle = max(angle, math.atan2(across, along) + (0.7 * ray.error + 0.02) / math.hypot(along, across))
-    if angle > 1:
+        if aside * along > across * ahead:
+            along, across = ahead, aside
+    angle = math.atan2(across, along)
+    parallax = ray.error * math.hypot(along - distance, across) / (ray.least * (math.hypot(along, across) - ray.error))
+    if parallax >= angle:
         return 0.0
-    fit = min(size / math.tan(angle / 2), limit)
-    length = fit + ray.error + (outer if outer > size else 0.0)
-    along, across = length * math.cos(angle), length * math.sin(angle)
-    parallax = ray.error * math.hypot(along - distance, across) / (ray.least * (length - ray.error))
+    fit, extra = min(size / math.tan((angle + parallax) / 2), limit), ray.error + (outer if outer > size else 0.0)
+    if fit <= ray.least + past:
+        return 0.0
     x = ego["x"] + along * ray.cos - across * ray.side * ray.sin
     y = ego["y"] + along * ray.sin + across * ray.side * ray.cos
-    if fit <= max(ray.least, size) or parallax >= min(angle, 0.5) or not _is_visible(floor, ego, ray.error, x, y):
-        return 0.0
-    return min(fit, size / math.tan((angle + parallax) / 2))
+    clear = _sight(floor, ego, ray.error, x, y, fit + extra + 1e-6) - extra
+    return min(fit, clear) if clear > size else 0.0
 
 
-def margin_of(floor: Floor, cover: Cover, corner: Record, sector: int, radius: float) -> float:
-    """How far past a corner its phantoms begin at least, for any ray in a sector, by the walls alone (steps 6 and 7).
+def first_past(floor: Floor, cover: Cover, corner: Record, sector: int, kind: int, radius: float) -> float:
+    """How far past a corner a kind's phantom lies at least, for any ray in a sector, by the walls (steps 6 and 7).
 
     It is infinite if a robot of this `radius` can have no such ray.
     """
     angle, twist = (sector + 0.5) * math.tau / SECTORS, math.pi / SECTORS + _SPARE
-    cos, sin = math.cos(angle), math.sin(angle)
+    cos, sin, (size, outer) = math.cos(angle), math.sin(angle), _sizes(cover, kind)
     side = 1.0 if cos * corner["inward_y"] > sin * corner["inward_x"] else -1.0
-    ray, margin = Ray(cos, sin, side, 0.0, math.inf, math.sin(twist), twist), FAR_WALL
+    ray = Ray(cos, sin, side, 0.0, math.inf, math.sin(twist), twist)
     if _is_cut(floor, corner, ray, -2 * radius):
         return math.inf
-    for kind in range(3):
-        size = cover.person if kind == 0 else cover.vehicle if kind == 1 else min(cover.person, cover.vehicle)
-        outer = ROOT_2 * size if kind else size
-        past = _past_own_wall(floor, corner, ray, size, radius, FAR_WALL)
-        past = _first_fit(floor, corner, corner, ray, size, outer, min(past, FAR_WALL), FAR_WALL)
-        if not (past > size and _is_cut(floor, corner, ray, past - size)):
-            margin = min(margin, past - outer)
-    return margin
+    past = min(_past_own_wall(floor, corner, ray, size, radius, FAR_WALL), FAR_WALL)
+    past = _first_fit(floor, corner, corner, ray, size, outer, past, FAR_WALL)
+    return FAR_WALL if past > size and _is_cut(floor, corner, ray, past - size) else past
 
 
 def _body_on_ray(rules: Record, ego: Record, ray: Ray, bodies: np.ndarray, count: int, limit: float) -> float:
@@ -282,18 +297,20 @@ def _lurks(
     and the dearer ones are tried only while it matters.
     """
     phantom["half_width"], phantom["radius"], limit = 0.0, outer, reach_of(zone) + outer + 0.01
-    if not _threatens(zone, phantom, ego, ray, ray.least + max(past, 0.0), size):
+    along = ray.least + past
+    if not _threatens(zone, phantom, ego, ray, along, size):
         return False
-    past = max(past, _past_own_wall(floor, corner, ray, size, zone.radius, limit - ray.least))
-    if ray.least + past >= limit or not _threatens(zone, phantom, ego, ray, ray.least + past, size):
-        return False
-    past = _first_fit(floor, ego, corner, ray, size, outer, past, limit - ray.least)
-    if ray.least + past >= limit or not _threatens(zone, phantom, ego, ray, ray.least + past, size):
-        return False
-    if past > size and _is_cut(floor, corner, ray, past - size):
-        return False
-    along = max(ray.least + past, _shadow_fit(floor, ego, corner, ray, size, outer, limit))
-    return along < limit and _threatens(zone, phantom, ego, ray, along, size)
+    for bound in range(3):
+        if bound == 0:
+            past = max(past, _past_own_wall(floor, corner, ray, size, zone.radius, limit - ray.least))
+        elif bound == 1:
+            along = _shadow_fit(floor, ego, corner, ray, size, outer, past, limit)
+        else:
+            past = _first_fit(floor, ego, corner, ray, size, outer, past, limit - ray.least)
+        along = max(along, ray.least + past)
+        if along >= limit or not _threatens(zone, phantom, ego, ray, along, size):
+            return False
+    return not (past > size and _is_cut(floor, corner, ray, past - size))
 
 
 def _straddles(
@@ -305,11 +322,17 @@ def _straddles(
     ray: Ray,
     bodies: np.ndarray,
     count: int,
+    gap: float,
     size: float,
     phantom: Record,
 ) -> bool:
-    """As `_lurks`, for a body that lies across the ray, hidden partly by the wall and partly by a seen body."""
+    """As `_lurks`, for a body that lies across the ray, hidden partly by the wall and partly by a seen body.
+
+    No seen body is nearer than `gap`.
+    """
     phantom["half_width"], phantom["radius"], limit = size, ROOT_2 * size, reach_of(zone) + ROOT_2 * size + 0.01
+    if not _threatens(zone, phantom, ego, ray, max(ray.least, gap), 0.0):
+        return False
     along = max(ray.least, _body_on_ray(rules, ego, ray, bodies, count, limit))
     past = along - ray.least - 2 * ray.error
     if along + 1e-6 >= limit or (past > 0 and _is_cut(floor, corner, ray, past)):
@@ -339,8 +362,9 @@ def find_phantoms(
     for index in range(count):
         gap = min(gap, distance_to(bodies[index], x, y) - errors)
     crowded = gap <= near
-    smallest, sight = min(cover.person, cover.vehicle), reach + error
-    sight += ROOT_2 * smallest if crowded else max(cover.person, ROOT_2 * cover.vehicle)
+    kind, wider, surveyed = EITHER if crowded else PERSON_SIZED, ROOT_2 * cover.vehicle, math.sin(_SPARE)
+    size, outer = _sizes(cover, kind)
+    sight = reach + error + (outer if crowded else max(outer, wider))
 
     found, travel, rows, columns = 0, math.inf, cover.first.shape[0], cover.first.shape[1] - 1
     left = int(min(max((x - sight - floor.left) / BUCKET, 0.0), columns))
@@ -358,26 +382,27 @@ def find_phantoms(
             distance = math.sqrt(dx * dx + dy * dy)
             if distance <= 2.5 * error + 1e-9 or found + 2 > len(phantoms):
                 return 0, 0.0
-            margin = -math.inf
-            if error < math.sin(_SPARE) * distance:
-                margin = float(cover.margins[index, math.floor(math.atan2(dy, dx) * SECTORS / math.tau) % SECTORS])
-                if margin == math.inf:
+            past, other = 0.0, 0.0
+            if error < surveyed * distance:
+                sector = math.floor(math.atan2(dy, dx) * (SECTORS / math.tau)) & (SECTORS - 1)
+                past, other = cover.margins[index, sector, kind], cover.margins[index, sector, VEHICLE_SIZED]
+                if past == math.inf:
                     continue
             least, stray = distance - error, error / distance
-            if least < travel:
+            if least < zone.travel + zone.radius:
                 travel = min(travel, math.hypot(max(least, zone.radius), zone.radius))
-            if least + margin > reach and gap + error > sight:
+            first = least + past <= reach + outer
+            second = gap <= reach + outer if crowded else least + other <= reach + wider
+            if not (first or second):
                 continue
             side = 1.0 if dx * corner["inward_y"] > dy * corner["inward_x"] else -1.0
             ray, before = Ray(dx / distance, dy / distance, side, least, error, stray, math.asin(stray)), found
-            for kind in range(2):
-                phantom = phantoms[found]
-                if crowded and kind:
-                    found += _straddles(rules, floor, zone, ego, corner, ray, bodies, count, smallest, phantom)
-                elif least + margin <= reach:
-                    size = smallest if crowded else cover.vehicle if kind else cover.person
-                    outer = ROOT_2 * size if crowded or kind else size
-                    found += _lurks(floor, zone, ego, corner, ray, size, outer, margin + outer, phantom)
+            if first:
+                found += _lurks(floor, zone, ego, corner, ray, size, outer, float(past), phantoms[found])
+            if second and crowded:
+                found += _straddles(rules, floor, zone, ego, corner, ray, bodies, count, gap, size, phantoms[found])
+            elif second:
+                found += _lurks(floor, zone, ego, corner, ray, cover.vehicle, wider, float(other), phantoms[found])
             if found > before and _is_cut(floor, corner, ray, -least):
                 found = before
     return found, travel

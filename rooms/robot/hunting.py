@@ -23,7 +23,7 @@ from rooms.robot.walls import Walls, clearance_at, pixel_at
 HUNTER = np.dtype(
     [("speed", np.float64), ("trigger", np.float64), ("hidden", np.bool_), ("running", np.bool_)], align=True
 )
-"""It runs once the robot is within `trigger` metres, or, if it is `hidden`, about to see it from less than `_POUNCE`."""
+"""It runs once the robot is within `trigger` metres or, if it is `hidden`, within `_POUNCE` and about to see it."""
 
 _POUNCE = 2.5
 _TRIES = 150

@@ -28,7 +28,7 @@ class Shield(NamedTuple):
 
 
 def _misses_walls(
-    rules: Record, floor: Floor, x: float, y: float, yaw: float, path: float, swing: float, error: float
+    rules: Record, floor: Floor, x: float, y: float, cos: float, sin: float, path: float, swing: float, error: float
 ) -> bool:
     """Whether the leading half stays clear over a `path` from this pose, in which it turns by at most `swing` (step 1).
 
@@ -39,7 +39,7 @@ def _misses_walls(
         ahead = path + share * radius
         needed = math.sqrt(radius * radius + ahead * ahead + 2 * radius * ahead * swing) + path * swing
         needed += error + (rules["yaw_error"] + ROUNDING) * ahead
-        if leeway_at(floor, x + ahead * math.cos(yaw), y + ahead * math.sin(yaw)) > needed:
+        if leeway_at(floor, x + ahead * cos, y + ahead * sin) > needed:
             return True
     return False
 
@@ -54,6 +54,7 @@ def _manoeuvre(
     period, latency, radius = rules["period"], rules["latency"], rules["radius"]
     x, y, yaw, now_speed, now_turn = ego["x"], ego["y"], ego["yaw"], ego["speed"], ego["turn"]
     clear, travel, growth, tick, allowed = True, 0.0, 0.0, 0, speed_share(floor, x, y)
+    cos, sin, free = math.cos(yaw), math.sin(yaw), leeway_at(floor, x, y) - radius
     while tick <= latency or now_speed > 0:
         wanted_speed, wanted_turn = (speed, turn) if tick == latency else (0.0, 0.0)
         if tick < latency:
@@ -65,19 +66,24 @@ def _manoeuvre(
         if checked and clear and rules["shielded"]:
             error = rules["pose_error"] + ROUNDING + (rules["yaw_error"] + ROUNDING) * travel
             swing = sharpest * moving
-            clear = swing <= _SHARPEST and _misses_walls(rules, floor, x, y, yaw, path, swing, error)
+            clear = travel + path + error < free or _misses_walls(rules, floor, x, y, cos, sin, path, swing, error)
+            clear = clear and swing <= _SHARPEST
 
-        last_turn = now_turn + (next_turn - now_turn) * moving / period
-        x, y, last_yaw = advance(x, y, yaw, now_speed, now_turn, next_speed, last_turn, moving)
         ends = tick >= latency and next_speed <= 0
-        yaw = last_yaw if ends else yaw + period * (now_turn + next_turn) / 2
+        if sharpest == 0:
+            x, y = x + path * cos, y + path * sin
+        else:
+            last_turn = now_turn + (next_turn - now_turn) * moving / period
+            x, y, last_yaw = advance(x, y, yaw, now_speed, now_turn, next_speed, last_turn, moving)
+            yaw = last_yaw if ends else yaw + period * (now_turn + next_turn) / 2
+            cos, sin = math.cos(yaw), math.sin(yaw)
         travel += path
         growth += (moving if ends else period) * max(rules["obstacle_speed"], fastest + radius * sharpest)
         before, allowed = allowed, speed_share(floor, x, y)
         if checked and min(before, allowed) < 1 and fastest > rules["top_speed"] * min(before, allowed) + 1e-9:
             clear = False
         now_speed, now_turn, tick = next_speed, next_turn, tick + 1
-    return clear, Zone(x, y, math.cos(yaw), math.sin(yaw), radius, travel, growth, rules["yaw_error"] + ROUNDING)
+    return clear, Zone(x, y, cos, sin, radius, travel, growth, rules["yaw_error"] + ROUNDING)
 
 
 def _avoids(rules: Record, zone: Zone, bodies: np.ndarray, count: int) -> bool:

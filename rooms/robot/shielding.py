@@ -9,7 +9,7 @@ from rooms.robot import floor as floor_module
 from rooms.robot import hiding
 from rooms.robot.compiling import kernel, share
 from rooms.robot.floor import Floor
-from rooms.robot.hiding import BUCKET, CORNER, SECTORS, Cover, margin_of, span
+from rooms.robot.hiding import BUCKET, CORNER, KINDS, SECTORS, Cover, first_past, span
 from rooms.robot.rules import rules_of
 from rooms.robot.settings import RobotSettings
 from rooms.robot.shield import Shield
@@ -51,10 +51,10 @@ def build_shield(settings: RobotSettings, floor: Floor) -> Shield:
 
     height, width = (int(pixels * size / BUCKET) + 1 for pixels in floor.clearance.shape)
     buckets = (up / BUCKET).astype(int) * width + (across / BUCKET).astype(int)
-    margins, sizes = np.zeros((len(corners), SECTORS), np.float32), _smallest(settings)
+    margins, sizes = np.zeros((len(corners), SECTORS, KINDS), np.float32), _smallest(settings)
     _survey(floor, Cover(corners, np.zeros((0, 0), np.int32), margins, *sizes), settings.robot_radius)
     order = np.argsort(buckets, kind="stable")
-    order = order[(margins[order] < np.inf).any(1)]
+    order = order[(margins[order] < np.inf).any((1, 2))]
     first = np.searchsorted(buckets[order], np.arange(height)[:, None] * width + np.arange(width + 1))
     rules = rules_of(settings)
     if "latency" in ignored:
@@ -68,7 +68,9 @@ def build_shield(settings: RobotSettings, floor: Floor) -> Shield:
 def _survey(floor: Floor, cover: Cover, radius: float) -> None:
     for index in range(len(cover.corners)):
         for sector in range(SECTORS):
-            cover.margins[index, sector] = margin_of(floor, cover, cover.corners[index], sector, radius) - ROUNDING
+            for kind in range(KINDS):
+                past = first_past(floor, cover, cover.corners[index], sector, kind, radius)
+                cover.margins[index, sector, kind] = max(past - ROUNDING, 0.0)
 
 
 def _smallest(settings: RobotSettings) -> tuple[float, float]:
