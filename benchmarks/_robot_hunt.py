@@ -29,7 +29,7 @@ def hunted(folder, ignore=(), **changes):
         "deadline": {"limit": SECONDS},
     }
     path = draw(Path(folder, "corners.yaml"), **CORNERS, ragged=0.05)
-    return roomwise.world(path, set={"world": settings | changes})
+    return roomwise.world(path, world=settings | changes)
 
 
 def full_speed(simulator, targets, random):

@@ -10,7 +10,7 @@ from typing import Any, get_type_hints
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import driver, features
+from . import driver, features, lookahead
 from .chart import NONE, passed_exit, room_at
 from .driver import RobotTables
 from .kinematics import BODY, PERSON, POINT, VEHICLE, distance_to, wrap
@@ -94,7 +94,7 @@ class Onboard:
             tables.shield._replace(rules=_plain(tables.shield.rules), cover=cover),
         )
         driver.begin(self.tables, self.memory, 0)
-        self._work = arrays["work"][0]
+        self._work = np.zeros(1, lookahead.WORK)[0]
         self.ego = dict.fromkeys(("x", "y", "yaw", "speed", "turn"), math.inf)
         self.moved = False
 

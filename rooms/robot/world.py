@@ -1,9 +1,10 @@
 """The world type `robot`: a wheeled robot on a ROS map, among people and vehicles, in metres and seconds."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,9 +17,11 @@ from rooms.robot import shielding, simulator, training
 from rooms.robot.conditions import site_conditions
 from rooms.robot.controllers import NO_OBSERVATION, ControlledSimulator, ControllerFactory, load_controller
 from rooms.robot.edits import EditedSite, read_edited_site
+from rooms.robot.hunting import HuntedSimulator
 from rooms.robot.manoeuvres import ACTION_NAMES
 from rooms.robot.observing import observation_space
 from rooms.robot.settings import RobotSettings
+from rooms.robot.shipping import onboard_files
 from rooms.robot.simulator import RobotSimulator
 from rooms.robot.site import Site, build_site
 from rooms.robot.tours import TouringSimulator, Tours, journey
@@ -98,6 +101,9 @@ class RobotWorld:
                 "walls of the robot's map are gone, so a body can come out of what the shield takes for a wall.",
             )
         return FaultProof(shielding.assumptions(self.settings), broken)
+
+    def deployment(self, targets: Collection[int]) -> tuple[dict[str, np.ndarray], list[Path]]:
+        return onboard_files(self.site, self.tours)
 
     def zones(self) -> np.ndarray:
         return self.site.zones()
