@@ -19,7 +19,14 @@ TITLE = "The export"
 PERSON, VEHICLE = 0, 1
 GROUND = {
     "size": (24, 18),
-    "boxes": [(7, 0, 17, 2.1), (7, 3.9, 17, 7), (17, 6.8, 24, 7), (5, 6.8, 7, 7), (11, 7, 11.1, 9.55), (11, 10.45, 11.1, 18)]
+    "boxes": [
+        (7, 0, 17, 2.1),
+        (7, 3.9, 17, 7),
+        (17, 6.8, 24, 7),
+        (5, 6.8, 7, 7),
+        (11, 7, 11.1, 9.55),
+        (11, 10.45, 11.1, 18),
+    ]
     + [(16, 14, 24, 14.8)],
 }
 """An aisle of 1.8 m from `west` to `east`, a door of 0.9 m from `before` to `after`, and a shelf from `under` to `over`."""
@@ -111,7 +118,9 @@ class Course:
     def gaps(self, x, y, yaw):
         """From each pixel's centre to a forklift's outline."""
         floor, (rows, columns) = self.site.floor, np.indices(self.site.blocked.shape) + 0.5
-        at = (floor.left - x + columns * floor.resolution + 1j * (floor.bottom - y + rows * floor.resolution)) * np.exp(-1j * yaw)
+        at = (floor.left - x + columns * floor.resolution + 1j * (floor.bottom - y + rows * floor.resolution)) * np.exp(
+            -1j * yaw
+        )
         return np.hypot((abs(at.real) - FORKLIFT["length"] / 2).clip(0), (abs(at.imag) - FORKLIFT["width"] / 2).clip(0))
 
     def has_way(self, origin, goal, gaps):
@@ -132,10 +141,15 @@ class Trials:
     def course(self, name, traffic=False, **changes):
         self.options.rows.mkdir(parents=True, exist_ok=True)
         if name == "ground":
-            site = {"map": draw(self.options.rows / "ground.yaml", **GROUND), "world": {"places": places(GROUND_PLACES)}}
+            site = {
+                "map": draw(self.options.rows / "ground.yaml", **GROUND),
+                "world": {"places": places(GROUND_PLACES)},
+            }
         else:
             site = {"config": config_of(self.options, name)}
-            changes = changes if traffic else {"people": {"count": 0}, "vehicles": {"forklifts": {"count": 0}}} | changes
+            changes = (
+                changes if traffic else {"people": {"count": 0}, "vehicles": {"forklifts": {"count": 0}}} | changes
+            )
         if name not in self.models:
             self.models[name] = exported(self.options, name, **site)[0]
         return Course(self.models[name], site, **changes)
@@ -150,7 +164,9 @@ class Trials:
             ending, _, log = course.trip(origin, goal, seed)
             robot, place = log[-1][1], course.site.place_xy[course.site.place_names.index(goal)]
             endings[ending] += 1
-            ratios.append((robot["metres"] + math.dist((robot["x"], robot["y"]), place)) / course.shortest(origin, goal))
+            ratios.append(
+                (robot["metres"] + math.dist((robot["x"], robot["y"]), place)) / course.shortest(origin, goal)
+            )
         return _row(endings, f"{np.mean(ratios):.3f} times the shortest path, at worst {max(ratios):.3f}")
 
     def parked(self, name, spots):
@@ -174,7 +190,9 @@ class Trials:
     def person(self):
         """The person stands 0.05 m from one side of the aisle. One in its middle leaves 0.65 m, which is no way."""
         course = self.course("ground", people={"count": 1})
-        trips = [course.trip("west", "east", seed, (9 + 0.6 * seed, 3.6 if seed % 2 else 2.4, 0)) for seed in self.seeds]
+        trips = [
+            course.trip("west", "east", seed, (9 + 0.6 * seed, 3.6 if seed % 2 else 2.4, 0)) for seed in self.seeds
+        ]
         return _row(Counter(ending for ending, *_ in trips), f"at most {max(trip[1] for trip in trips):.0f} s")
 
     def head_on(self):
@@ -198,13 +216,17 @@ class Trials:
 
         trips, costs = excess(origin, goal, yaw)
         costs -= excess("before", "open", math.pi / 2)[1].mean()
-        return _row(Counter(ending for ending, *_ in trips), f"costs {costs.mean():.1f} s, at worst {costs.max():.1f} s")
+        return _row(
+            Counter(ending for ending, *_ in trips), f"costs {costs.mean():.1f} s, at worst {costs.max():.1f} s"
+        )
 
     def timing(self):
         course = self.course(self.main, traffic=True)
         endings = Counter(course.trip(*pair, seed)[0] for seed, pair in enumerate(self.pairs(course)))
         times = 1000 * np.array(course.step_seconds)
-        shown = f"{times.mean():.2f} ms of CPU, 99% under {np.quantile(times, 0.99):.2f} ms, at worst {times.max():.1f} ms"
+        shown = (
+            f"{times.mean():.2f} ms of CPU, 99% under {np.quantile(times, 0.99):.2f} ms, at worst {times.max():.1f} ms"
+        )
         return _row(endings, shown)
 
 

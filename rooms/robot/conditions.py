@@ -68,7 +68,9 @@ def _traffic(settings: RobotSettings) -> dict[str, str]:
     if not settings.vehicles:
         stated["vehicles"] = "none that drive"
     if settings.hunt:
-        stated["hunt"] = "instead, people and vehicles ambush the robot at their top speeds, and sensors err all they may"
+        stated["hunt"] = (
+            "instead, people and vehicles ambush the robot at their top speeds, and sensors err all they may"
+        )
     if settings.parked:
         spots = "; ".join("{:g},{:g}".format(*parked.xy) for parked in settings.parked)
         stated["parked vehicles"] = f"{len(settings.parked):,} that the map does not show, at {spots}"

@@ -44,10 +44,15 @@ def test_hunters_keep_the_assumptions(tmp_path):
         state.bodies["y"] += 0.1 * state.bodies["vy"]
         bodies = state.bodies.reshape(-1, 1)
         at = (walls - bodies["x"] - 1j * bodies["y"]) * (bodies["cos"] - 1j * bodies["sin"])
-        outside = np.hypot((abs(at.real) - bodies["half_length"]).clip(0), (abs(at.imag) - bodies["half_width"]).clip(0))
+        outside = np.hypot(
+            (abs(at.real) - bodies["half_length"]).clip(0), (abs(at.imag) - bodies["half_width"]).clip(0)
+        )
         assert (outside - bodies["radius"]).min() > 0.05 / np.sqrt(2)
     simulator.sense(slots)
     errors = np.hypot(state.egos["x"] - state.robots["x"], state.egos["y"] - state.robots["y"])
     assert errors == pytest.approx(0.05)
     seen = state.seen[state.counts > 0, 0], state.bodies[state.counts > 0]
-    assert all(np.hypot(true["x"] - body["x"], true["y"] - body["y"]).min() < 0.05 + 1e-9 for body, true in zip(*seen, strict=True))
+    assert all(
+        np.hypot(true["x"] - body["x"], true["y"] - body["y"]).min() < 0.05 + 1e-9
+        for body, true in zip(*seen, strict=True)
+    )
