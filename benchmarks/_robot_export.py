@@ -29,7 +29,7 @@ GROUND = {
     ]
     + [(16, 14, 24, 14.8)],
 }
-"""An aisle of 1.8 m from `west` to `east`, a door of 0.9 m from `before` to `after`, and a shelf from `under` to `over`."""
+"""An aisle of 1.8 m lies after `west`, a door of 0.9 m after `before`, and a shelf between `under` and `over`."""
 GROUND_PLACES = {"west": (4.5, 1.0), "east": (19.5, 1.0), "before": (7.0, 10.0), "after": (15.0, 10.0)}
 GROUND_PLACES |= {"under": (20.0, 12.8), "over": (20.0, 16.2), "open": (7.0, 15.0)}
 FORKLIFT = {"length": 2.0, "width": 1.0}
@@ -81,7 +81,7 @@ class Course:
         self.step_seconds = []
 
     def trip(self, origin, goal, seed=0, standing=None, yaw=None):
-        """How a trip ends, its seconds, and the true state in each period. `standing` is the x, y and yaw of the body."""
+        """How a trip ends, its seconds, and each period's true state. `standing` is the body's x, y and yaw."""
         simulator, robot, names = self.world.simulator(1), load_robot(self.model), self.site.place_names
         state, slot, log = simulator.state, np.array([0]), []
         entrance, last = (self.site.place_exit[names.index(name)] for name in (origin, goal))

@@ -12,7 +12,7 @@ import numpy as np
 
 def lanes(count: int) -> Iterable[Any]:
     """As `range(count)`, for an inner loop whose rounds are independent."""
-    return (slice(count),)
+    return (np.arange(count),)
 
 
 def rows(count: int) -> Iterable[Any]:

@@ -82,7 +82,7 @@ class RobotWorld:
         return {"shortest": simulator.follow, "teacher": simulator.cheapest}
 
     def _trips(self, size: int, deadlines: np.ndarray) -> RobotSimulator:
-        return RobotSimulator(self.site, self.traffic, size, deadlines)
+        return (HuntedSimulator if self.settings.hunt else RobotSimulator)(self.site, self.traffic, size, deadlines)
 
     def journeys(self) -> Mapping[int, Journey]:
         return self._journeys
@@ -163,7 +163,12 @@ class ControlledWorld(RobotWorld):
         return hashlib.sha256((super().fingerprint() + self.factory.digest).encode()).hexdigest()
 
     def _trips(self, size: int, deadlines: np.ndarray) -> RobotSimulator:
-        return ControlledSimulator(self.site, self.traffic, size, deadlines, self.factory)
+        kind = _HuntedController if self.settings.hunt else ControlledSimulator
+        return kind(self.site, self.traffic, size, deadlines, self.factory)
+
+
+class _HuntedController(ControlledSimulator, HuntedSimulator):
+    """The user's controller among traffic that hunts it."""
 
 
 def build(source: Source, settings: RobotSettings) -> RobotWorld:
