@@ -197,6 +197,7 @@ def _summary(name: str, optimum: float | None, rows: list[dict[str, Any]]) -> di
         "episodes": min(row["episodes"] for row in ours),
         "measured": statistics.mean(row["measured"] for row in ours),
         "worst seed": min(row["measured"] for row in ours),
+        "worst exact": optimum and min(row["exact"] for row in ours),
         "worst certified": min(row["certified"] for row in ours),
         "most cpu seconds": round(max(row["cpu_seconds"] for row in ours)),
     }
