@@ -181,8 +181,8 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
         if options.peer_seeds is not None and seed not in options.peer_seeds:
             continue
         budget = (0.2, 4) if options.quick else (ours["cpu_seconds"], PEER_EPISODES)
-        for peer in ("PPO", "DQN"):
-            for reward in ("native",) if task.same_rewards else ("native", "success"):
+        for reward in ("native",) if task.same_rewards else ("native", "success"):
+            for peer in ("PPO", "DQN"):
                 key = {"task": name, "learner": peer, "reward": reward, "seed": seed}
                 rows.get(key, _peer, task, peer, reward == "native", seed, *budget)
     return {"optima": {name: exact_value(TASKS[name]) for name in {row["task"]: 0 for row in rows}}, "rows": list(rows)}

@@ -184,8 +184,9 @@ class Trials:
         """
         kept = self.current
         if not self.solved:
-            kept, earlier = self._play(self.freeze(), step), self.current if self.promising else self.best
-            if earlier and earlier.score.successes:
+            earlier = self.current if self.promising or self.best is None else self.best
+            kept = self._play(self.freeze(), step)
+            if earlier.score.successes or self.done:
                 again = self._play(earlier.policy, step)
                 kept = again if again.score.beats(kept.score) or again.score.mean == 1 else kept
         self.history.append((self.steps, kept.score))
