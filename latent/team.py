@@ -38,7 +38,7 @@ class Team:
         if len(self.members) == 1 and running.all():
             return self._ask(0, observation, slice(None))
         codes, actions = np.zeros(len(running), np.int64), None
-        for member in np.flatnonzero(np.bincount(chosen[running])):
+        for member in np.flatnonzero(np.bincount(chosen[running])).tolist():
             rows = np.flatnonzero(running & (chosen == member))
             part = self._ask(member, {key: value[rows] for key, value in observation.items()}, rows)
             if actions is None:
@@ -46,7 +46,7 @@ class Team:
             codes[rows], actions[rows] = part
         return Decision(codes, np.zeros_like(codes) if actions is None else actions)
 
-    def _ask(self, member: int | np.integer, observation: Observation, rows: np.ndarray | slice) -> Decision:
+    def _ask(self, member: int, observation: Observation, rows: np.ndarray | slice) -> Decision:
         if not self._recurrent[member]:
             return self.members[member].decide(observation)
         memories = self._memories[rows]

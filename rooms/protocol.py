@@ -515,8 +515,8 @@ def world_actions(observation: Observation, actions: np.ndarray) -> np.ndarray:
     return actions if moves is None else moves[np.arange(len(actions)), actions].astype(np.int64)
 
 
-def row_of(batch: Any, index: int) -> Any:
-    """One observation of a batch that is laid out as a vector environment's are."""
+def row_of(batch: Any, index: Any) -> Any:
+    """One observation, or any other `index`, of a batch that is laid out as a vector environment's are."""
     if isinstance(batch, Mapping):
         return {key: row_of(part, index) for key, part in batch.items()}
     if isinstance(batch, tuple):

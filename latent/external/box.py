@@ -67,8 +67,9 @@ class BoxPolicy(LatentPolicy):
 
     @classmethod
     def of(cls, fitted: LatentPolicy, control: nn.Module) -> "BoxPolicy":
-        parts = {each.name: getattr(fitted, each.name) for each in fields(LatentPolicy)}
-        return cls(**parts | {"on_bits": False}, control=control.eval().requires_grad_(False))
+        parts: dict[str, Any] = {each.name: getattr(fitted, each.name) for each in fields(LatentPolicy)}
+        parts["on_bits"] = False
+        return cls(**parts, control=control.eval().requires_grad_(False))
 
     def choose(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
         """Codes [n] and actions [n, size]."""

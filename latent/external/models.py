@@ -133,7 +133,7 @@ def unwrap(model: Any) -> tuple[Any, list[Preprocessing]]:
 
 def is_recurrent(policy: Any) -> bool:
     """Whether `predict` hands back a state, as that of sb3-contrib's `RecurrentPPO` does."""
-    if "state" not in (parameters(policy.predict) or ()):
+    if not {"state", "episode_start"} <= set(parameters(policy.predict) or ()):
         return False
     space = getattr(policy, "observation_space", None)
     return space is None or policy.predict(space.sample(), deterministic=True)[1] is not None
@@ -143,7 +143,7 @@ def predict_recurrent(policy: Any, batch: Any, memories: Sequence[Memory]) -> li
     """An action for each row of `batch`. A state is a tuple of arrays [layers, rows, units], kept row by row."""
     actions: dict[int, Any] = {}
     fresh = np.array(["state" not in memory for memory in memories])
-    for rows in filter(len, (np.flatnonzero(fresh), np.flatnonzero(~fresh))):
+    for rows in filter(len, (np.flatnonzero(fresh).tolist(), np.flatnonzero(~fresh).tolist())):
         states = [memories[row].get("state") for row in rows]
         state = None if states[0] is None else combine(lambda parts: np.concatenate(parts, 1), states)
         chosen, state = policy.predict(row_of(batch, rows), state=state, episode_start=fresh[rows], deterministic=True)

@@ -171,7 +171,8 @@ class ExternalPolicy:
         """Whether the function or model keeps a state of its own."""
         if self._is_model:
             return is_recurrent(self.function)
-        return "memory" in self._keywords or callable(getattr(self.function, "reset", None))
+        resettable = parameters(getattr(self.function, "reset", None)) == {} and not self.settings.batched
+        return "memory" in self._keywords or resettable
 
     @property
     def remembers(self) -> bool:
@@ -234,10 +235,6 @@ class ExternalPolicy:
         if self._is_model:
             return self.function.predict(batch, deterministic=True)[0]
         if self.settings.batched:
-            if self._stateful and "memory" not in self._keywords:
-                raise Breach(
-                    "an object with reset() runs one episode", "Remove `batched`, or take a parameter `memory`"
-                )
             return self._call(self.function, batch, memories)
         return [self._call(self._instance(memory), row_of(batch, row), memory) for row, memory in enumerate(memories)]
 

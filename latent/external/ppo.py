@@ -179,7 +179,7 @@ def learn(
             done, elapsed = model.num_timesteps, time.monotonic() - began
             schedule.watch_clock(done, elapsed)
             if len(env.outcomes) >= _WINDOW or done >= min(logged + _WINDOW_STEPS, schedule.end):
-                env.success, env.outcomes, logged = float(np.mean(env.outcomes or [0])), [], done
+                env.success, env.outcomes, logged = float(np.mean(env.outcomes or [False])), [], done
                 arrivals = env.arrivals[goals].sum() if goals else env.arrivals.sum()
                 schedule.record(done, env.success, int(np.count_nonzero(env.arrivals)), arrivals)
                 failure = {} if env.arrivals.any() else {"failure": ("bad", "timeout")[env.failures.argmax()]}

@@ -58,7 +58,7 @@ def _reset(env: gymnasium.Env | VectorEnv, seed: Any, options: Options) -> First
 def _time_limit(env: Any) -> int | None:
     """The steps after which the environment's `TimeLimit` wrappers, or those that its id registers, truncate."""
     if isinstance(env, VectorEnv):
-        return env.spec and env.spec.max_episode_steps
+        return env.spec.max_episode_steps if env.spec else None
     limits = []
     while isinstance(env, gymnasium.Wrapper):
         limits += [env._max_episode_steps] if isinstance(env, TimeLimit) else []

@@ -7,7 +7,6 @@ import pytest
 
 import roomwise
 from rooms.plugins import import_file
-from roomwise.deploy.pilot import Pilot
 
 sb3 = pytest.importorskip("stable_baselines3")
 
@@ -78,6 +77,8 @@ def test_a_policy_measures_the_same_as_in_a_plain_loop(drift, kind):
 def exported_actions(folder, code, observations):
     """What the ONNX export and the loaded controller do in each observation."""
     pytest.importorskip("onnxruntime")
+    from roomwise.deploy.pilot import Pilot
+
     pilot = Pilot(roomwise.export(folder, format="onnx", out=folder.with_name("out") / "policy.onnx", code=[code]))
     controller, world = roomwise.load(folder, code=[code]), roomwise.Run(folder, [code]).world()
     controller.reset()

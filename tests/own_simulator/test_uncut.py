@@ -58,11 +58,16 @@ def test_it_learns_and_the_folder_keeps_the_graph_and_drives_the_environment(hal
     monkeypatch.delattr(exploring.DoorFinder, "run")
     code, env = [hall.envs.__file__], hall.envs.Hall()
     controller = roomwise.load(tmp_path / "run", code=code)
-    driver = roomwise.Run(tmp_path / "run", code).world().driver(controller)
-    actions = [driver.reset(*env.reset(seed=0))]
-    while actions[-1] is not None:
-        actions.append(driver.step(*env.step(actions[-1])))
-    assert actions == [1] * 11 + [None] and controller.succeeded.all()
+    pytest.importorskip("onnxruntime")
+    from roomwise.deploy.pilot import Pilot
+
+    pilot = Pilot(roomwise.export(tmp_path / "run", format="onnx", out=tmp_path / "hall.onnx", code=code))
+    for driver in map(roomwise.Run(tmp_path / "run", code).world().driver, (controller, pilot)):
+        actions = [driver.reset(*env.reset(seed=0))]
+        while actions[-1] is not None:
+            actions.append(driver.step(*env.step(actions[-1])))
+        assert actions == [1] * 11 + [None]
+    assert controller.succeeded.all() and pilot.status == "arrived"
 
 
 def plain_loop(env, seed):

@@ -71,9 +71,9 @@ class DoorFinder:
         """The map with the rooms, doors and starts that are found in about `budget` steps at most."""
         for _ in range(_RESETS):
             seed = self._fresh_seed()
-            if (room := self._reset(seed)) is not None and room not in self.namer.goal_rooms:
-                self.starts[room] += 1
-                self._note_room(room, _Trail(seed, [], 0))
+            if (name := self._reset(seed)) is not None and name not in self.namer.goal_rooms:
+                self.starts[name] += 1
+                self._note_room(name, _Trail(seed, [], 0))
         if not self.starts:
             raise Breach("every episode begins in the goal or in a bad state", "Correct `goal` or `bad`")
         while self.steps < budget:
