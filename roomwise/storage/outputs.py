@@ -44,8 +44,9 @@ def write_output(
 def check_output(path: Path, *, force: bool, inputs: Iterable[str | Path] = ()) -> None:
     """Raise unless `write_output` may write to `path`, so that a command can refuse before it works."""
     _refuse_protected(path, inputs)
-    in_package = (place := path.resolve()).parent.name == PACKAGE
-    for model in place.parents[in_package].glob("*.onnx"):
+    place = path.resolve()
+    in_package = [folder.parent for folder in place.parents[:2] if folder.name == PACKAGE]
+    for model in (in_package or [place.parent])[0].glob("*.onnx"):
         if (in_package or place in (model.with_suffix(".json"), model.with_suffix(".npz"))) and export_hashes(model):
             raise InputError(f"this file is part of the export {model}; choose another name", path)
     if os.path.lexists(path) and not force:
