@@ -161,6 +161,7 @@ class Described(Protocol):
     """A world that can describe its legs, so that a room which was never simulated has a latent model.
 
     A wide door is many entrances, its *lanes*: where the agent comes in decides what the next leg costs.
+    Its simulator must take a new target in the middle of a crossing, which a plan may ask for in such a world alone.
     """
 
     def lanes(self) -> np.ndarray:

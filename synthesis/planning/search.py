@@ -19,18 +19,18 @@ from scipy.sparse.csgraph import dijkstra
 from latent.policies import Policies
 from latent.protocol import class_shift
 from rooms.errors import InputError
-from rooms.protocol import Enterable, Separable, World
+from rooms.protocol import Described, Enterable, Separable, World
 from rooms.seeds import Purpose, episode_seeds
 from synthesis.logic.goals import ACCEPTED, Goal
 from synthesis.plan import Plan
 from synthesis.planning.lanes import LanedLegs
 from synthesis.planning.posterior import CrossingLog, Posterior, Prior, Sampled
 from synthesis.planning.product import product_mdp, state_keys
-from synthesis.planning.solving import best_plan, objective_value
+from synthesis.planning.solving import Reacting, best_plan, objective_value
 from synthesis.settings import PlannerSettings, SynthesisSettings
 from synthesis.simulation.estimates import Estimates
 from synthesis.simulation.legs import Legs
-from synthesis.simulation.records import Ending, Rollouts, join, stack
+from synthesis.simulation.records import Ending, Rollouts, distinct, join, stack
 from synthesis.simulation.rollouts import Chunk, Watch, crossing_limit, run_chunks
 from synthesis.verification.chains import LegModels
 from synthesis.verification.forecasts import classes_of, forecast, suits, ways_of
@@ -140,9 +140,11 @@ class _Planner:
         self.posterior = self._believe(log)
         # Where rooms are independent a plan must suit the compositional certificate, which knows no class.
         independent = isinstance(world, Separable) and world.dependence() is None
-        self.reads = settings.classes and prior.classes > 1 and not (timed or independent)
+        shifts = np.array([class_shift(policies.members[name]) for name in legs.policies])
+        self.reacting = Reacting(shifts, retargets=isinstance(world, Described))
+        has_choice = self.reacting.retargets or len(distinct(legs.entrance, legs.target)[0]) < len(legs)
+        self.reads = settings.classes and prior.classes > 1 and has_choice and not (timed or independent)
         self.read = np.zeros(len(legs.graph.exits), np.bool_)
-        self.shifts = np.array([class_shift(policies.members[name]) for name in legs.policies])
         doors = np.array([exit.door for exit in legs.graph.exits])
         self.turns_back = ((doors[laned.entrance] == doors[laned.target]) & (doors[laned.target] != ""))[:, None]
 
@@ -157,7 +159,7 @@ class _Planner:
         return self.solve(self.costed(self.posterior.risk))
 
     def solve(self, estimates: Estimates, settings: PlannerSettings | None = None) -> Plan:
-        return best_plan(self.legs, estimates, self.goal, settings or self.draft, self.shifts)
+        return best_plan(self.legs, estimates, self.goal, settings or self.draft, self.reacting)
 
     def costed(self, risk: np.ndarray) -> Estimates:
         """Estimates for the chances of failing `risk` [row, class], less the costs of collisions and U-turns."""

@@ -30,12 +30,21 @@ SPARE_CROSSINGS, SPARE_ROUTES = 12, 2
 """Reactions hold for this many crossings, plus this many times the route's."""
 
 
+class Reacting(NamedTuple):
+    """How a plan may react."""
+
+    shifts: np.ndarray
+    """As in `Reactions`."""
+    retargets: bool = True
+    """Whether it may change the target, and not only the policy."""
+
+
 def best_plan(
-    legs: Legs, estimates: Estimates, goal: Goal, settings: PlannerSettings, shifts: np.ndarray | None = None
+    legs: Legs, estimates: Estimates, goal: Goal, settings: PlannerSettings, reacting: Reacting | None = None
 ) -> Plan:
     """The best plan under `estimates`, with a rule for every state and time from which the goal can be met.
 
-    Given the `shifts` [policy] that turn codes into classes, it has reactions where the estimates tell classes apart.
+    With `reacting` and no deadline, it has reactions where the estimates tell classes apart.
     """
     product = product_mdp(legs, estimates, replace(goal, deadline=None), settings)
     situations, leg = _best_rules(product, settings)
@@ -45,9 +54,9 @@ def best_plan(
         # Where the estimates leave no time the truth still may, so the plan goes on as it would with no deadline.
         leg = np.where(leg >= 0, leg, np.append(-1, np.resize(untimed[1:], len(leg) - 1)))
     plan = Plan(legs.graph, goal, legs.policies, _table(product, situations.states, leg))
-    if shifts is None or goal.deadline is not None or not class_of(product.context).any():
+    if reacting is None or goal.deadline is not None or not class_of(product.context).any():
         return plan
-    return replace(plan, reactions=_reactions(product, plan, leg[situations.group], shifts, settings))
+    return replace(plan, reactions=_reactions(product, plan, leg[situations.group], reacting, settings))
 
 
 def objective_value(product: ProductMdp, plan: Plan, settings: PlannerSettings) -> float:
@@ -116,12 +125,13 @@ def _best_rules(product: ProductMdp, settings: PlannerSettings) -> tuple[_Situat
 
 
 def _reactions(
-    product: ProductMdp, plan: Plan, ruled: np.ndarray, shifts: np.ndarray, settings: PlannerSettings
+    product: ProductMdp, plan: Plan, ruled: np.ndarray, reacting: Reacting, settings: PlannerSettings
 ) -> Reactions | None:
     """The best departures from the legs `ruled` [state], when each costs a little of the probability."""
     model, owner, classes = _objective(product, settings), product.owner, class_of(product.context)
     read, targets = np.isin(product.entrance, product.entrance[classes > 0]), product.legs.target
-    costs = np.where(targets[product.leg] == targets[ruled[owner]], POLICY_CHANGE_COST, TARGET_CHANGE_COST)
+    retargeting = TARGET_CHANGE_COST if reacting.retargets else 1
+    costs = np.where(targets[product.leg] == targets[ruled[owner]], POLICY_CHANGE_COST, retargeting)
     kept = np.where(product.leg == ruled[owner], 1, read[owner] * (1 - costs))
     model = MarkovModel(sparse.diags_array(kept) @ model.matrix, kept * model.win, model.first)
     q_values, situations = model.q_values(storm.reach(model)), _Situations.of(product, classes)
@@ -131,7 +141,7 @@ def _reactions(
     if (leg < 0).all():
         return None
     tables = (_table(product, states, np.where(classes[states] == one, leg, -1)) for one in range(classes.max() + 1))
-    return Reactions(shifts, tuple(tables), SPARE_CROSSINGS + SPARE_ROUTES * len(plan.route()))
+    return Reactions(reacting.shifts, tuple(tables), SPARE_CROSSINGS + SPARE_ROUTES * len(plan.route()))
 
 
 def _table(product: ProductMdp, states: np.ndarray, leg: np.ndarray) -> DecisionTable:

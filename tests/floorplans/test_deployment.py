@@ -3,6 +3,7 @@ import json
 import runpy
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from PIL import Image
 
 import roomwise
 from benchmarks.floorplans import export_agreement
+from synthesis.plan import Reactions
 
 pytest.importorskip("onnxruntime")
 
@@ -32,6 +34,25 @@ def test_the_export_takes_the_same_actions_from_positions_alone(ros, tiny, tmp_p
     path = ros(np.full((6, 19), 254, np.uint8), origin=[3, -1, 0.5])
     roomwise.run(path, tmp_path / "run", config=tiny, world=world, training={"practice": False}, **QUIET, **options)
     counts = export_agreement(roomwise.Run(tmp_path / "run"), tmp_path / "robot", 40)
+    assert counts["other_actions"] == counts["other_endings"] == 0
+    assert counts["exits"] >= 20
+
+
+def test_the_export_and_the_report_follow_a_plan_that_reacts(ros, tiny, tmp_path):
+    """The reactions are made up: for each value of a code's top two bits, a random leg from every entrance."""
+    world = {"name": "floorplan", "room_size": 6, "room_steps": 25, "slip": 0.3, "adversaries": 1}
+    path, random = ros(np.full((6, 19), 254, np.uint8)), np.random.default_rng(0)
+    result = roomwise.run(path, tmp_path / "run", config=tiny, world=world, training={"practice": False}, **QUIET)
+    plan, run, (policy,) = result.plan, roomwise.Run(tmp_path / "run"), result.policies.members.values()
+    targets = [[random.choice(plan.graph.targets(entrance)) for entrance in plan.rules.entrance] for _ in range(4)]
+    reactions = Reactions(
+        np.array([policy.bits - 2]), tuple(plan.rules._replace(target=np.array(t)) for t in targets), 3
+    )
+    with run.lock():
+        run.save_candidate(replace(result.candidate, plan=replace(plan, reactions=reactions)))
+    roomwise.certify(run.path, **QUIET)
+    assert 'id="reactions"' in (run.path / "report.html").read_text()
+    counts = export_agreement(roomwise.Run(run.path), tmp_path / "robot", 30)
     assert counts["other_actions"] == counts["other_endings"] == 0
     assert counts["exits"] >= 20
 

@@ -13,13 +13,14 @@ from latent.policies import Policies
 from rooms.errors import InputError
 from rooms.grid.layout import parse_layout
 from rooms.grid.world import GridWorld
+from rooms.protocol import LegDescriptions
 from synthesis.certificates.compositional.model import chain_of
 from synthesis.controller import Controller
 from synthesis.logic.goals import compile_goal
 from synthesis.plan import Plan
 from synthesis.planning.prediction import evaluate
 from synthesis.planning.search import find_plan
-from synthesis.planning.solving import best_plan
+from synthesis.planning.solving import Reacting, best_plan
 from synthesis.settings import PlannerSettings, SynthesisSettings
 from synthesis.simulation.estimates import Estimates
 from synthesis.simulation.legs import Legs
@@ -62,6 +63,12 @@ class GuardedSimulator(TabularSimulator):
 class GuardedWorld(TabularWorld):
     def simulator(self, size):
         return GuardedSimulator(self, size)
+
+    def lanes(self):
+        return np.ones(len(self.graph.exits), np.int64)
+
+    def describe_legs(self, entrances, targets, lanes):
+        return LegDescriptions(np.eye(len(self.graph.exits), dtype=np.float32)[targets], lanes + 2, lanes)
 
 
 class Independent(GuardedWorld):
@@ -132,6 +139,15 @@ def test_with_no_model_and_no_samples_there_is_no_plan():
         find_plan(corridors(DOORS), ONE, GOAL, UNSAMPLED, seed=0)
 
 
+def test_the_target_stays_in_a_world_that_may_have_been_told_it_once_for_all(guarded):
+    """As a Gymnasium environment is, when it is reset."""
+    world, policies = guarded
+    legs = Legs.of(DOORS, policies)
+    estimates = find_plan(world, policies, GOAL, UNSAMPLED, seed=0).estimates
+    plans = [best_plan(legs, estimates, GOAL, UNSAMPLED.planner, Reacting(np.array([7]), may)) for may in (True, False)]
+    assert [plan.reactions is None for plan in plans] == [False, True]
+
+
 def test_the_compositional_method_never_meets_a_plan_that_reads_the_class(guarded):
     world, policies = guarded
     assert find_plan(Independent(**vars(world)), policies, GOAL, UNSAMPLED, seed=0).plan.reactions is None
@@ -146,7 +162,7 @@ def test_a_plan_that_waits_for_a_better_class_stops_waiting(guarded):
     leg, before, after = np.indices((len(legs), 2, 2)).reshape(3, -1)
     chance = np.where((legs.target[leg] == goal) & (before == 1), 0.1, 0.5)
     estimates = Estimates(leg, legs.target[leg], 0 * leg + 2, chance, chance, before, after)
-    plan = best_plan(legs, estimates, compile_goal("F goal", graph), PlannerSettings(), np.array([7]))
+    plan = best_plan(legs, estimates, compile_goal("F goal", graph), PlannerSettings(), Reacting(np.array([7])))
     assert [target for _, target, _ in plan.route()] == [goal]
 
     controller, targets = Controller(plan, guarded[1]), []

@@ -1,0 +1,171 @@
+"""The planner: what reading the latent class gains, planning with no simulation, its growth, and three hard maps.
+
+Each seed trains once, on crowded-9, and those policies serve every map.
+"""
+
+from pathlib import Path
+from statistics import fmean
+from tempfile import TemporaryDirectory
+
+import networkx as nx
+import numpy as np
+
+import roomwise
+from benchmarks import Clock, _grid
+from benchmarks._grid import ALONE
+from benchmarks.quality import world_of
+
+CROWDED = ("crowded-9", "unseen-9", "crowded-16", "unseen-16", "crowded-36", "unseen-36")
+GENERATED = {"25": (5, 0.022), "100": (10, 0.016), "400": (20, 0.012)}
+"""By their rooms, the rooms a side and the adversaries per cell of the maps that are planned with no simulation."""
+SIZES = {"250": (10, 25), "2500": (50, 50)}
+HARD = ("wide-door", "blocked", "places")
+PARTS = {"classes": CROWDED, "unsampled": tuple(GENERATED), "growth": tuple(SIZES), "hard": HARD}
+PLACES = "abcdefgh"
+
+
+def arguments(parser):
+    _grid.arguments(parser)
+    parser.add_argument("--policies", type=Path, help="a run folder of grid policies, in place of training")
+    parser.add_argument("--only", nargs="+", default=[], metavar="NAME", help="parts or maps; by default all")
+    parser.add_argument("--episodes", type=int, default=10_000, help="to measure each plan")
+    parser.add_argument("--budget", type=float, default=1, help="a factor on the samples that verify and plan take")
+    parser.add_argument("--hard", type=Path, help="a folder with a wide-door.cut and a places.txt, in place of ours")
+
+
+def planned(world, policies, seed, options, spec="F goal", **planner):
+    budgets = {
+        "verify": {"crossings": round(40_000 * options.budget)},
+        "planner": {"episodes": round(2000 * options.budget), "steps": round(2e6 * options.budget), **planner},
+        "certificate": {"episodes": options.episodes},
+    }
+    tables = _grid.settings(options.quick, budgets, {"planner": {"predict_episodes": 1}})
+    return roomwise.synthesize(world, policies, seed=seed, spec=spec, **ALONE, **tables)
+
+
+def classes(name, policies, seed, options):
+    world = world_of(name, 1, 200, options)
+    read, hidden = (planned(world, policies, seed, options, classes=reads) for reads in (True, False))
+    figures = {"class_hidden": hidden.measured.probability, "class_read": read.measured.probability}
+    return figures | {"predicted": read.predicted.probability}
+
+
+def unsampled(name, policies, seed, options):
+    side, crowding = GENERATED[name]
+    world = roomwise.GridWorld(roomwise.generate(side, side, seed=7000 + seed, room_size=(9, 17), crowding=crowding))
+    alone, sampled = (planned(world, policies, seed, options, sample=sample) for sample in (False, True))
+    figures = {"predicted": alone.predicted.probability, "measured": alone.measured.probability}
+    return figures | {"sampled_plan": sampled.measured.probability, "its_steps": sampled.predicted.steps}
+
+
+def growth(name, policies, seed, options):
+    """From a map's cells to its plan and prediction, after a small map has paid for imports and compiling."""
+    from synthesis.logic.goals import compile_goal
+    from synthesis.planning.prediction import predict
+    from synthesis.planning.search import find_plan
+    from synthesis.settings import SynthesisSettings
+
+    settings = SynthesisSettings(planner={"sample": False})
+    for shape in ((2, 2), (3, 4) if options.quick else SIZES[name]):
+        layout = roomwise.generate(*shape, seed=7000 + seed, room_size=(9, 17), crowding=0.01)
+        with Clock() as clock:
+            world = roomwise.GridWorld(layout)
+            search = find_plan(world, policies, compile_goal("F goal", world.graph), settings, seed=seed)
+            predicted = predict(world, policies, search, settings, seed=seed)[0]
+    return {"cpu_seconds": clock.cpu, "crossings": len(predicted.route), "predicted": predicted.probability}
+
+
+def hard(name, policies, seed, options):
+    spec, given = "F goal", options.hard
+    if name == "wide-door":
+        world = roomwise.world(given / "wide-door.cut") if given else _world(_wide_door())
+    elif name == "blocked":
+        world = _world(_blocked(4 if options.quick else 50), room_steps=20, adversary_speed=0)
+    else:
+        world = roomwise.world(given / "places.txt") if given else _world(_places())
+        spec = " & ".join(f"F {place}" for place in PLACES)
+    result = planned(world, policies, seed, options, spec)
+    figures = {"predicted": result.predicted.probability, "measured": result.measured.probability}
+    return figures | {"crossings": len(result.predicted.route)}
+
+
+def _world(cells, **rules):
+    return roomwise.GridWorld(roomwise.parse_layout("\n".join(map("".join, cells))), roomwise.GridRules(**rules))
+
+
+def _wide_door():
+    """An empty hall, which three crossings pass, along a door as wide as itself."""
+    cells = np.full((12, 40), ".")
+    cells[[0, 4, -1]] = cells[:, [0, -1]] = cells[4:, [6, 33]] = "#"
+    cells[4, 7:33] = cells[6, [6, 33]] = "X"
+    cells[6, 2], cells[6, 37] = "I", "G"
+    return cells
+
+
+def _blocked(side, share=0.15):
+    """A lattice of tiny crossroads, of which something parked blocks a share. Some route has no risk at all."""
+    for seed in range(100):
+        parked = np.random.default_rng(seed).random((side, side)) < share
+        parked[0, 0] = parked[-1, -1] = False
+        lattice = nx.grid_2d_graph(side, side).subgraph(map(tuple, np.argwhere(~parked).tolist()))
+        if nx.has_path(lattice, (0, 0), (side - 1, side - 1)):
+            break
+    cells = np.full((4 * side + 1,) * 2, "#")
+    cells[2::4, 1:-1] = cells[1:-1, 2::4] = "."
+    cells[2::4, 4:-1:4] = cells[4:-1:4, 2::4] = "X"
+    cells[2::4, 2::4][parked] = "5"
+    cells[2, 2], cells[-3, -3] = "I", "G"
+    return cells
+
+
+def _places():
+    """Twelve quiet rooms, with eight places to visit in any order."""
+    layout = roomwise.generate(3, 4, seed=7000, crowding=0.002)
+    cells = np.array([list(row) for row in layout.text().replace(" ", ".").split()])
+    cells.flat[np.random.default_rng(0).choice(np.flatnonzero(cells == "."), len(PLACES), replace=False)] = [*PLACES]
+    return cells
+
+
+def job(part, name, seed, options):
+    policies = roomwise.Run(options.policies or options.trained / f"policies-{seed}").trained().policies
+    measured = {"classes": classes, "unsampled": unsampled, "growth": growth, "hard": hard}[part]
+    return {"part": part, "map": name, "seed": seed, **measured(name, policies, seed, options)}
+
+
+def measure(options):
+    seeds = range(1 if options.quick else options.seeds)
+    jobs = [
+        (part, name, seed)
+        for seed in seeds
+        for part, names in PARTS.items()
+        for name in names[: 1 if options.quick else None]
+        if not options.only or {part, name} & set(options.only)
+    ]
+    with TemporaryDirectory() as scratch:
+        options.trained = options.keep or Path(scratch)
+        for seed in () if options.policies else seeds:
+            folder = options.trained / f"policies-{seed}"
+            tables = _grid.settings(options.quick)
+            roomwise.train("crowded-9", folder, seed=seed, resume=folder.exists(), **ALONE, **tables)
+        rows = _grid.run_jobs(job, jobs, options)
+    figures = {part: [row for row in rows if row["part"] == part] for part in PARTS}
+    if found := figures["classes"]:
+        read, hidden = (fmean(1 - row[key] for row in found) for key in ("class_read", "class_hidden"))
+        figures["failure_ratio"] = read / hidden if hidden else None
+    return figures
+
+
+def show(figures):
+    titles = {
+        "classes": "Success with the latent class hidden and read",
+        "unsampled": "Generated maps of so many rooms, planned from the model alone",
+        "growth": "Planning from the model alone",
+        "hard": "Hard maps",
+    }
+    tables = [
+        roomwise.table([{key: row[key] for key in row if key != "part"} for row in figures[part]], title)
+        for part, title in titles.items()
+        if figures[part]
+    ]
+    ratio = figures.get("failure_ratio")
+    return "\n\n".join([*tables, *([f"Reading the class fails {ratio:.2f} times as often."] if ratio else [])])
