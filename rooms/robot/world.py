@@ -11,13 +11,14 @@ import numpy as np
 from gymnasium import spaces
 
 from rooms.graph import RoomGraph
-from rooms.protocol import FaultProof, Journey, Script, Sharing, Simulator, SitePlan
+from rooms.protocol import FaultProof, Journey, LegDescriptions, Script, Sharing, Simulator, SitePlan
 from rooms.registry import Source, WorldType
 from rooms.robot import shielding, simulator, training
 from rooms.robot.conditions import site_conditions
 from rooms.robot.controllers import NO_OBSERVATION, ControlledSimulator, ControllerFactory, load_controller
 from rooms.robot.edits import EditedSite, read_edited_site
 from rooms.robot.hunting import HuntedSimulator
+from rooms.robot.legs import LegAtlas
 from rooms.robot.manoeuvres import ACTION_NAMES
 from rooms.robot.observing import observation_space
 from rooms.robot.settings import RobotSettings
@@ -84,6 +85,16 @@ class RobotWorld:
     def _trips(self, size: int, deadlines: np.ndarray) -> RobotSimulator:
         return (HuntedSimulator if self.settings.hunt else RobotSimulator)(self.site, self.traffic, size, deadlines)
 
+    def lanes(self) -> np.ndarray:
+        return self._atlas.lanes
+
+    def describe_legs(self, entrances: np.ndarray, targets: np.ndarray, lanes: np.ndarray) -> LegDescriptions:
+        return self._atlas.describe(entrances, targets, lanes)
+
+    @cached_property
+    def _atlas(self) -> LegAtlas:
+        return LegAtlas(self.site, self.traffic.poses[:, :2], by_destination=self.tours is None)
+
     def journeys(self) -> Mapping[int, Journey]:
         return self._journeys
 
@@ -130,9 +141,9 @@ class RobotWorld:
         left, bottom, size, rows, _ = self.site.frame
         to_metres = np.array([[0, size, left + size / 2], [-size, 0, bottom + (rows - 0.5) * size]])
         legend = {name: colour for name, colour, _ in self._markings()}
-        return SitePlan(to_metres, self.settings.robot_radius, self.settings.robot.speed, self._lanes(), legend)
+        return SitePlan(to_metres, self.settings.robot_radius, self.settings.robot.speed, self._tracks(), legend)
 
-    def _lanes(self) -> np.ndarray:
+    def _tracks(self) -> np.ndarray:
         """Where the vehicles' centres go, from the poses of their tracks."""
         lanes, poses = [np.zeros((0, 2, 2))], self.traffic.poses
         for first, count in np.unique(self.traffic.models[["first", "poses"]]).tolist():
