@@ -8,7 +8,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     "training": {"steps": 2_000_000, "exit_reward": 0.02, "truncate": True, "buffer": 400_000, "follow": 0.3},
     "rainbow": {"trust": 0.02, "temperature": 0.02, "n_step": 3, "rate": 2e-3, "values": (-1.3, 0.2)},
     "verify": {"per_leg": 100, "crossings": 8000},
-    "planner": {"classes": False, "rounds": 2, "episodes": 1500},
+    "planner": {"classes": False, "haste": 2e-3, "rounds": 2, "episodes": 1500},
     "certificate": {"episodes": 20_000},
 }
 
