@@ -24,10 +24,12 @@ HYSTERESIS = 0.15
 
 NODE = np.dtype(
     [("links", np.int64), ("x", np.float64), ("y", np.float64), ("pace", np.float64), ("leeway", np.float64)]
-    + [(name, np.int32) for name in ("row", "column", "room", "rank")],
+    + [(name, np.int32) for name in ("row", "column", "room", "rank")]
+    + [("in_lane", np.bool_)],
     align=True,
 )
-"""Bit k of `links` says that link k is clear. `pace` is the cost of a metre, and `rank` numbers a room's nodes."""
+"""Bit k of `links` says that link k is clear. `pace` is the cost of a metre, and `rank` numbers a room's nodes.
+A robot on a node that is `in_lane` would hold up the site's vehicles."""
 
 WAY = np.dtype([("cost", np.float32), ("link", np.int8)])
 """A node's cost to go in one field, and the link by which its route goes on."""

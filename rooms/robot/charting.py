@@ -1,16 +1,21 @@
 """From a roadmap and its places to a chart: rooms, doors, and the cost-to-go fields of every exit."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from rooms.floorplans.cut import find_cut
+from rooms.floorplans.routes import RouteGraph
 from rooms.graph import OUTSIDE
 from rooms.robot.chart import DOOR_FIELD, EXIT, NAVIGATION_RULES, NEIGHBOURS, NONE, PLACE, REACH, SIDE, Chart
 from rooms.robot.floor import Floor
+from rooms.robot.rasters import Rasters
 from rooms.robot.roadmap import Roadmap
 from rooms.robot.settings import RobotSettings
+from rooms.robot.tracks import lay_track
+from rooms.robot.walls import Walls
 
 DOORWAY = 1.2
 """The widest doorway for the robot's centre, in metres."""
@@ -62,17 +67,51 @@ def make_chart(
     )
 
 
-def _rules(floor: Floor, cell: float, settings: RobotSettings) -> np.ndarray:
-    drive, sensing, navigation, shield = settings.robot, settings.sensing, settings.navigation, settings.shield
+def mark_lanes(
+    nodes: np.ndarray,
+    rasters: Rasters,
+    loops: Mapping[str, np.ndarray | None],
+    routes: RouteGraph | None,
+    settings: RobotSettings,
+) -> None:
+    """Set `in_lane` of the nodes where vehicles drive or turn, and raise the pace there by how much they do.
+
+    That depends on where they can drive, and not on their number or speed, so that sweeping those changes no route.
+    """
+    fleets = {name: fleet for name, fleet in settings.vehicles.items() if fleet.count}
+    if not fleets:
+        return
+    xy, use = np.column_stack([nodes["x"], nodes["y"]]), np.zeros(len(nodes))
+    walls = Walls.of(rasters.blocked, *rasters.frame[:3])
+    for name, fleet in fleets.items():
+        nominal = fleet.model_copy(update={"speed": 1.0, "corner_speed": 1.0})
+        x, y, yaw = lay_track(name, nominal, loops[name], routes, walls, period=0.3).T
+        spine = np.linspace(-0.5, 0.5, 3)[:, None] * max(fleet.length - fleet.width / 2, 0)
+        tree = KDTree(np.stack([x + spine * np.cos(yaw), y + spine * np.sin(yaw)], -1).reshape(-1, 2))
+        near = tree.query_ball_point(xy, fleet.width / 2 + body_margin(settings) - 0.05, return_length=True)
+        if near.any():
+            use = np.maximum(use, near / np.median(near[near > 0]))
+    nodes["in_lane"] = use > 0
+    nodes["pace"] += settings.navigation.lane_cost * np.minimum(use, 2.0)
+
+
+def body_margin(settings: RobotSettings) -> float:
+    """The metres from the robot's centre to a body, within which the shield does not let it drive past."""
     # Before a robot that creeps has stopped again, a body may have come this much nearer.
-    closing = shield.enabled * shield.obstacle_speed * (settings.control.latency + 1.5) * settings.control.period
+    control, shield = settings.control, settings.shield
+    closing = shield.enabled * shield.obstacle_speed * (control.latency + 1.5) * control.period
+    return max(settings.robot_radius + closing, settings.wall_margin) + settings.sensing.obstacle_error
+
+
+def _rules(floor: Floor, cell: float, settings: RobotSettings) -> np.ndarray:
+    drive, sensing, navigation = settings.robot, settings.sensing, settings.navigation
     values = {
         "left": floor.left,
         "bottom": floor.bottom,
         "cell": cell,
         "radius": settings.robot_radius,
         "wall_margin": settings.wall_margin,
-        "body_margin": max(settings.robot_radius + closing, settings.wall_margin) + sensing.obstacle_error,
+        "body_margin": body_margin(settings),
         "arrival_radius": navigation.arrival_radius,
         "patience": navigation.patience,
         "memory": navigation.memory,
@@ -133,7 +172,7 @@ def _doors(roadmap: Roadmap) -> dict[tuple[int, int], tuple[int, np.ndarray]]:
     doors = {}
     for (one, other), beside in touching.items():
         # Rooms that meet at a corner alone need no door, where a third lies beside both.
-        is_corner = max(len(beside), len(touching[other, one])) < REACH and nodes["pace"][beside].min() < 1.5
+        is_corner = max(len(beside), len(touching[other, one])) < REACH and nodes["leeway"][beside].max() > 1.0
         if is_corner and any(
             min(len(touching.get((one, third), ())), len(touching.get((third, other), ()))) >= REACH
             and min(len(touching[third, one]), len(touching[other, third])) >= REACH
@@ -141,7 +180,7 @@ def _doors(roadmap: Roadmap) -> dict[tuple[int, int], tuple[int, np.ndarray]]:
         ):
             continue
         x, y = nodes["x"][beside], nodes["y"][beside]
-        landing = beside[(np.hypot(x - x.mean(), y - y.mean()) + 10 * nodes["pace"][beside]).argmin()]
+        landing = beside[(np.hypot(x - x.mean(), y - y.mean()) - 10 * nodes["leeway"][beside].clip(0, 1)).argmin()]
         doors[one, other] = int(landing), reached[one, other]
     return {pair: door for pair, door in doors.items() if pair[::-1] in doors}
 

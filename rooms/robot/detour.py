@@ -10,7 +10,7 @@ import numpy as np
 
 from .chart import ARRIVED, NEIGHBOURS, NONE, REACH, SIDE, Chart, linked, node_at, place_cost
 from .floor import Floor, leeway_at, line_is_clear
-from .kinematics import Record, nearest_point
+from .kinematics import Record, nearest_point, wrap
 from .standing import distance_from_line, gap_to, is_standing, nearest_standing
 from .yielding import is_overrun, is_refuge
 
@@ -21,9 +21,15 @@ WORK = 600
 """Roughly the microseconds that one call may take when interpreted."""
 WEIGHT, REFUGE_WEIGHT = 2.0, 0.5
 """Of the heuristic. The second makes a refuge further on count as nearer than one behind."""
+OFF_LANE = 9.0
+"""What it may cost to find a refuge that is outside all known lanes."""
+OVERRUN = 3.0
+"""The cost of each step to where a vehicle would be first."""
+TURNING = 0.4
+"""The cost of each radian that the robot must turn to set off."""
 BERTH = 0.3
 """The metres beyond the margin to which nodes are pushed."""
-HEEDED = 1.0
+HEEDED = 1.2
 """The metres beyond the margin within which the shield slows the robot, so that a way costs more."""
 SLACK = 0.05
 """The metres by which a straight line between two nodes may cut the margin."""
@@ -57,9 +63,9 @@ the visit that was found.
 
 def begin_search(
     floor: Floor, chart: Chart, search: Record, visits: np.ndarray, queue: np.ndarray, things: np.ndarray, x: float,
-    y: float,
+    y: float, heading: float,
 ) -> None:  # fmt: skip
-    """Start from a robot at (x, y). The `place`, `refuge` and `used` of `search` are already set."""
+    """Start from a robot at (x, y) with this `heading`. The `place`, `refuge` and `used` of `search` are set."""
     rules = chart.rules[0]
     search["number"], search["queued"], search["visited"], search["work"] = search["number"] + 1, 0, 0, 0
     search["x"], search["y"] = x, y
@@ -79,15 +85,28 @@ def begin_search(
     margin = min(leeway_at(floor, x, y), rules["wall_margin"]) - 0.02
     nearest, gap = nearest_standing(things, search["used"], x, y, rules["body_margin"] + HEEDED)
     for link in range(SIDE * SIDE):
-        is_near = abs(link // SIDE - REACH) < 2 and abs(link % SIDE - REACH) < 2
-        if link == ARRIVED or (is_near and chart.nodes[own]["links"] >> link & 1):
-            index = _visit(floor, chart, search, visits, things, linked(chart.home, chart.nodes, own, link))
-            visit = visits[index]
-            if not visit["closed"] and line_is_clear(floor, x, y, visit["x"], visit["y"], margin):
-                least = min(gap, rules["body_margin"]) - SLACK
-                if _keeps_off(things, nearest, x, y, visit["x"], visit["y"], least):
-                    cost = math.hypot(visit["x"] - x, visit["y"] - y) * _pace(chart, visit)
-                    _push(chart, search, visits, queue, index, NONE, cost)
+        if link != ARRIVED and not chart.nodes[own]["links"] >> link & 1:
+            continue
+        node = linked(chart.home, chart.nodes, own, link)
+        # A refuge is most often a short straight line away, and is then found at once.
+        if abs(link // SIDE - REACH) > 1 or abs(link % SIDE - REACH) > 1:
+            there = chart.nodes[node]
+            if not search["refuge"] or there["in_lane"]:
+                continue
+            if not is_refuge(rules, things, search["used"], there["x"], there["y"], 0.0):
+                continue
+        index = _visit(floor, chart, search, visits, things, node)
+        visit = visits[index]
+        to_x, to_y, least = visit["x"], visit["y"], min(gap, rules["body_margin"] + BERTH) - SLACK
+        length = math.hypot(to_x - x, to_y - y)
+        if visit["closed"] or not _keeps_off(things, nearest, x, y, to_x, to_y, least):
+            continue
+        if line_is_clear(floor, x, y, to_x, to_y, margin):
+            turn = abs(wrap(math.atan2(to_y - y, to_x - x) - heading)) * min(length / rules["cell"], 1.0)
+            cost = length * _pace(chart, visit) + TURNING * turn
+            if search["refuge"]:
+                cost += OVERRUN * is_overrun(rules, things, search["used"], x, y, to_x, to_y, cost)
+            _push(chart, search, visits, queue, index, NONE, cost)
 
 
 def continue_search(
@@ -132,6 +151,8 @@ def trace_path(floor: Floor, chart: Chart, search: Record, visits: np.ndarray, p
 def _is_goal(chart: Chart, search: Record, things: np.ndarray, visit: Record) -> bool:
     rules = chart.rules[0]
     if search["refuge"]:
+        if chart.nodes[visit["node"]]["in_lane"] and visit["cost"] < OFF_LANE:
+            return False
         search["work"] += 10 + search["used"]
         return is_refuge(rules, things, search["used"], visit["x"], visit["y"], 0.0)
     place = chart.places[search["place"]]
@@ -164,12 +185,11 @@ def _expand(
             continue
         to_x, to_y = there["x"], there["y"]
         cost = visit["cost"] + math.hypot(to_x - x, to_y - y) * (pace + _pace(chart, there)) / 2
+        if search["refuge"] and cost < there["cost"]:
+            search["work"] += 5 + search["used"]
+            cost += OVERRUN * is_overrun(rules, things, search["used"], search["x"], search["y"], to_x, to_y, cost)
         if cost >= there["cost"]:
             continue
-        if search["refuge"]:
-            search["work"] += 5 + search["used"]
-            if is_overrun(rules, things, search["used"], search["x"], search["y"], to_x, to_y, cost):
-                continue
         if min(visit["gap"], there["gap"]) < rules["body_margin"] + BERTH + SLACK:
             search["work"] += 25
             least = rules["body_margin"] - SLACK
@@ -190,7 +210,8 @@ def _pace(chart: Chart, visit: Record) -> float:
     pace = chart.nodes[visit["node"]]["pace"]
     if visit["thing"] == NONE:
         return pace
-    return pace + 0.5 / (visit["gap"] - chart.rules[0]["body_margin"] + SLACK) - 0.5 / (HEEDED + SLACK)
+    # The speed that the shield allows is about proportional to the gap beyond the margin.
+    return pace + (HEEDED + SLACK) / (visit["gap"] - chart.rules[0]["body_margin"] + SLACK) - 1
 
 
 def _visit(floor: Floor, chart: Chart, search: Record, visits: np.ndarray, things: np.ndarray, node: int) -> int:

@@ -39,14 +39,14 @@ RETRY = 1.0
 """The seconds between two searches."""
 LONG_SEARCH = 30.0
 """The seconds after which a search that still runs counts as `BLOCKED` for the time being."""
-REFUGE_WAIT = 2.0
+REFUGE_WAIT = 2.5
 """The seconds after which a vehicle that still stands is taken not to be waiting for a robot in its refuge."""
 
 NAVIGATOR = np.dtype(
     [
         (name, np.float64)
         for name in ("now", "x", "y", "aim_x", "aim_y", "remaining", "regret", "pace", "stood_since", "searched")
-        + ("mark_x", "mark_y", "marked", "backing_until")
+        + ("mark_x", "mark_y", "marked", "backing_until", "heading")
     ]
     + [
         (name, np.int64)
@@ -59,8 +59,8 @@ NAVIGATOR = np.dtype(
 `door` and `place` select the field in use, and `goal` is the place that detours lead to. `remaining` is the cost to go
 from the robot at (`x`, `y`), of which `regret` is due to the planner's door. `culprit` is the thing in the way, which
 has `stood_since` then. `no_way` says that the last search failed, `held` that its detour was too long to take yet, and
-`rerouted` that the planner's doors are set aside. It is `yielding` from when it looks for a refuge. The mark is where
-and when the robot last made progress.
+`rerouted` that the planner's doors are set aside. It is `yielding` from when it looks for a refuge. `heading` is the
+last bearing of the route, and the mark is where and when the robot last made progress.
 """
 
 
@@ -98,6 +98,7 @@ def restart(nav: Navigators, slot: int) -> None:
     state["now"], state["used"], state["next_point"], state["next_thing"], state["calls"] = 0.0, 0, 0, 0, 0
     state["goal"], state["door"], state["place"], state["route_length"], state["remaining"] = NONE, NONE, NONE, 0, 0.0
     state["mark_x"], state["mark_y"], state["stood_since"] = math.inf, math.inf, 0.0
+    state["heading"] = 0.0
     _drop_plans(state)
 
 
@@ -136,6 +137,8 @@ def navigate(
     length = _lay_route(chart, state, nav.path[slot], route, node)
     state["route_length"], state["from_field"] = length, state["mode"] == ON_FIELD
     state["aim_x"], state["aim_y"] = find_aim(floor, rules, things, route, length, x, y)
+    if math.hypot(state["aim_x"] - x, state["aim_y"] - y) > 2 * SLACK:
+        state["heading"] = math.atan2(state["aim_y"] - y, state["aim_x"] - x)
     if elapsed > 0 and state["used"]:
         _check_route(rules, state, things, route)
     _back_off(floor, rules, state, things)
@@ -172,7 +175,7 @@ def think(floor: Floor, chart: Chart, nav: Navigators, slot: int) -> None:
     if state["phase"] == WANTED:
         state["phase"], state["searched"] = RUNNING, state["now"]
         search["place"], search["refuge"] = state["goal"], state["yielding"]
-        detour.begin_search(floor, chart, search, visits, queue, things, x, y)
+        detour.begin_search(floor, chart, search, visits, queue, things, x, y, state["heading"])
     else:
         search["work"] = 0
     outcome = detour.continue_search(floor, chart, search, visits, queue, things)
@@ -230,7 +233,11 @@ def _give_way(chart: Chart, state: Record, path: np.ndarray, things: np.ndarray,
     if in_the_way != (state["yielding"] != 0):
         _drop_plans(state)
         if in_the_way:
-            state["yielding"], state["phase"] = 1, WANTED
+            # Until a refuge is found, the path ends just ahead, so that the robot brakes.
+            state["yielding"], state["phase"], state["mode"] = 1, WANTED, GIVING_WAY
+            end = path[0]
+            end["x"], end["y"] = x + BERTH * math.cos(state["heading"]), y + BERTH * math.sin(state["heading"])
+            end["cost"], end["leeway"], end["thing"], state["path_length"], state["along"] = 0.0, 0.0, NONE, 1, 0
     elif in_the_way and state["phase"] == IDLE:
         end = path[state["path_length"] - 1]
         there = math.hypot(end["x"] - x, end["y"] - y) < 0.3

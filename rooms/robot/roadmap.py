@@ -24,7 +24,7 @@ COMFORT = 0.75
 """The metres beyond its margin from which a wall adds nothing to a route's cost."""
 TIGHT = 0.1
 """The metres beyond its margin within which the robot can only creep."""
-NEAR_WALL_PACE, TIGHT_PACE = 1.0, 6.0
+NEAR_WALL_PACE, TIGHT_PACE = 3.5, 6.0
 """What a metre costs more at the margin, on each of those two counts."""
 
 
@@ -111,7 +111,7 @@ def lay_roadmap(floor: Floor, settings: RobotSettings) -> Roadmap:
     nodes["row"], nodes["column"], (nodes["x"], nodes["y"]) = rows, columns, roomiest[rows, columns].T
     nodes["leeway"] = leeways[rows, columns]
     spare = nodes["leeway"] - margin
-    crowding = NEAR_WALL_PACE * (1 - spare / COMFORT).clip(0) ** 2 + TIGHT_PACE * (1 - spare / TIGHT).clip(0) ** 2
+    crowding = NEAR_WALL_PACE * (1 - spare / COMFORT).clip(0) ** 3 + TIGHT_PACE * (1 - spare / TIGHT).clip(0) ** 2
     nodes["pace"] = slowness(floor, nodes) + crowding
     _link(floor, own, nodes, margin)
     return Roadmap(pixels * floor.resolution, own, nodes, roomiest)

@@ -12,7 +12,7 @@ from rooms.floorplans.routes import RouteGraph, read_route_graph
 from rooms.graph import OUTSIDE, Exit, Position, Room, RoomGraph, bound_for
 from rooms.registry import Source
 from rooms.robot.chart import NONE, Chart
-from rooms.robot.charting import make_chart
+from rooms.robot.charting import make_chart, mark_lanes
 from rooms.robot.floor import Floor, wall_distance
 from rooms.robot.places import given_places, locate, reachable_part, trips_between, with_far_ends
 from rooms.robot.rasters import RasterFrame, read_rasters
@@ -85,6 +85,7 @@ def build_site(source: Source, settings: RobotSettings, frame: RasterFrame | Non
     places, notes = with_far_ends(floor, roadmap, places, settings)
     trips = trips_between(places, settings)
     xy = np.array(list(places.values()), float)
+    mark_lanes(roadmap.nodes, rasters, loops, routes, settings)
     chart = make_chart(floor, roadmap, xy, [origin for origin, _ in trips], settings)
     ends = np.full((2, len(chart.exits)), NONE, np.int32)
     ends[:, -len(trips) :] = np.transpose(trips)

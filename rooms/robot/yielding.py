@@ -15,8 +15,8 @@ LANE = 5.0
 """The metres of a lane that count, from the vehicle's end."""
 HOLD_BACK = 1.4
 """The metres beyond its margin at which the robot stops for a vehicle on its route, and so does not hold it up."""
-ASIDE, FURTHER = 0.1, 0.6
-"""The metres beyond its margin that a refuge keeps, and how many more after each time that this did not help."""
+FURTHER = 0.6
+"""The metres more that a refuge keeps from a vehicle which did not move for the last one."""
 
 
 def drives(thing: Record, x: float, y: float) -> bool:
@@ -50,7 +50,7 @@ def is_in_the_way(
         if near and distance_from_line(vehicle, one["x"], one["y"], other["x"], other["y"]) < margin:
             return True
         along, aside = _offsets(vehicle, other["x"], other["y"])
-        if 0 < along < own - 1.5 and aside < margin - ASIDE:
+        if 0 < along < own - 1.5 and aside < margin - 0.1:
             return True
     return False
 
@@ -60,10 +60,10 @@ def is_refuge(rules: Record, things: np.ndarray, used: int, x: float, y: float, 
     for index in range(used):
         vehicle = things[index]
         if drives(vehicle, x, y):
-            room = rules["body_margin"] + ASIDE + FURTHER * (vehicle["tries"] == 1) - slack
+            room = rules["body_margin"] + FURTHER * (vehicle["tries"] == 1) - slack
             along, aside = _offsets(vehicle, x, y)
             swing = math.hypot(vehicle["half_length"], vehicle["half_width"])
-            if (along > 0 and aside < room) or math.hypot(x - vehicle["x"], y - vehicle["y"]) < swing + room:
+            if (along > 0 and aside < room) or math.hypot(x - vehicle["x"], y - vehicle["y"]) < swing + room + 0.1:
                 return False
     return True
 
