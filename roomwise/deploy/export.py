@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from rooms.errors import InputError
-from rooms.protocol import Deployable, Physical
+from rooms.protocol import Deployable, Driven, Physical
 from roomwise.scenarios.runtime.world import RuledWorld
 from roomwise.storage.folder import digest
 from roomwise.storage.outputs import PACKAGE, export_hashes, write_output
@@ -58,6 +58,8 @@ def _files(run: Run, out: Path) -> dict[Path, bytes]:
         raise InputError(f"the plan is stale ({'; '.join(reasons)}); run roomwise certify first", run.path)
     assert plan is not None
     world = run.job().world
+    if isinstance(world, Driven):
+        raise InputError(f"this run certifies the controller {world.controller}, and has no policy to export", run.path)
     rules = stack(plan.tables)
     names = [plan.policies[index] for index in sorted(set(rules.policy.tolist()))] or list(plan.policies[:1])
     policies = []
