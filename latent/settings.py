@@ -31,6 +31,8 @@ class TrainingSettings(Settings):
     """The penalty for a lost life. With 0 and an `exit_reward` of 1, a value is a discounted probability of success."""
     through_doors: bool = True
     """Whether a crossing's value includes the next one's, so that a policy minds the state in which it leaves."""
+    through_wrong_doors: bool = True
+    """Whether that holds for a door other than the target. Among tiny rooms, it can pay a policy to avoid the last."""
     crossings: int = Field(10, ge=1)
     """A training episode is cut after this many crossings."""
     truncate: bool = False

@@ -152,6 +152,7 @@ class Collector:
             reached = exits == targets[passed]
             # Were a wrong door worth the crossings after it, it would pay better than a place, which ends the return.
             goes_on = self._is_door[exits] & self._is_door[targets[passed]]
+            goes_on &= reached | self.settings.through_wrong_doors
             targets[passed] = self.curriculum.targets(exits, self.random)
             self._crossings[passed] += 1
             worth = np.where(reached, 1, -self.settings.life_cost)

@@ -144,7 +144,7 @@ _OF_ONE_MAP = (
 WORLD = WorldType(
     build,
     FloorPlanSettings,
-    defaults={"planner": {"collision_cost": 1.0}},
+    defaults={"training": {"through_wrong_doors": False}, "planner": {"collision_cost": 1.0}},
     # A floor plan has no cherries, whatever the map that the policies come from had.
     local=frozenset({*_OF_ONE_MAP.split(), "cherry_chance"}),
     fixed_by_map=lambda map: frozenset({"cell_size", "robot_radius"} if map.suffix.lower() == CUT_ENDING else ()),

@@ -118,6 +118,17 @@ def test_a_door_bootstraps_and_a_cut_keeps_the_true_last_observation():
     assert last[through].any(1).all()
 
 
+@pytest.mark.parametrize("goes_on", [True, False])
+def test_a_wrong_door_may_end_the_return(goes_on):
+    world = GridWorld(parse_layout(".XIX.G"), GridRules(open_doors=True))
+    settings = TrainingSettings(slots=256, practice=False, through_wrong_doors=goes_on)
+    practice = Practice(world, settings, np.random.default_rng(0))
+    practice.observe()
+    records = practice.step(np.arange(256) % 4)
+    assert (~records["terminal"][records["label"] == Label.RESET]).any() == goes_on
+    assert not records["terminal"][records["label"] == Label.GOAL].all()
+
+
 def test_a_direct_curriculum_keeps_to_the_way_to_the_goal():
     random, curriculum = np.random.default_rng(0), Curriculum(WORLD.graph, lambda exit: True, {}, direct=True)
     assert set(curriculum.entrances(100, random)) == {0, 1}
