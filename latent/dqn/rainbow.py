@@ -67,7 +67,7 @@ class Rainbow:
         outputs = actor.outputs(hidden)
         taken = pick(outputs, batch.actions)
         if self.settings.gap:
-            values = actor.values(outputs.detach())
+            values = mask(actor.values(outputs.detach()), batch.inputs)
             returns = advantage_returns(batch.returns, values, batch.actions, self.settings.gap, _MAX_GAP)
             batch = batch._replace(returns=returns)
         if actor.atoms == 1:
