@@ -16,7 +16,7 @@ TIMED_TRIPS = 2000
 
 def certified(options, site):
     folder, cost = default_run(options, site)
-    result, trips = roomwise.Run(folder).outcome(), 10 if options.quick else TIMED_TRIPS
+    result, trips = roomwise.Run(folder).outcome, 10 if options.quick else TIMED_TRIPS
     with TemporaryDirectory() as scratch:
         copy = shutil.copytree(folder, Path(scratch, "run"))
         roomwise.certify(copy, episodes=2, workers=1, progress=False)  # loads the compiled code

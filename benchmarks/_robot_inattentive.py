@@ -30,7 +30,7 @@ def _settings(options, site, changes):
 
 def ours(options, site, seed):
     folder, _ = default_run(options, site, seed, **CROWD, **_trips(options))
-    return outcomes(roomwise.Run(folder).outcome().measured.driving)
+    return outcomes(roomwise.Run(folder).outcome.measured.driving)
 
 
 def teacher(options, site):

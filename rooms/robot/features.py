@@ -13,7 +13,7 @@ from .chart import NONE, Chart
 from .floor import Floor, leeway_at
 from .kinematics import VEHICLE, Record
 from .lanes import lanes
-from .lookahead import gather, horizon, knob, look_ahead
+from .lookahead import gather, look_ahead
 from .manoeuvres import ACTIONS, FOLLOW
 from .navigation import Navigators, cost_to_go
 
@@ -22,17 +22,70 @@ VIEW = "view"
 SHOWN, _PER_BODY = 5, 7
 """How many of the nearest bodies the policy sees one by one."""
 
+_PROBES = np.array(
+    [(1.0, 1.0), (1.0, -1.0), (-1.0, 1.0), (-1.0, -1.0), (2.0, 0.0), (3.0, 1.5), (3.0, -1.5), (4.0, 0.0)]
+)
+"""Where it feels for walls: the metres along the route, and to its left."""
+
+_RISK, _CROWDING, _CRAMPED, _TURNING = 12.0, 2.5, 0.35, 0.3
+"""The seconds that an action costs for each unit of `lookahead`'s results, and for each second of turning back."""
+_STEADY = 0.05
+"""The seconds by which following the route is preferred."""
+_ASTRAY = 4.0
+"""The most metres that an action counts as losing, which is also what leaving the roadmap costs."""
+_MARGIN, _BUSY = 2.5, 0.3
+"""An action is allowed if it costs at most `_MARGIN` seconds over the least. Under a crowding of `_BUSY` that margin
+shrinks to 0, so that with nobody near, the robot makes straight for its goal however it was trained."""
+
 # Where each group of features begins.
 REGRET = 0
 DELAY = REGRET + ACTIONS
 RISK = DELAY + ACTIONS
-GAP = RISK + ACTIONS
-OWN = GAP + ACTIONS
-BODIES = OWN + 8
+CROWDING = RISK + ACTIONS
+OWN = CROWDING + ACTIONS
+WALLS = OWN + 6
+BODIES = WALLS + len(_PROBES)
 SIZE = BODIES + SHOWN * _PER_BODY
 
 LIMIT = 4.0
 """No feature is further from 0."""
+
+
+def _tightness(floor: Floor, x: float, y: float) -> float:
+    return max(1 - leeway_at(floor, x, y) / 2, 0.0)
+
+
+def _compare_actions(
+    chart: Chart,
+    nav: Navigators,
+    slot: int,
+    rules: Record,
+    ego: Record,
+    work: Record,
+    view: np.ndarray,
+    allowed: np.ndarray,
+) -> None:
+    """Cost each action from the results in `work`, and write what the policy sees of each."""
+    cost, end_x, end_y, top_speed = work["cost"], work["end_x"], work["end_y"], rules["top_speed"]
+    here = cost_to_go(chart, nav, slot, ego["x"], ego["y"])
+    for action in range(ACTIONS):
+        further = cost_to_go(chart, nav, slot, float(end_x[action]), float(end_y[action])) - here
+        cost[action] = min(further, _ASTRAY) if math.isfinite(further) else _ASTRAY
+    for lane in lanes(ACTIONS):
+        turning = work["end_error"][lane] * work["driving"][lane] * (_TURNING / rules["top_turn"])
+        delay = work["driven"][lane] + cost[lane] / top_speed + turning
+        cost[lane] = (
+            delay + _RISK * work["risk"][lane] + _CROWDING * work["crowding"][lane] + _CRAMPED * work["cramped"][lane]
+        )
+        view[DELAY:][lane] = delay / 2
+        view[RISK:][lane], view[CROWDING:][lane] = 1.5 * np.sqrt(work["risk"][lane]), np.sqrt(work["crowding"][lane])
+    cost[FOLLOW] -= _STEADY
+    least, crowding = math.inf, 0.0
+    for action in range(ACTIONS):
+        least, crowding = min(least, cost[action]), max(crowding, work["crowding"][action])
+    margin = _MARGIN * min(crowding / _BUSY, 1.0)
+    for lane in lanes(ACTIONS):
+        view[REGRET:][lane], allowed[lane] = 2 / (1 + cost[lane] - least), cost[lane] <= least + margin
 
 
 def write_features(
@@ -60,38 +113,24 @@ def write_features(
         place = chart.places[chart.exits[target]["place"]]
         goal_x, goal_y = place["x"], place["y"]
     kept = gather(rules, ego, bodies, count, work)
-    look_ahead(floor, rules, ego, bearing, goal_x, goal_y, kept, work)
-
-    here, seconds, cost, least = cost_to_go(chart, nav, slot, x, y), horizon(rules, work), work["cost"], math.inf
-    for action in range(ACTIONS):
-        gained = (here - cost_to_go(chart, nav, slot, work["end_x"][action], work["end_y"][action])) / top_speed
-        gained = max(gained, -seconds) if gained < 10 * seconds else 0.0
-        delay = (
-            seconds - gained - work["spared"][action] + knob(work, 13) * work["end_error"][action] / rules["top_turn"]
-        )
-        cost[action] = (
-            delay
-            + knob(work, 14) * work["risk"][action]
-            + knob(work, 15) * work["cramped"][action]
-            - knob(work, 16) * (action == FOLLOW)
-        )
-        view[DELAY + action], least = delay / 2, min(least, cost[action])
-    alone = kept == 0 or work["away"][0] > knob(work, 18)
-    for lane in lanes(ACTIONS):
-        view[REGRET:][lane] = 2 / (1 + 2 * (cost[lane] - least))
-        view[RISK:][lane] = 2 * np.sqrt(work["risk"][lane])
-        view[GAP:][lane] = np.maximum(1.5 - work["gap"][lane], 0.0)
-        allowed[lane] = (cost[lane] <= least + knob(work, 17)) & (not alone)
-    if alone:
-        allowed[FOLLOW] = True
+    if kept:
+        look_ahead(floor, rules, ego, bearing, goal_x, goal_y, kept, work)
+        _compare_actions(chart, nav, slot, rules, ego, work, view, allowed)
+    else:
+        for lane in lanes(OWN):
+            view[lane] = 0.0
+        for lane in lanes(ACTIONS):
+            allowed[lane] = False
+        view[REGRET + FOLLOW], allowed[FOLLOW] = 2.0, True
 
     cos, sin, off_route = math.cos(bearing), math.sin(bearing), bearing - ego["yaw"]
     view[OWN], view[OWN + 1] = ego["speed"] / top_speed, ego["turn"] / rules["top_turn"]
     view[OWN + 2], view[OWN + 3] = math.cos(off_route), math.sin(off_route)
     view[OWN + 4] = max(1 - math.hypot(goal_x - x, goal_y - y) / 5, 0.0)
-    view[OWN + 5] = leeway_at(floor, x + cos - sin, y + sin + cos) / 2
-    view[OWN + 6] = leeway_at(floor, x + cos + sin, y + sin - cos) / 2
-    view[OWN + 7] = leeway_at(floor, x, y) / 2
+    view[OWN + 5] = _tightness(floor, x, y)
+    for probe in range(len(_PROBES)):
+        ahead, left = _PROBES[probe, 0], _PROBES[probe, 1]
+        view[WALLS + probe] = _tightness(floor, x + ahead * cos - left * sin, y + ahead * sin + left * cos)
     for row in range(SHOWN):
         first = BODIES + row * _PER_BODY
         if row < kept:

@@ -57,7 +57,7 @@ def judge(
                 exit = passed_exit(tables.chart, trip["entrance"], target, ego["x"], ego["y"])
                 exit = exit if exit == NONE or exits[exit]["place"] == NONE else NONE
             if exit != NONE:
-                step.exit[slot] = trip["entrance"] = exit
+                step.exit[slot] = exit
                 if trip["renewal"]:
                     trip["deadline"] = robot["seconds"] + trip["renewal"]
                 if exits[exit]["place"] != NONE and exits[exit]["place"] == destinations[slot]:

@@ -12,12 +12,12 @@ import numpy as np
 
 def lanes(count: int) -> Iterable[Any]:
     """As `range(count)`, for an inner loop whose rounds are independent."""
-    return (np.arange(count),)
+    return (slice(count),)
 
 
 def rows(count: int) -> Iterable[Any]:
     """As `range(count)`, for a loop around one over `lanes`."""
-    return (np.arange(count)[:, None],) if count else ()
+    return ((slice(count), None),) if count else ()
 
 
 def whole(value: Any) -> Any:
@@ -27,9 +27,9 @@ def whole(value: Any) -> Any:
 
 def lower(array: np.ndarray, lane: Any, value: Any) -> None:
     """As `array[lane] = min(array[lane], value)`, inside a loop over `rows`."""
-    array[lane] = np.minimum(array[lane], value.min(0))
+    array[lane] = np.minimum(array[lane], np.minimum.reduce(value))
 
 
 def add(array: np.ndarray, lane: Any, value: Any) -> None:
     """As `array[lane] += value`, inside a loop over `rows`."""
-    array[lane] += value.sum(0)
+    array[lane] += np.add.reduce(value)

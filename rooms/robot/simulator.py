@@ -151,6 +151,7 @@ class RobotSimulator:
             going = going[: judging.judge(tables, state, trips, going, targets, self.destinations, step)]
             if not len(going):
                 break
+        trips["entrance"] = np.where(step.exit == NONE, trips["entrance"], step.exit)
         if rewarded:
             judging.reward(tables, self.memory.nav, state, trips, slots, COSTS, step.reward)
         return step
