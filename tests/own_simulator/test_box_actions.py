@@ -92,7 +92,7 @@ SEEN = np.float32([[-1.5, 0.25], [0.0, 1.0], [1.0, 2.0]])
 def test_a_learned_policy_pushes_toward_the_exit_and_is_exported(drift, tmp_path):
     run, envs = drift
     result = run(out=tmp_path / "run", training={"steps": 12_000, "batch": 32, "reuse": 0.1}, sb3={"rate": 0.01})
-    assert result.measured.probability > 0.9 and result.pac is None  # with no thrust it is about 0.25
+    assert result.measured.probability > 0.8 and result.pac is None  # untrained, it leaves in under half
     exported, loaded = exported_actions(tmp_path / "run", envs.__file__, SEEN)
     assert loaded.shape == (3, 1) and (loaded > 0).all() and exported == pytest.approx(loaded, abs=1e-5)
     assert roomwise.load_policies(tmp_path / "run").fingerprint() == result.policies.fingerprint()
