@@ -63,7 +63,7 @@ def conditions(job: Job) -> dict[str, str]:
 def _journeys(world: Physical) -> dict[str, str]:
     names, metres, _ = zip(*set(world.journeys().values()), strict=True)
     if len(names) == 1:
-        return {"trip": f"{names[0]}, {metres[0]:,.1f} m by the shortest path"}
+        return {"trips": f"only {names[0]}, {metres[0]:,.1f} m by the shortest path"}
     return {
         "trips": f"one of {len(names):,}, all equally likely, of {min(metres):,.1f} to {max(metres):,.1f} m by the "
         "shortest path. Figures are averages over them, unless they say otherwise"

@@ -40,6 +40,11 @@ def rate(bound: float) -> str:
     return f"{Context(2, ROUND_CEILING).create_decimal(exact(bound)):,f}" if bound else "0"
 
 
+def duration(seconds: float) -> str:
+    """A long time, in minutes or hours."""
+    return f"{seconds / 60:.1f} minutes" if seconds < 3600 else f"{seconds / 3600:,.1f} hours"
+
+
 def _rounded(share: float, places: int, rounding: str) -> Decimal:
     """To at least `places` decimal places, and to as many as show two digits of its distance from 0 and from 1."""
     gap = min(share, 1 - share)

@@ -245,10 +245,20 @@ class PolicyOrigin:
             local, usual = local | other.local, other.settings
         defaults = json.loads(usual.model_construct().model_dump_json())
         wanted = kind.settings.model_fields.keys() - local
-        data["world"] = {
-            key: value for key, value in self.config.world.items() if key in wanted and value != defaults.get(key)
-        }
+        data["world"] = _changed({key: value for key, value in self.config.world.items() if key in wanted}, defaults)
         return Layer(data)
+
+
+def _changed(table: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings of `table` that differ from `defaults`, in inner tables too."""
+    found = {}
+    for key, value in table.items():
+        if isinstance(value, Mapping) and isinstance(defaults.get(key), Mapping):
+            if inner := _changed(value, defaults[key]):
+                found[key] = inner
+        elif value != defaults.get(key):
+            found[key] = value
+    return found
 
 
 def input_copies(folder: Path, manifest: Manifest, map: Path | None) -> dict[str, Path]:

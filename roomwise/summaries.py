@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 
-from roomwise.formatting import exact, lower, nearest, percent, printable, rate, table, upper
+from roomwise.formatting import duration, exact, lower, nearest, percent, printable, rate, table, upper
 from roomwise.storage.records import ResultData
 from synthesis.certificates.driving import assumed_by_all, assumed_by_shield, unproved
 from synthesis.certificates.registry import find_method
@@ -91,7 +91,7 @@ def _driving_notes(certified: Certificate, driving: Driving) -> list[str]:
         notes.append(
             f"Per hour on trips, certified: at most {rate(certified.strikes_per_hour)} strikes, and "
             f"{f'at most {rate(faults)}' if faults else 'no'} contacts at fault. Measured: {overall.struck:,} and "
-            f"{overall.at_fault:,} in {driving.seconds / 3600:,.1f} hours."
+            f"{overall.at_fault:,} in {duration(driving.seconds)}."
         )
     if driving.seconds_per_metre:
         notes.append(
@@ -191,9 +191,7 @@ def result_text(result: ResultData) -> str:
     if result.gap:
         notes.append(gap_text(result.gap))
     if pac := result.pac:
-        notes.append(
-            f"PAC, step by step: transition loss {pac.transition_loss:.3f}, value gap {_gap(pac.value_gap)}."
-        )
+        notes.append(f"PAC, step by step: transition loss {pac.transition_loss:.3f}, value gap {_gap(pac.value_gap)}.")
     if training.steps:
         notes.append(f"Training: {training.steps:,} steps in {training.seconds:,.0f} s.")
     ending = [_weakest(result)]

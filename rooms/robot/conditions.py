@@ -53,7 +53,7 @@ def _traffic(settings: RobotSettings) -> dict[str, str]:
     people, stated = settings.people, {"people": "none"}
     if settings.crowd:
         stated["people"] = (
-            f"{settings.crowd:,} discs of radius {people.radius:g} m, who walk at {people.slowest:g} to "
+            f"{settings.crowd:,}, as discs of radius {people.radius:g} m that walk at {people.slowest:g} to "
             f"{people.fastest:g} m/s (never over {people.top_speed:g}) between random spots and stand for up to "
             f"{people.pause:g} s; {100 * people.attentive:g}% steer round the robot"
             + ", and the others never notice it"

@@ -40,8 +40,8 @@ class _SecondMap(Source):
 def read_edited_site(source: Source, known: Site, name: str) -> EditedSite:
     """The site of the map file `name`. Raises `InputError` if the controller made for `known` no longer fits it."""
     path = source.file(name)
-    second = _SecondMap(**vars(source) | {"map": path})
-    second.name = name
+    second = _SecondMap(**vars(source))
+    second.map, second.name = path, name
     blocked = read_rasters(second, known.settings, known.frame).blocked
     try:
         return _compared(second, known, blocked)

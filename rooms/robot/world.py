@@ -103,7 +103,8 @@ class RobotWorld:
         site = self.site
         if self.edited:
             site = replace(site, metres=self.edited.site.metres, seconds=self.edited.site.seconds)
-        return {start: journey(site, start, self.tours) for start in self.graph.starts}
+        drawn = (start for start in self.graph.starts if self.graph.exits[start].chance)
+        return {start: journey(site, start, self.tours) for start in drawn}
 
     def fault_proof(self) -> FaultProof:
         broken = tuple(f"{cause}." for cause in shielding.broken_assumptions(self.settings))
@@ -190,7 +191,13 @@ def build(source: Source, settings: RobotSettings) -> RobotWorld:
 
 
 def for_goal(world: RobotWorld, after: np.ndarray, initial: int, accepted: int, by_destination: bool) -> RobotWorld:
-    return replace(world, tours=Tours.of(world.site, after, initial, accepted, by_destination))
+    """A start at which the goal needs no driving is not drawn, since it would count as a trip that succeeded."""
+    site, exits = world.site, list(world.graph.exits)
+    tours = Tours.of(site, after, initial, accepted, by_destination)
+    driven = {start for start in site.graph.starts if journey(site, start, tours).metres} or set(site.graph.starts)
+    for start in site.graph.starts:
+        exits[start] = replace(exits[start], chance=(start in driven) / len(driven))
+    return replace(world, site=replace(site, graph=replace(site.graph, exits=tuple(exits))), tours=tours)
 
 
 def describe(world: RobotWorld) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from markupsafe import Markup
 import roomwise
 from rooms.graph import RoomGraph
 from rooms.protocol import World
-from roomwise.formatting import rate
+from roomwise.formatting import duration, rate
 from roomwise.job import OBJECT
 from roomwise.report import animation, charts, drawing, risk, wording
 from roomwise.report.drawing import AGENT, encode, paint, sprite_style
@@ -218,7 +218,7 @@ def _environment() -> jinja2.Environment:
     words = (wording.percent, wording.at_least, wording.at_most, wording.exactly, wording.counted)
     environment.filters |= {function.__name__: function for function in words}
     environment.filters |= {"commas": "{:,}".format, "short": _short_number, "path": _path, "data_url": data_url}
-    environment.filters |= {"quote": shlex.quote, "outline": _outline, "rate": rate}
+    environment.filters |= {"quote": shlex.quote, "outline": _outline, "rate": rate, "duration": duration}
     environment.filters["figure"] = lambda number: "–" if number is None else f"{number:.3f}"
     environment.globals |= {"drawing": drawing, "risk": risk, "charts": charts, "animation": animation}
     environment.globals |= {"object": OBJECT, "max_steps": MAX_STEPS}

@@ -72,6 +72,14 @@ def test_a_ros_map_gets_the_robot_unless_the_policies_are_the_grids(hall, cli):
         assert PolicyOrigin(roomwise.Config(world={"name": own}), None, {}, []).world_name(hall) == wanted
 
 
+def test_only_the_robots_settings_that_were_changed_are_inherited(hall):
+    made = prepare(hall, None, {"world": {"robot": {"speed": 0.8}, "people": {"count": 3}, "places": PLACES}})
+    job = prepare(hall, None, {}, PolicyOrigin(made.config, hall, {}, []))
+    assert {key: value for key, value in job.inherited.items() if key.startswith("world.")} == {
+        "world.robot.speed": 0.8
+    }
+
+
 def test_a_run_of_the_first_release_keeps_the_grid():
     job = roomwise.Run(ROOT / "tests/app/release-0.1.0/floorplan").job()
     assert (job.source.map.suffix, job.config.world["name"]) == (".yaml", "floorplan")
@@ -85,6 +93,7 @@ def test_deadlines_follow_the_quickest_tour_that_meets_the_goal(hall):
     assert trips() == pairs | {name[-1] + " to " + name[0]: figures for name, figures in pairs.items()}
     assert trips("F(c & F goal)", start="a") == {"a to b": (13, 59), "a to c": (8, 44)}
     assert trips("F a & F c") == {"from a": (8, 44), "from b": (11, 53), "from c": (8, 44)}
+    assert trips("F b") == {"from a": (3, 29), "from c": (5, 35)}
     assert trips(start="a", goal="c", robot={"speed": 0.5}) == {"a to c": (8, 68)}
     assert trips(start="a", goal="c", deadline={"limit": 12}) == {"a to c": (8, 12)}
 
