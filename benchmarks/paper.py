@@ -18,6 +18,7 @@ SAMPLES = {"verify": {"crossings": 8000}, "planner": {"predict_episodes": 1}}
 def arguments(parser):
     _grid.arguments(parser)
     parser.add_argument("--episodes", type=int, default=2000, help="for each seed and row")
+    parser.add_argument("--steps", type=int, help="of training, in place of the config's")
 
 
 def row(run, name, lives, room_steps, options):
@@ -36,7 +37,9 @@ def job(seed, options):
         if run.exists():
             trained = roomwise.train(None, run, resume=True, **ALONE).trained()
         else:
-            tables = _grid.settings(options.quick) | ALONE
+            tables = (
+                _grid.settings(options.quick, {"training": {"steps": options.steps}} if options.steps else {}) | ALONE
+            )
             trained = roomwise.train(
                 _grid.map_of("rooms-9", options), run, config=CONFIG, seed=seed, **tables
             ).trained()
