@@ -150,8 +150,11 @@ class Trials:
             changes = (
                 changes if traffic else {"people": {"count": 0}, "vehicles": {"forklifts": {"count": 0}}} | changes
             )
-        if name not in self.models:
+        if name == "ground" and name not in self.models:
             self.models[name] = exported(self.options, name, **site)[0]
+        elif name not in self.models:
+            self.models[name] = self.options.rows / "exports" / name / "robot.onnx"
+            roomwise.export(self.options.policy, "onnx", self.models[name], force=True)
         return Course(self.models[name], site, **changes)
 
     def pairs(self, course):
@@ -172,7 +175,8 @@ class Trials:
     def parked(self, name, spots):
         """The forklift stands on the path that the robot drives when the site is empty, at any angle that fits."""
         empty, random = self.course(name), np.random.default_rng(0)
-        course = self.course(name, parked=[{"xy": list(empty.site.place_xy[0]), **FORKLIFT}])
+        anywhere = max(empty.site.chart.nodes[["x", "y"]].tolist()[::20], key=partial(_room, empty.site))
+        course = self.course(name, parked=[{"xy": list(anywhere), **FORKLIFT}])
         pairs = [("west", "east"), ("before", "after")] if name == "ground" else self.pairs(course)
         paths, endings, waits = cache(lambda pair: empty.trip(*pair)[2]), Counter(), [0.0]
         while endings.total() < spots:
@@ -228,6 +232,12 @@ class Trials:
             f"{times.mean():.2f} ms of CPU, 99% under {np.quantile(times, 0.99):.2f} ms, at worst {times.max():.1f} ms"
         )
         return _row(endings, shown)
+
+
+def _room(site, xy):
+    """The metres from a point to the nearest wall or place."""
+    column, row = (np.subtract(xy, (site.floor.left, site.floor.bottom)) / site.floor.resolution).astype(int)
+    return min(site.floor.clearance[row, column], np.hypot(*(site.place_xy - xy).T).min())
 
 
 def _row(endings, figure):
