@@ -1,4 +1,4 @@
-"""Traffic that hunts the robot, on a site of 14 x 10 m that is full of corners. A trip ends at its first contact."""
+"""Traffic that hunts the robot, on a site of 14 x 10 m that is full of corners. Trips are short: most end in a strike."""
 
 from collections import Counter
 from functools import partial
@@ -11,9 +11,10 @@ import roomwise
 from benchmarks._robot_sites import CORNER_PLACES, CORNERS, draw, next_exits, places
 
 TITLE = "Hunted"
-TRIPS, ABLATED_TRIPS, CHUNK = 200_000, 3_000, 20_000
-SECONDS = 8
-"""A trip that nobody has ended by then is cut short."""
+CHUNKS, CHUNK, ABLATED_TRIPS = 4, 16_700, 400
+"""For each of the three drivers."""
+SECONDS, STANDING_STEPS = 8, 5
+"""A trip is cut short after these seconds, or once a hunter has kept the robot standing for these steps."""
 PARTS = ("latency", "sensing_error", "hidden_floor")
 
 
@@ -49,9 +50,9 @@ def learned(policy, simulator, targets, random):
 
 def endings(world, drive, trips, seed):
     """How many of `trips` ended in each way, and the metres that they drove."""
-    size, random, table = min(trips, 512), np.random.default_rng(seed), next_exits(world.graph)
+    size, random, table = min(trips, 1024), np.random.default_rng(seed), next_exits(world.graph)
     simulator, counts = world.simulator(size), Counter(dict.fromkeys(("at_fault", "struck", "arrived", "metres"), 0))
-    entrances, idle = np.zeros(size, int), np.ones(size, bool)
+    entrances, stood, idle = np.zeros(size, int), np.zeros(size, int), np.ones(size, bool)
     while True:
         slots = np.flatnonzero(idle)[: trips - counts["trips"]]
         entrances[slots] = simulator.reset(slots, random.integers(2**55, size=len(slots)))
@@ -61,24 +62,32 @@ def endings(world, drive, trips, seed):
         goals = world.site.place_exit[simulator.destinations]
         step = drive(simulator, np.where(idle, roomwise.NONE, table[entrances, goals]), random)
         entrances, arrived = np.where(step.exit >= 0, step.exit, entrances), step.exit == goals
-        at_fault, ended = step.hit & (step.broken != 0), step.failed | arrived
+        robots = simulator.state.robots
+        stood = np.where(~idle & (robots["speed"] == 0) & (robots["metres"] > 0), stood + 1, 0)
+        at_fault, ended = step.hit & (step.broken != 0), step.failed | arrived | (stood == STANDING_STEPS)
         counts.update(at_fault=at_fault.sum(), struck=(step.hit & ~at_fault).sum(), arrived=arrived.sum())
-        counts["metres"] += simulator.state.robots["metres"][ended].sum()
+        counts["metres"] += robots["metres"][ended].sum()
         idle |= ended
 
 
-def mixed(options, ignore, trips, seed):
-    """A third of the trips for each of the learned policy, full speed ahead and random commands."""
-    policy = next(iter(roomwise.load_policies(options.policy).members.values()))
+def hunt(options, driver, ignore, trips, seed):
+    drive = {"full speed": full_speed, "random": at_random}.get(driver)
+    drive = drive or partial(learned, next(iter(roomwise.load_policies(options.policy).members.values())))
     with TemporaryDirectory() as folder:
-        world, total = hunted(folder, ignore), Counter()
-    for number, drive in enumerate((partial(learned, policy), full_speed, at_random)):
-        total.update(endings(world, drive, (trips + number) // 3, 3 * seed + number))
-    return dict(total)
+        return endings(hunted(folder, ignore), drive, 10 if options.quick else trips, seed)
 
 
 def rows(options):
-    for part in PARTS:
-        yield f"without {part}", partial(mixed, options, [part], 30 if options.quick else ABLATED_TRIPS, 0)
-    for chunk in range(1 if options.quick else TRIPS // CHUNK):
-        yield f"whole shield, seed {chunk}", partial(mixed, options, [], 30 if options.quick else CHUNK, chunk)
+    for number, driver in enumerate(("full speed", "random", "learned")):
+        for part in PARTS:
+            yield f"{driver}, without {part}", partial(hunt, options, driver, [part], ABLATED_TRIPS, number)
+        for seed in range(number * CHUNKS, number * CHUNKS + (1 if options.quick else CHUNKS)):
+            yield f"{driver}, whole shield, seed {seed}", partial(hunt, options, driver, [], CHUNK, seed)
+
+
+def summary(rows):
+    lines = []
+    for shield in ("whole shield", *(f"without {part}" for part in PARTS)):
+        at_fault, trips = (sum(row[key] for row in rows if shield in row["row"]) for key in ("at_fault", "trips"))
+        lines.append(f"{shield}: {at_fault:,} of {trips:,} trips ended at fault")
+    return "\n".join(lines)
