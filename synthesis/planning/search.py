@@ -19,7 +19,7 @@ from scipy.sparse.csgraph import dijkstra
 from latent.policies import Policies
 from latent.protocol import class_shift
 from rooms.errors import InputError
-from rooms.protocol import Described, Enterable, Separable, World
+from rooms.protocol import Described, Enterable, Separable, Varied, World
 from rooms.seeds import Purpose, episode_seeds
 from synthesis.logic.goals import ACCEPTED, Goal
 from synthesis.plan import Plan
@@ -141,7 +141,7 @@ class _Planner:
         # Where rooms are independent a plan must suit the compositional certificate, which knows no class.
         independent = isinstance(world, Separable) and world.dependence() is None
         shifts = np.array([class_shift(policies.members[name]) for name in legs.policies])
-        self.reacting = Reacting(shifts, retargets=isinstance(world, Described))
+        self.reacting = Reacting(shifts, retargets=_may_retarget(world, settings))
         has_choice = self.reacting.retargets or len(distinct(legs.entrance, legs.target)[0]) < len(legs)
         self.reads = settings.classes and prior.classes > 1 and has_choice and not (timed or independent)
         self.read = np.zeros(len(legs.graph.exits), np.bool_)
@@ -209,6 +209,16 @@ class _Planner:
         order = np.argsort(dijkstra(network, indices=on_route, unweighted=True, min_only=True), kind="stable")
         total = transitions.sum() + np.cumsum(transitions[order]) * (self.posterior.prior.classes**2 - 1)
         return np.isin(np.arange(size), order[total <= READ_TRANSITIONS])
+
+
+def _may_retarget(world: World, settings: PlannerSettings) -> bool:
+    """Going back to wait can be fatal in ways that walks never show, so some plans must have tried it.
+
+    They do so in the rounds of sampling, or else when the model is rehearsed on made-up maps.
+    """
+    if not (isinstance(world, Described) and settings.refit):
+        return False
+    return settings.sample or (isinstance(world, Varied) and world.variant(0) is not None)
 
 
 def _reacts_at(plan: Plan) -> np.ndarray:

@@ -67,6 +67,9 @@ class GuardedWorld(TabularWorld):
     def lanes(self):
         return np.ones(len(self.graph.exits), np.int64)
 
+    def variant(self, seed):
+        return self
+
     def describe_legs(self, entrances, targets, lanes):
         return LegDescriptions(np.eye(len(self.graph.exits), dtype=np.float32)[targets], lanes + 2, lanes)
 
