@@ -232,7 +232,7 @@ def _visit(floor: Floor, chart: Chart, search: Record, visits: np.ndarray, thing
             search["work"] += 25 + 2 * search["used"]
             x, y, thing, gap = _pushed_away(floor, chart.rules[0], things, search["used"], thing, x, y)
     visit["search"], visit["node"], visit["x"], visit["y"], visit["cost"] = search["number"], node, x, y, math.inf
-    visit["thing"], visit["gap"], visit["closed"] = thing, gap, gap < margin
+    visit["thing"], visit["gap"], visit["closed"] = thing, gap, gap < margin - SLACK / 2
     return index
 
 

@@ -20,7 +20,7 @@ from .detour import BERTH, EXHAUSTED, FOUND, MAX_PATH, MAX_VISITS, QUEUED, SEARC
 from .floor import Floor, leeway_at, line_is_clear
 from .guidance import ROUTE_METRES, ROUTE_POINTS, cost_near, extend_route, find_aim, node_before, project
 from .kinematics import POINT, Record, nearest_point
-from .standing import MAX_THINGS, THING, distance_from_line, is_standing, nearest_standing
+from .standing import MAX_THINGS, THING, distance_from_line, gap_to, is_standing, nearest_standing
 from .yielding import drives, is_in_the_way, is_refuge
 
 MODULES = (sys.modules[__name__], _floor, _chart, kinematics, standing, yielding, detour, guidance)
@@ -46,12 +46,12 @@ NAVIGATOR = np.dtype(
     [
         (name, np.float64)
         for name in ("now", "x", "y", "aim_x", "aim_y", "remaining", "regret", "pace", "stood_since", "searched")
-        + ("mark_x", "mark_y", "marked", "backing_until", "heading")
+        + ("mark_x", "mark_y", "marked", "heading")
     ]
     + [
         (name, np.int64)
         for name in ("door", "place", "goal", "mode", "phase", "culprit", "no_way", "held", "rerouted", "yielding")
-        + ("route_length", "path_length", "along", "used", "next_point", "next_thing", "calls", "from_field")
+        + ("route_length", "path_length", "along", "used", "next_point", "next_thing", "calls", "from_field", "stalls")
     ]
 )
 """One robot's navigation.
@@ -60,7 +60,7 @@ NAVIGATOR = np.dtype(
 from the robot at (`x`, `y`), of which `regret` is due to the planner's door. `culprit` is the thing in the way, which
 has `stood_since` then. `no_way` says that the last search failed, `held` that its detour was too long to take yet, and
 `rerouted` that the planner's doors are set aside. It is `yielding` from when it looks for a refuge. `heading` is the
-last bearing of the route, and the mark is where and when the robot last made progress.
+last bearing of the route, and the mark is where and when the robot last made progress, `stalls` ago.
 """
 
 
@@ -105,7 +105,7 @@ def restart(nav: Navigators, slot: int) -> None:
 def _drop_plans(state: Record) -> None:
     state["mode"], state["phase"], state["culprit"] = ON_FIELD, IDLE, NONE
     state["no_way"], state["held"], state["rerouted"], state["yielding"] = 0, 0, 0, 0
-    state["searched"], state["backing_until"] = -math.inf, -math.inf
+    state["searched"] = -math.inf
 
 
 def navigate(
@@ -141,7 +141,7 @@ def navigate(
         state["heading"] = math.atan2(state["aim_y"] - y, state["aim_x"] - x)
     if elapsed > 0 and state["used"]:
         _check_route(rules, state, things, route)
-    _back_off(floor, rules, state, things)
+    _keep_off(floor, rules, state, things)
     waited = state["now"] - state["stood_since"]
     searching = state["now"] - state["searched"] if state["phase"] == RUNNING else 0.0
     if state["yielding"]:
@@ -186,13 +186,12 @@ def think(floor: Floor, chart: Chart, nav: Navigators, slot: int) -> None:
         state["phase"], state["searched"], state["no_way"], state["mode"] = IDLE, state["now"], 1, ON_FIELD
     elif outcome == FOUND:
         state["phase"], state["searched"], state["no_way"], state["held"] = IDLE, state["now"], 0, 0
+        state["path_length"] = detour.trace_path(floor, chart, search, visits, nav.path[slot])
         if state["mode"] == ON_FIELD and state["culprit"] != NONE and things[state["culprit"]]["kind"] != POINT:
-            end, direct = visits[search["end"]], place_cost(chart, search["place"], node_at(chart, x, y))
-            extra = end["cost"] + place_cost(chart, search["place"], end["node"]) - direct
+            extra = nav.path[slot, 0]["cost"] - place_cost(chart, search["place"], node_at(chart, x, y))
             # Waiting for as long as the detour would take is never more than twice as slow as the best choice.
             state["held"] = state["now"] - state["stood_since"] < min(extra - SHORT_DETOUR, chart.rules[0]["patience"])
         if not state["held"]:
-            state["path_length"] = detour.trace_path(floor, chart, search, visits, nav.path[slot])
             state["mode"] = GIVING_WAY if state["yielding"] else ON_DETOUR
             state["along"], state["rerouted"], state["marked"] = 0, not state["yielding"], state["now"]
 
@@ -334,36 +333,38 @@ def _check_route(rules: Record, state: Record, things: np.ndarray, route: np.nda
     state["held"] = 0
 
 
-def _back_off(floor: Floor, rules: Record, state: Record, things: np.ndarray) -> None:
-    """Beside a standing thing, the shield lets the robot move only with that behind it. So aim away when stalled."""
-    x, y, now = state["x"], state["y"], state["now"]
-    waiting = state["mode"] == ON_FIELD and (state["no_way"] or state["held"] or state["phase"] != IDLE)
-    if waiting or math.hypot(state["mark_x"] - x, state["mark_y"] - y) > 0.2:
-        state["mark_x"], state["mark_y"], state["marked"] = x, y, now
-        if not waiting:
-            state["backing_until"] = -math.inf
-    stalled = now - state["marked"] > rules["stall"]
-    if not (stalled or now < state["backing_until"]) or state["route_length"] < 2:
+def _keep_off(floor: Floor, rules: Record, state: Record, things: np.ndarray) -> None:
+    """Change the aim near a standing thing: wait short of it, and back off from it when stalled.
+
+    Within its margin, the shield lets the robot move only with the thing well behind it.
+    """
+    x, y, now, heading = state["x"], state["y"], state["now"], state["heading"]
+    searching = state["phase"] == RUNNING and now - state["searched"] > RETRY
+    waiting = state["mode"] == ON_FIELD and state["culprit"] != NONE and (state["no_way"] or state["held"] or searching)
+    if waiting and gap_to(things[state["culprit"]], x, y) < rules["body_margin"] + 2 * BERTH:
+        state["aim_x"], state["aim_y"] = x + 1e-3 * math.cos(heading), y + 1e-3 * math.sin(heading)
+    if waiting or math.hypot(state["mark_x"] - x, state["mark_y"] - y) > 3 * SLACK:
+        state["mark_x"], state["mark_y"], state["marked"], state["stalls"] = x, y, now, 0
+    idle = now - state["marked"]
+    if idle < RETRY or state["route_length"] < 2:
         return
-    index, _ = nearest_standing(things, state["used"], x, y, rules["body_margin"] + SLACK)
-    if index == NONE:
+    index, gap = nearest_standing(things, state["used"], x, y, rules["body_margin"] + SLACK)
+    if index == NONE or (idle < rules["stall"] and gap > rules["body_margin"] - SLACK):
         return
     thing = things[index]
-    near_x, near_y = nearest_point(thing, x, y)
-    away = math.atan2(y - near_y, x - near_x)
-    if stalled:
-        state["backing_until"] = now + rules["stall"]
-    if stalled and not state["yielding"]:
-        state["marked"], thing["extra"] = now, min(thing["extra"] + 0.02, 0.2)
+    if idle > rules["stall"] * (2 + state["stalls"]) and not state["yielding"]:
+        state["stalls"], thing["extra"] = state["stalls"] + 1, min(thing["extra"] + 0.03, 0.2)
         if state["phase"] == IDLE:
             state["phase"], state["culprit"], state["stood_since"] = WANTED, index, thing["since"]
-    off = kinematics.wrap(math.atan2(state["aim_y"] - y, state["aim_x"] - x) - away)
-    if abs(off) < 0.6:
+    near_x, near_y = nearest_point(thing, x, y)
+    away = math.atan2(y - near_y, x - near_x)
+    off = kinematics.wrap(heading - away)
+    widest = math.asin(min(max(1 - (rules["body_margin"] + SLACK - gap) / rules["radius"], 0.0), 0.7))
+    if abs(off) < widest:
         return
-    side = math.copysign(1.0, off)
     margin = min(leeway_at(floor, x, y), rules["wall_margin"]) - 0.02
-    for turn in (0.6, 0.0, -0.6):
-        to_x, to_y = x + 0.4 * math.cos(away + side * turn), y + 0.4 * math.sin(away + side * turn)
+    for turn in (math.copysign(widest, off), 0.0, math.copysign(0.6, off), -math.copysign(0.6, off)):
+        to_x, to_y = x + 0.4 * math.cos(away + turn), y + 0.4 * math.sin(away + turn)
         if line_is_clear(floor, x, y, to_x, to_y, margin):
             state["aim_x"], state["aim_y"] = to_x, to_y
             return

@@ -140,7 +140,8 @@ def _note_body(rules: Record, state: Record, things: np.ndarray, x: float, y: fl
     turned = abs(body["cos"] * thing["sin"] - body["sin"] * thing["cos"]) * thing["half_length"]
     if still and math.hypot(dx, dy) + turned < 1.5 * rules["tolerance"]:
         # The mean of many sightings errs less than one.
-        thing["x"], thing["y"], thing["seen"] = thing["x"] + 0.3 * dx, thing["y"] + 0.3 * dy, now
+        weight = max((now - thing["seen"]) / (now - thing["since"] + SETTLING), 0.03)
+        thing["x"], thing["y"], thing["seen"] = thing["x"] + weight * dx, thing["y"] + weight * dy, now
     else:
         _put(thing, body, now)
         thing["extra"], thing["tries"] = 0.0, GIVE_WAY_TRIES * (body["kind"] == VEHICLE)

@@ -15,6 +15,8 @@ LANE = 5.0
 """The metres of a lane that count, from the vehicle's end."""
 HOLD_BACK = 1.4
 """The metres beyond its margin at which the robot stops for a vehicle on its route, and so does not hold it up."""
+CROSSING = 2.0
+"""The seconds by which the robot must be ahead of a vehicle, to enter its lane in front of it."""
 FURTHER = 0.6
 """The metres more that a refuge keeps from a vehicle which did not move for the last one."""
 
@@ -42,16 +44,25 @@ def _offsets(vehicle: Record, x: float, y: float) -> tuple[float, float]:
 def is_in_the_way(
     rules: Record, vehicle: Record, route: np.ndarray, length: int, x: float, y: float, far: bool
 ) -> bool:
-    """Whether the route of a robot at (x, y) meets a vehicle soon, or with `far` at all, or leads up its lane to it."""
-    margin, own = rules["body_margin"], _offsets(vehicle, x, y)[0]
+    """Whether the route of a robot at (x, y) meets a vehicle, leads up its lane, or cuts across in front of it.
+
+    A meeting counts only when it is near, unless `far` is set.
+    """
+    margin, (own, outside) = rules["body_margin"], _offsets(vehicle, x, y)
     near = far or gap_to(vehicle, x, y) < margin + HOLD_BACK
+    speed = 0.0 if is_standing(vehicle) or outside < margin - 0.1 else math.hypot(vehicle["vx"], vehicle["vy"])
     for index in range(length - 1):
         one, other = route[index], route[index + 1]
         if near and distance_from_line(vehicle, one["x"], one["y"], other["x"], other["y"]) < margin:
             return True
         along, aside = _offsets(vehicle, other["x"], other["y"])
-        if 0 < along < own - 1.5 and aside < margin - 0.1:
-            return True
+        if along > 0 and aside < margin - 0.1:
+            away = math.hypot(other["x"] - x, other["y"] - y)
+            comes = speed * (away / rules["top_speed"] + CROSSING)
+            if along < own - 1.5 or (
+                speed > 0 and away < margin + HOLD_BACK and along - vehicle["half_length"] < comes
+            ):
+                return True
     return False
 
 
