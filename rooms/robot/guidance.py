@@ -158,7 +158,8 @@ def _keeps_berth(
             checked = int(route[index]["thing"])
             thing = things[checked]
             gap = distance_from_line(thing, x, y, to_x, to_y) - thing["extra"]
-            if gap < least and gap < gap_to(thing, x, y) - 0.01:
+            # A robot that is too near already takes a short aim, which brings it back to the route.
+            if gap < least and (gap < gap_to(thing, x, y) - 0.01 or math.hypot(to_x - x, to_y - y) > 0.6):
                 return False
     return True
 

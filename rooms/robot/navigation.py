@@ -16,7 +16,7 @@ from . import chart as _chart
 from . import detour, guidance, kinematics, standing, yielding
 from . import floor as _floor
 from .chart import NONE, Chart, node_at, place_cost
-from .detour import BERTH, EXHAUSTED, FOUND, MAX_PATH, MAX_VISITS, QUEUED, SEARCH, SLACK, VISIT, WAYPOINT
+from .detour import BERTH, EXHAUSTED, FOUND, HEEDED, MAX_PATH, MAX_VISITS, QUEUED, SEARCH, SLACK, VISIT, WAYPOINT
 from .floor import Floor, leeway_at, line_is_clear
 from .guidance import ROUTE_METRES, ROUTE_POINTS, cost_near, extend_route, find_aim, node_before, project
 from .kinematics import POINT, Record, nearest_point
@@ -39,6 +39,8 @@ RETRY = 1.0
 """The seconds between two searches."""
 LONG_SEARCH = 30.0
 """The seconds after which a search that still runs counts as `BLOCKED` for the time being."""
+TURN = 10.0
+"""The seconds after giving way in which it is the robot's turn, so that it may enter a lane ahead of a vehicle."""
 REFUGE_WAIT = 2.5
 """The seconds after which a vehicle that still stands is taken not to be waiting for a robot in its refuge."""
 
@@ -46,7 +48,7 @@ NAVIGATOR = np.dtype(
     [
         (name, np.float64)
         for name in ("now", "x", "y", "aim_x", "aim_y", "remaining", "regret", "pace", "stood_since", "searched")
-        + ("mark_x", "mark_y", "marked", "heading")
+        + ("mark_x", "mark_y", "marked", "heading", "gave_way")
     ]
     + [
         (name, np.int64)
@@ -59,8 +61,9 @@ NAVIGATOR = np.dtype(
 `door` and `place` select the field in use, and `goal` is the place that detours lead to. `remaining` is the cost to go
 from the robot at (`x`, `y`), of which `regret` is due to the planner's door. `culprit` is the thing in the way, which
 has `stood_since` then. `no_way` says that the last search failed, `held` that its detour was too long to take yet, and
-`rerouted` that the planner's doors are set aside. It is `yielding` from when it looks for a refuge. `heading` is the
-last bearing of the route, and the mark is where and when the robot last made progress, `stalls` ago.
+`rerouted` that the planner's doors are set aside. It is `yielding` from when it looks for a refuge, and last
+`gave_way` at that time. `heading` is the last bearing of the route, and the mark is where and when the robot last made
+progress, `stalls` ago.
 """
 
 
@@ -98,7 +101,7 @@ def restart(nav: Navigators, slot: int) -> None:
     state["now"], state["used"], state["next_point"], state["next_thing"], state["calls"] = 0.0, 0, 0, 0, 0
     state["goal"], state["door"], state["place"], state["route_length"], state["remaining"] = NONE, NONE, NONE, 0, 0.0
     state["mark_x"], state["mark_y"], state["stood_since"] = math.inf, math.inf, 0.0
-    state["heading"] = 0.0
+    state["heading"], state["gave_way"] = 0.0, -math.inf
     _drop_plans(state)
 
 
@@ -227,11 +230,13 @@ def _give_way(chart: Chart, state: Record, path: np.ndarray, things: np.ndarray,
                 length = extend_route(chart, int(state["door"]), int(state["place"]), node, route, 0)
             # A robot that has backed away stays there until the vehicle has taken its chance.
             far = state["yielding"] != 0 and things[index]["since"] < state["now"]
-            if is_in_the_way(rules, things[index], route, length, x, y, far):
+            if is_in_the_way(rules, things[index], route, length, x, y, far, state["now"] > state["gave_way"] + TURN):
                 in_the_way, moved = True, max(moved, things[index]["since"])
     if in_the_way != (state["yielding"] != 0):
         _drop_plans(state)
-        if in_the_way:
+        if not in_the_way:
+            state["gave_way"] = state["now"]
+        else:
             # Until a refuge is found, the path ends just ahead, so that the robot brakes.
             state["yielding"], state["phase"], state["mode"] = 1, WANTED, GIVING_WAY
             end = path[0]
@@ -348,8 +353,9 @@ def _keep_off(floor: Floor, rules: Record, state: Record, things: np.ndarray) ->
     idle = now - state["marked"]
     if idle < RETRY or state["route_length"] < 2:
         return
-    index, gap = nearest_standing(things, state["used"], x, y, rules["body_margin"] + SLACK)
-    if index == NONE or (idle < rules["stall"] and gap > rules["body_margin"] - SLACK):
+    index, gap = nearest_standing(things, state["used"], x, y, rules["body_margin"] + HEEDED)
+    there = math.hypot(state["aim_x"] - x, state["aim_y"] - y) < 3 * SLACK and state["yielding"]
+    if index == NONE or there or (idle < rules["stall"] and gap > rules["body_margin"] - SLACK):
         return
     thing = things[index]
     if idle > rules["stall"] * (2 + state["stalls"]) and not state["yielding"]:

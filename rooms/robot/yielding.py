@@ -42,15 +42,15 @@ def _offsets(vehicle: Record, x: float, y: float) -> tuple[float, float]:
 
 
 def is_in_the_way(
-    rules: Record, vehicle: Record, route: np.ndarray, length: int, x: float, y: float, far: bool
+    rules: Record, vehicle: Record, route: np.ndarray, length: int, x: float, y: float, far: bool, polite: bool
 ) -> bool:
     """Whether the route of a robot at (x, y) meets a vehicle, leads up its lane, or cuts across in front of it.
 
-    A meeting counts only when it is near, unless `far` is set.
+    A meeting counts only when it is near, unless `far` is set. Cutting across counts only if it is `polite`.
     """
     margin, (own, outside) = rules["body_margin"], _offsets(vehicle, x, y)
     near = far or gap_to(vehicle, x, y) < margin + HOLD_BACK
-    speed = 0.0 if is_standing(vehicle) or outside < margin - 0.1 else math.hypot(vehicle["vx"], vehicle["vy"])
+    speed = math.hypot(vehicle["vx"], vehicle["vy"]) * (polite and not is_standing(vehicle) and outside > margin - 0.1)
     for index in range(length - 1):
         one, other = route[index], route[index + 1]
         if near and distance_from_line(vehicle, one["x"], one["y"], other["x"], other["y"]) < margin:
@@ -70,11 +70,12 @@ def is_refuge(rules: Record, things: np.ndarray, used: int, x: float, y: float, 
     """Whether a robot at (x, y) is out of the way of every vehicle that drives, to within `slack` metres."""
     for index in range(used):
         vehicle = things[index]
-        if drives(vehicle, x, y):
+        if vehicle["kind"] == VEHICLE and vehicle["tries"]:
             room = rules["body_margin"] + FURTHER * (vehicle["tries"] == 1) - slack
             along, aside = _offsets(vehicle, x, y)
-            swing = math.hypot(vehicle["half_length"], vehicle["half_width"])
-            if (along > 0 and aside < room) or math.hypot(x - vehicle["x"], y - vehicle["y"]) < swing + room + 0.1:
+            swing = math.hypot(vehicle["half_length"], vehicle["half_width"]) + room + 0.1
+            may_turn = is_standing(vehicle) or vehicle["vx"] == vehicle["vy"] == 0
+            if (along > 0 and aside < room) or (may_turn and math.hypot(x - vehicle["x"], y - vehicle["y"]) < swing):
                 return False
     return True
 
