@@ -12,13 +12,14 @@ from rooms.errors import InputError
 
 KERNEL = 7
 """The side and the stride of the filters. One patch is centred on the middle of the bitmap, where the agent is."""
-FILTERS = 32
+FILTERS = 16
 
 
 class BitmapEncoder(nn.Module):
     """From `size` packed bits, which begin with a bitmap of `shape` (channels, rows, columns), to features [n, width].
 
-    The bits after the bitmap are read by a linear layer. The features come before their activation.
+    The middle patch and the bits after the bitmap also get linear layers of their own: a few shared filters cannot tell
+    exactly where the things beside the agent are. The features come before their activation.
     """
 
     places: Tensor
@@ -40,6 +41,9 @@ class BitmapEncoder(nn.Module):
         self.dense = nn.Linear(self.patches * FILTERS, width)
         self.rest = BitLinear(max(-(-size // 8) * 8 - area, 1), width)
         self.patch_bits = len(self.convolution.weight)
+        self.near = BitLinear(self.patch_bits, width)
+        middle = shape[1] // 2 * shape[2] + shape[2] // 2
+        self.middle = int(down[middle] * (across.max() + 1) + across[middle])
         self.bitmap_bits = self.patches * self.patch_bits
         inside = (down * (across.max() + 1) + across) * self.patch_bits + (channel * KERNEL + row) * KERNEL + column
         places = np.append(inside, self.bitmap_bits + np.arange(-(-size // 8) * 8 - area))
@@ -53,12 +57,14 @@ class BitmapEncoder(nn.Module):
             moved = torch.zeros(len(packed), total // 8, dtype=torch.uint8)
             move_bits(packed.contiguous().numpy(), self.places.numpy(), moved.numpy())
             filtered = self.convolution(moved[:, : self.bitmap_bits // 8].reshape(-1, self.patch_bits // 8))
-            rest = self.rest(moved[:, self.bitmap_bits // 8 :])
+            near = moved[:, self.middle * self.patch_bits // 8 : (self.middle + 1) * self.patch_bits // 8]
+            rest = self.rest(moved[:, self.bitmap_bits // 8 :]) + self.near(near)
         else:
             # A place that no bit moves to reads the zero that is appended here.
             sources = torch.full((total,), len(self.places), device=packed.device)
             sources = sources.scatter(0, self.places, torch.arange(len(self.places), device=packed.device))
             bits = nn.functional.pad(unpack(packed, len(self.places)), (0, 1))[:, sources]
             filtered = bits[:, : self.bitmap_bits].reshape(-1, self.patch_bits) @ self.convolution.weight
-            rest = bits[:, self.bitmap_bits :] @ self.rest.weight
+            near = bits[:, self.middle * self.patch_bits : (self.middle + 1) * self.patch_bits]
+            rest = bits[:, self.bitmap_bits :] @ self.rest.weight + near @ self.near.weight
         return self.dense((filtered + self.bias).relu_().reshape(-1, self.patches * FILTERS)) + rest

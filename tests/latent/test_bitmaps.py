@@ -17,6 +17,7 @@ def test_it_is_a_strided_convolution_centred_on_the_agent():
     padded = functional.pad(bits[:, :-5].reshape(5, 3, 12, 12), (4, 5, 4, 5))
     maps = functional.conv2d(padded, filters, encoder.bias, KERNEL).relu()
     expected = encoder.dense(maps.permute(0, 2, 3, 1).flatten(1)) + bits[:, -5:] @ encoder.rest.weight[:5]
+    expected = expected + padded[..., 7:14, 7:14].flatten(1) @ encoder.near.weight[: 3 * KERNEL**2]
     packed = torch.from_numpy(np.packbits(bits.numpy() > 0, axis=1, bitorder="little"))
     torch.testing.assert_close(encoder(packed), expected)
     torch.testing.assert_close(torch.jit.trace(encoder, packed[:2], check_trace=False)(packed), expected)
