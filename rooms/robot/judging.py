@@ -24,6 +24,10 @@ TRIP = np.dtype(
 current step began."""
 
 _FAULT = physics.AT_FAULT
+_PER_SECOND, _PER_NEAR_SECOND = 0.02, 0.6
+"""What a lost second costs, and a second right beside an inattentive walker, where a contact costs 1."""
+_NEAR_MISS = 0.9
+"""The gap in metres at which the second of these has fallen to 0."""
 
 
 @kernel
@@ -73,7 +77,6 @@ def reward(
     state: State,
     trips: np.ndarray,
     slots: np.ndarray,
-    costs: np.ndarray,
     rewards: np.ndarray,
 ) -> None:
     """Fill `rewards` [slot] with minus the cost of the seconds that the last step lost, and of its near misses.
@@ -91,5 +94,5 @@ def reward(
         for index in range(state.walkers.shape[1]):
             if not state.walkers[slot, index]["attentive"] and state.walkers[slot, index]["pause"] <= 0:
                 gap = distance_to(state.bodies[slot, vehicles + index], robot["x"], robot["y"]) - rules["radius"]
-                closeness += max(1 - gap / costs[2], 0.0) ** 2
-        rewards[slot] = -costs[0] * lost - costs[1] * closeness * seconds
+                closeness += max(1 - gap / _NEAR_MISS, 0.0) ** 2
+        rewards[slot] = -_PER_SECOND * lost - _PER_NEAR_SECOND * closeness * seconds

@@ -154,14 +154,15 @@ def detect_points(
     walls: Walls, rules: Record, robot: Record, points: np.ndarray, seen: np.ndarray, noise: np.ndarray, slot: int
 ) -> int:
     """As `detect`, for `points` [n, 2] on walls. Only other walls hide them."""
-    count = 0
+    # The error bound is on a wall's outline, and the spacing of the points takes half a pixel of it.
+    count, error = 0, max(rules["obstacle_error"] - walls.resolution / 2, 0.0)
     for index in range(len(points)):
         dx, dy = points[index, 0] - robot["x"], points[index, 1] - robot["y"]
         distance = math.sqrt(dx * dx + dy * dy) + 1e-12
         if distance <= rules["sensor_range"]:
             length = (distance - 2 * walls.resolution) * rules["occlusion"]
             if first_wall(walls, robot["x"], robot["y"], dx / distance, dy / distance, length)[0] < 0:
-                body, (dx, dy) = seen[count], in_disc(noise, slot, rules["obstacle_error"])
+                body, (dx, dy) = seen[count], in_disc(noise, slot, error)
                 body["x"], body["y"], body["cos"], body["kind"] = (
                     points[index, 0] + dx,
                     points[index, 1] + dy,

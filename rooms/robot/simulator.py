@@ -24,8 +24,6 @@ from rooms.robot.traffic import Traffic
 REVISION = "1"
 """Raised whenever an episode or an observation could change."""
 
-COSTS = np.array([0.015, 0.4, 0.8])
-
 
 @lru_cache(maxsize=2)
 def tables_of(site: Site) -> RobotTables:
@@ -153,7 +151,7 @@ class RobotSimulator:
                 break
         trips["entrance"] = np.where(step.exit == NONE, trips["entrance"], step.exit)
         if rewarded:
-            judging.reward(tables, self.memory.nav, state, trips, slots, COSTS, step.reward)
+            judging.reward(tables, self.memory.nav, state, trips, slots, step.reward)
         return step
 
     def _look(self, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
