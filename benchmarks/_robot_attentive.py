@@ -11,7 +11,7 @@ from benchmarks._robot_runs import default_run, outcomes
 
 TITLE = "A default run, with everyone attentive"
 TRAINS = True
-TIMED_TRIPS = 2000
+TIMED_TRIPS = 1000
 
 
 def certified(options, site):

@@ -4,7 +4,7 @@ from functools import partial
 from statistics import fmean
 
 import roomwise
-from benchmarks._robot_runs import QUICK, config_of, default_run, outcomes
+from benchmarks._robot_runs import QUICK, config_of, default_run, outcomes, shortened
 
 TITLE = "With a fifth of the people inattentive"
 TRAINS = True
@@ -23,7 +23,7 @@ def _trips(options):
 
 
 def _settings(options, site, changes):
-    changes = CROWD | (QUICK if options.quick else {}) | _trips(options) | changes
+    changes = CROWD | shortened(options) | _trips(options) | changes
     workers = 1 if options.quick else options.workers
     return {"config": config_of(options, site), "set": changes, "workers": workers, "progress": False}
 
@@ -42,6 +42,7 @@ def teacher(options, site):
 
 def baseline(options, site, name, caution, route):
     changes = {"world.controller": name, "world.controller_route": route} | (_UNPLANNED if route == "shortest" else {})
+    changes |= {"certificate.episodes": options.baseline_trips} if options.baseline_trips else {}
     changes |= {} if caution is None else {"world.controller_arguments.caution": caution}
     return outcomes(roomwise.run(**_settings(options, site, changes)).measured.driving)
 

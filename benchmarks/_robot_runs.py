@@ -52,10 +52,16 @@ def config_of(options, site):
     return path
 
 
+def shortened(options):
+    """The keys that --quick and --set change in every run."""
+    given = {key: json.loads(value) for key, _, value in (item.partition("=") for item in options.set)}
+    return (QUICK if options.quick else {}) | given
+
+
 def default_run(options, site, seed=0, **changes):
     """The folder of `roomwise run` on a site with `changes` to its config's keys, and what that run cost."""
     name = "-".join(map(str, (site, seed, *changes.values())))
-    folder, changes = options.rows / "runs" / name, changes | (QUICK if options.quick else {})
+    folder, changes = options.rows / "runs" / name, shortened(options) | changes
     command = [
         sys.executable,
         "-m",

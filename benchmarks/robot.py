@@ -5,6 +5,7 @@ Each row is kept as it ends, and the same command resumes. Without --maps it run
 
 import argparse
 import importlib
+import re
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -37,6 +38,9 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--sites", nargs="+", choices=("depot", "hub"), default=["depot", "hub"])
     parser.add_argument("--seeds", type=int, default=3, help="training runs for each site among inattentive people")
     parser.add_argument("--trips", type=int, default=3000, help="for each row among inattentive people")
+    parser.add_argument("--baseline-trips", type=int, help="for each classical controller, if not --trips")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=NUMBER", help="to shorten every run")
+    parser.add_argument("--skip", default="$^", metavar="PATTERN", help="leave out the rows whose names match this")
     parser.add_argument("--workers", type=int, default=2)
 
 
@@ -51,7 +55,8 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
             section, kept = SECTIONS[name], Rows(options.rows / f"{name}.json")
             if options.policy is None and not hasattr(section, "TRAINS"):
                 options.policy = _robot_runs.default_run(options, options.sites[0])[0]
-            figures[name] = [kept.get({"row": row}, work) for row, work in section.rows(options)]
+            wanted = ((row, work) for row, work in section.rows(options) if not re.search(options.skip, row))
+            figures[name] = [kept.get({"row": row}, work) for row, work in wanted]
     return {"sections": figures}
 
 

@@ -1,8 +1,9 @@
 """What the policy sees, and which actions it may choose from.
 
-For each action it sees what `lookahead` expects of it, and a hand-written estimate of its cost in seconds. Actions that
-cost far more than the cheapest are masked, so that learning is spent where the choice is close. It also sees the
-nearest bodies, in a frame that points along the route. This file needs numpy alone, so that a robot can run it.
+For each action it sees what `lookahead` expects of it, and two hand-written estimates of its cost in seconds: a
+careful one, and a hasty one that trusts everyone to give way. Actions that are far from the cheapest by both are
+masked, so that learning is spent where the choice is close. It also sees the nearest bodies and walls, in a frame that
+points along the route. This file needs numpy alone, so that a robot can run it as it is.
 """
 
 import math
@@ -31,15 +32,18 @@ _RISK, _CROWDING, _CRAMPED, _TURNING = 12.0, 2.5, 0.35, 0.3
 """The seconds that an action costs for each unit of `lookahead`'s results, and for each second of turning back."""
 _STEADY = 0.05
 """The seconds by which following the route is preferred."""
+_HASTY_CROWDING, _HASTY_STEADY, _HASTY_MARGIN = 0.7, 0.15, 0.4
+"""The same for the hasty cost, which counts no risk."""
 _ASTRAY = 4.0
 """The most metres that an action counts as losing, which is also what leaving the roadmap costs."""
 _MARGIN, _BUSY = 2.5, 0.3
-"""An action is allowed if it costs at most `_MARGIN` seconds over the least. Under a crowding of `_BUSY` that margin
+"""An action is allowed if it costs at most its margin, in seconds, over the least. Under a crowding of `_BUSY` that
 shrinks to 0, so that with nobody near, the robot makes straight for its goal however it was trained."""
 
 # Where each group of features begins.
-REGRET = 0
-DELAY = REGRET + ACTIONS
+CAREFUL = 0
+HASTY = CAREFUL + ACTIONS
+DELAY = HASTY + ACTIONS
 RISK = DELAY + ACTIONS
 CROWDING = RISK + ACTIONS
 OWN = CROWDING + ACTIONS
@@ -67,7 +71,7 @@ def _compare_actions(
 ) -> None:
     """Cost each action from the results in `work`, and write what the policy sees of each."""
     cost, end_x, end_y, top_speed = work["cost"], work["end_x"], work["end_y"], rules["top_speed"]
-    here = cost_to_go(chart, nav, slot, ego["x"], ego["y"])
+    hasty, here = work["hasty"], cost_to_go(chart, nav, slot, ego["x"], ego["y"])
     for action in range(ACTIONS):
         further = cost_to_go(chart, nav, slot, float(end_x[action]), float(end_y[action])) - here
         cost[action] = min(further, _ASTRAY) if math.isfinite(further) else _ASTRAY
@@ -77,15 +81,18 @@ def _compare_actions(
         cost[lane] = (
             delay + _RISK * work["risk"][lane] + _CROWDING * work["crowding"][lane] + _CRAMPED * work["cramped"][lane]
         )
-        view[DELAY:][lane] = delay / 2
+        hasty[lane], view[DELAY:][lane] = delay + _HASTY_CROWDING * work["crowding"][lane], delay / 2
         view[RISK:][lane], view[CROWDING:][lane] = 1.5 * np.sqrt(work["risk"][lane]), np.sqrt(work["crowding"][lane])
-    cost[FOLLOW] -= _STEADY
-    least, crowding = math.inf, 0.0
+    cost[FOLLOW], hasty[FOLLOW] = cost[FOLLOW] - _STEADY, hasty[FOLLOW] - _HASTY_STEADY
+    least, quickest, crowding = math.inf, math.inf, 0.0
     for action in range(ACTIONS):
-        least, crowding = min(least, cost[action]), max(crowding, work["crowding"][action])
-    margin = _MARGIN * min(crowding / _BUSY, 1.0)
+        least, quickest = min(least, cost[action]), min(quickest, hasty[action])
+        crowding = max(crowding, work["crowding"][action])
+    busy = min(crowding / _BUSY, 1.0)
     for lane in lanes(ACTIONS):
-        view[REGRET:][lane], allowed[lane] = 2 / (1 + cost[lane] - least), cost[lane] <= least + margin
+        regret, hasty_regret = cost[lane] - least, hasty[lane] - quickest
+        view[CAREFUL:][lane], view[HASTY:][lane] = 2 / (1 + regret), 2 / (1 + 4 * hasty_regret)
+        allowed[lane] = (regret <= _MARGIN * busy) | (hasty_regret <= _HASTY_MARGIN * busy)
 
 
 def write_features(
@@ -121,7 +128,7 @@ def write_features(
             view[lane] = 0.0
         for lane in lanes(ACTIONS):
             allowed[lane] = False
-        view[REGRET + FOLLOW], allowed[FOLLOW] = 2.0, True
+        view[CAREFUL + FOLLOW], view[HASTY + FOLLOW], allowed[FOLLOW] = 2.0, 2.0, True
 
     cos, sin, off_route = math.cos(bearing), math.sin(bearing), bearing - ego["yaw"]
     view[OWN], view[OWN + 1] = ego["speed"] / top_speed, ego["turn"] / rules["top_turn"]

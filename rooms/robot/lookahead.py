@@ -21,7 +21,7 @@ _STEP, _STEPS, _HELD = 0.5, 6, 4
 _KNOWN = 2.8
 """The metres from the robot within which navigation knows the cost to go."""
 _SPREAD, _SPREADING, _FADING = 0.5, 0.25, 3.0
-"""A pass counts as risky within `_SPREAD` metres plus `_SPREADING` a second. Its weight fades over `_FADING` seconds."""
+"""A pass is risky within `_SPREAD` metres plus `_SPREADING` a second, and its weight fades over `_FADING` seconds."""
 _CROWDED = 1.8
 """The gap in metres from which a body crowds the robot, which can then hardly get away from it."""
 _BY_WALLS = 0.1
@@ -30,7 +30,7 @@ _BY_WALLS = 0.1
 _OF_BODIES = ("away", "body_x", "body_y", "body_vx", "body_vy", "axis_x", "axis_y", "half", "girth")
 _WEIGHTS = ("pace", "threat", "presence")
 _OF_ROBOTS = ("x", "y", "vx", "vy", "cos", "sin", "error", "speed", "turn", "limit", "room", "driving")
-_RESULTS = ("end_x", "end_y", "end_error", "driven", "risk", "crowding", "cramped", "cost")
+_RESULTS = ("end_x", "end_y", "end_error", "driven", "risk", "crowding", "cramped", "cost", "hasty")
 WORK = np.dtype(
     [(name, np.float64, NEAREST) for name in _OF_BODIES + _WEIGHTS]
     + [(name, np.float64, ACTIONS) for name in _OF_ROBOTS + _RESULTS]

@@ -6,6 +6,7 @@ sensors look again.
 
 from collections.abc import Callable
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from rooms.chance import GAMMA, mix
 from rooms.protocol import ALLOWED, NONE, Moment, Observation, Sprite, Step
 from rooms.robot import driver, judging, observing, physics, piloting
 from rooms.robot.driver import RobotTables
-from rooms.robot.features import REGRET, SIZE, VIEW
+from rooms.robot.features import CAREFUL, HASTY, SIZE, VIEW
 from rooms.robot.lookahead import WORK
 from rooms.robot.manoeuvres import ACTIONS, FOLLOW
 from rooms.robot.rules import rules_of
@@ -49,6 +50,7 @@ class RobotSimulator:
         self._work = np.zeros(1, WORK)
         self._starts = np.array(site.graph.starts, np.int32)
         self._chances = np.cumsum([site.graph.exits[start].chance for start in self._starts])
+        self._teacher = teacher_for(traffic)
         self._advice: tuple[np.ndarray, np.ndarray] | None = None
 
     def reset(self, slots: np.ndarray, seeds: np.ndarray) -> np.ndarray:
@@ -68,7 +70,7 @@ class RobotSimulator:
         views, allowed = np.zeros((self.size, SIZE), np.float32), np.ones((self.size, ACTIONS), np.bool_)
         observing.observe(self.tables, self.memory.nav, self.state, slots, targets, self._work, views, allowed)
         observation = {VIEW: views, ALLOWED: allowed}
-        self._advice = targets.copy(), cheapest(observation)
+        self._advice = targets.copy(), self._teacher(observation, None)
         return observation
 
     def advise(self, targets: np.ndarray) -> np.ndarray:
@@ -190,9 +192,24 @@ class RobotSimulator:
         raise ValueError("each slot must have been reset, and its target must be an exit of its room")
 
 
-def cheapest(observation: Observation, random: np.random.Generator | None = None) -> np.ndarray:
-    """The teacher: the allowed action whose hand-written cost is least."""
-    return np.where(observation[ALLOWED], observation[VIEW][:, REGRET : REGRET + ACTIONS], -1).argmax(1)
+def careful(observation: Observation, random: np.random.Generator | None = None) -> np.ndarray:
+    """The teacher where someone may not give way: the action whose careful cost is least."""
+    return _best(observation, CAREFUL)
+
+
+def hasty(observation: Observation, random: np.random.Generator | None = None) -> np.ndarray:
+    """The teacher where everyone gives way: the action whose hasty cost is least."""
+    return _best(observation, HASTY)
+
+
+def _best(observation: Observation, first: int) -> np.ndarray:
+    return np.where(observation[ALLOWED], observation[VIEW][:, first : first + ACTIONS], -1).argmax(1)
+
+
+def teacher_for(traffic: Traffic) -> Callable[[Observation, Any], np.ndarray]:
+    """The scripted policy that training starts from in this traffic."""
+    heedless = traffic.people and traffic.crowd["attentive"].item() < 1
+    return careful if heedless or ((traffic.models["speed"] > 0) & ~traffic.models["yields"]).any() else hasty
 
 
 def follow(observation: Observation, random: np.random.Generator | None = None) -> np.ndarray:

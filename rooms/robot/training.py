@@ -5,11 +5,15 @@ from typing import Any
 from rooms.robot.traffic import Traffic
 
 DEFAULTS: dict[str, dict[str, Any]] = {
-    "training": {"steps": 2_000_000, "exit_reward": 0.02, "truncate": True, "buffer": 400_000, "follow": 0.3},
-    "rainbow": {"trust": 0.02, "temperature": 0.02, "n_step": 3, "rate": 2e-3, "values": (-1.3, 0.2)},
+    "training": {"steps": 800_000, "slots": 512, "batch": 512, "reuse": 3.0, "buffer": 400_000, "discount": 0.96}
+    | {"exit_reward": 0.0, "truncate": True, "advice": 0.2, "follow": 0.3},
+    # Actions differ by hundredths of a contact's cost, so the teacher's weight and the exploration are small too.
+    "rainbow": {"trust": 0.002, "temperature": 0.01, "n_step": 3, "rate": 2e-3, "target_rate": 0.03}
+    | {"atoms": 8, "values": (-1.3, 0.1)},
+    "latent": {"every": 32, "rehearsal": 0.0},
     "verify": {"per_leg": 100, "crossings": 8000},
-    "planner": {"classes": False, "haste": 2e-3, "rounds": 2, "episodes": 1500},
-    "certificate": {"episodes": 20_000},
+    "planner": {"classes": False, "haste": 2e-3, "rounds": 2, "episodes": 1000},
+    "certificate": {"episodes": 10_000},
 }
 
 

@@ -80,7 +80,7 @@ class RobotWorld:
         return [replace(self, traffic=training.practice_traffic(self.traffic))]
 
     def baselines(self) -> Mapping[str, Script]:
-        return {"shortest": simulator.follow, "teacher": simulator.cheapest}
+        return {"shortest": simulator.follow, "teacher": simulator.teacher_for(self.traffic)}
 
     def _trips(self, size: int, deadlines: np.ndarray) -> RobotSimulator:
         return (HuntedSimulator if self.settings.hunt else RobotSimulator)(self.site, self.traffic, size, deadlines)

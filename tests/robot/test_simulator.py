@@ -8,7 +8,7 @@ from rooms.protocol import ALLOWED, AT_FAULT, NONE
 from rooms.robot.features import SIZE, VIEW, write_features
 from rooms.robot.lookahead import WORK
 from rooms.robot.manoeuvres import ACTIONS, FOLLOW
-from rooms.robot.simulator import cheapest, follow
+from rooms.robot.simulator import careful, follow
 from rooms.robot.traffic import build_traffic
 from rooms.robot.world import RobotWorld
 from tests.robot.drawn import pixels, site_of
@@ -54,13 +54,13 @@ def test_features_are_the_same_compiled_and_interpreted(tmp_path):
             write_features(*known, state.egos[slot], state.seen[slot], state.counts[slot], work, view, allowed)
             assert view == pytest.approx(observation[VIEW][slot], abs=1e-5)
             assert (allowed == observation[ALLOWED][slot]).all()
-        simulator.step(cheapest(observation), targets)
+        simulator.step(careful(observation), targets)
 
 
 def test_alone_the_robot_can_only_follow_the_route_and_loses_no_time(tmp_path):
     def only(observation):
         assert (observation[ALLOWED] == (np.arange(ACTIONS) == FOLLOW)).all(1).any()
-        return cheapest(observation)
+        return careful(observation)
 
     simulator, last, returns = trips(hall(tmp_path), only, 20)
     robots = simulator.state.robots
@@ -81,7 +81,7 @@ def test_without_the_shield_the_robot_is_at_fault_and_the_teacher_avoids_most_co
     people = {"count": 4, "attentive": 0.0}
     _, bare, _ = trips(hall(tmp_path, people=people, shield={"enabled": False}), follow, 200)
     _, shielded, _ = trips(world := hall(tmp_path, people=people), follow, 200)
-    _, taught, _ = trips(world, cheapest, 200)
+    _, taught, _ = trips(world, careful, 200)
     assert (bare.broken == AT_FAULT).sum() > 40
     assert not shielded.broken.any() and not taught.broken.any()
     assert taught.hit.sum() < 0.7 * shielded.hit.sum()
