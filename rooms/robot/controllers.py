@@ -20,11 +20,11 @@ from rooms.robot.baselines import CONTROLLERS
 from rooms.robot.compiling import kernel
 from rooms.robot.guide import Guide
 from rooms.robot.kinematics import PERSON, VEHICLE
-from rooms.robot.physics import State
+from rooms.robot.physics import TripState
 from rooms.robot.settings import RobotSettings
 from rooms.robot.simulator import RobotSimulator
 from rooms.robot.site import Site
-from rooms.robot.traffic import Traffic
+from rooms.robot.traffic import SiteTraffic
 
 _IDLE = "idle"
 NO_OBSERVATION = spaces.Dict({_IDLE: spaces.MultiBinary(1)})
@@ -69,7 +69,7 @@ class ControlledSimulator(RobotSimulator):
     """Trips that a controller drives. Actions are ignored, and so are targets if it follows the shortest route."""
 
     def __init__(
-        self, site: Site, traffic: Traffic, size: int, deadlines: np.ndarray, factory: ControllerFactory
+        self, site: Site, traffic: SiteTraffic, size: int, deadlines: np.ndarray, factory: ControllerFactory
     ) -> None:
         super().__init__(site, traffic, size, deadlines)
         self._factory, self._seeds = factory, np.zeros(size, np.int64)
@@ -158,7 +158,12 @@ def _search(tables: Any, memory: Any, slots: np.ndarray) -> None:
 
 @kernel
 def _sort_bodies(
-    state: State, slots: np.ndarray, people: np.ndarray, vehicles: np.ndarray, points: np.ndarray, counts: np.ndarray
+    state: TripState,
+    slots: np.ndarray,
+    people: np.ndarray,
+    vehicles: np.ndarray,
+    points: np.ndarray,
+    counts: np.ndarray,
 ) -> None:
     """Lay out what each of `slots` sees as the inputs of `step`. `counts` [n, 3] are by kind."""
     for index, slot in enumerate(slots):

@@ -13,11 +13,11 @@ from rooms.chance import uniform
 from rooms.robot import physics
 from rooms.robot.compiling import helper, kernel
 from rooms.robot.kinematics import VEHICLE, Record, distance_to
-from rooms.robot.physics import State
+from rooms.robot.physics import TripState
 from rooms.robot.sensing import in_disc, is_in_sight
 from rooms.robot.simulator import RobotSimulator
 from rooms.robot.site import Site
-from rooms.robot.traffic import Traffic
+from rooms.robot.traffic import SiteTraffic
 from rooms.robot.walls import Walls, clearance_at, pixel_at
 
 HUNTER = np.dtype(
@@ -64,7 +64,7 @@ def _fits(walls: Walls, body: Record, dx: float, dy: float) -> bool:
 
 @helper
 def _lie_in_wait(
-    walls: Walls, rules: Record, state: State, slot: int, index: int, hunter: Record, to_x: float, to_y: float
+    walls: Walls, rules: Record, state: TripState, slot: int, index: int, hunter: Record, to_x: float, to_y: float
 ) -> None:
     """Move a body to a spot beside the line from the robot to (`to_x`, `to_y`). Failing that, it stays where it is."""
     robot, body, streams = state.robots[slot], state.bodies[slot, index], state.streams
@@ -102,7 +102,7 @@ def _lie_in_wait(
 
 @kernel
 def lie_in_wait(
-    walls: Walls, rules: np.ndarray, state: State, hunters: np.ndarray, slots: np.ndarray, destinations: np.ndarray
+    walls: Walls, rules: np.ndarray, state: TripState, hunters: np.ndarray, slots: np.ndarray, destinations: np.ndarray
 ) -> None:
     """Post the `hunters` [slot, body] of trips that begin in `slots` [n], and lead to `destinations` [n, 2]."""
     for row, slot in enumerate(slots):
@@ -113,7 +113,7 @@ def lie_in_wait(
 
 
 @kernel
-def hunt(walls: Walls, rules: np.ndarray, state: State, hunters: np.ndarray, slots: np.ndarray) -> None:
+def hunt(walls: Walls, rules: np.ndarray, state: TripState, hunters: np.ndarray, slots: np.ndarray) -> None:
     """Choose the velocity of every body of `slots` for the coming period."""
     period, radius = rules[0]["period"], rules[0]["radius"]
     for slot in slots:
@@ -140,7 +140,7 @@ def hunt(walls: Walls, rules: np.ndarray, state: State, hunters: np.ndarray, slo
 
 
 @kernel
-def mislead(rules: np.ndarray, state: State, habits: np.ndarray, slots: np.ndarray) -> None:
+def mislead(rules: np.ndarray, state: TripState, habits: np.ndarray, slots: np.ndarray) -> None:
     """Add the largest errors to exact readings. Every body seems further off than it is.
 
     A slot's habit, from 0 to 1, decides whether the robot believes that it is further back, further from the nearest
@@ -165,7 +165,7 @@ def mislead(rules: np.ndarray, state: State, habits: np.ndarray, slots: np.ndarr
 class HuntedSimulator(RobotSimulator):
     """A `RobotSimulator` whose people and moving vehicles hunt the robot."""
 
-    def __init__(self, site: Site, traffic: Traffic, size: int, deadlines: np.ndarray) -> None:
+    def __init__(self, site: Site, traffic: SiteTraffic, size: int, deadlines: np.ndarray) -> None:
         super().__init__(site, traffic, size, deadlines)
         self.hunters, self._habits = np.zeros(self.state.bodies.shape, HUNTER), np.zeros(size)
         self.hunters["speed"] = [*traffic.models["fastest"], *[site.settings.people.top_speed] * traffic.people]

@@ -12,7 +12,7 @@ from rooms.robot.compiling import kernel, share
 from rooms.robot.driver import RobotTables
 from rooms.robot.kinematics import distance_to
 from rooms.robot.navigation import cost_to_go
-from rooms.robot.physics import State
+from rooms.robot.physics import TripState
 
 share(chart, kinematics, *navigation.MODULES)
 
@@ -33,7 +33,7 @@ _NEAR_MISS = 0.9
 @kernel
 def judge(
     tables: RobotTables,
-    state: State,
+    state: TripState,
     trips: np.ndarray,
     slots: np.ndarray,
     targets: np.ndarray,
@@ -74,7 +74,7 @@ def judge(
 def reward(
     tables: RobotTables,
     nav: Any,
-    state: State,
+    state: TripState,
     trips: np.ndarray,
     slots: np.ndarray,
     rewards: np.ndarray,

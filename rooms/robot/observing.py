@@ -11,7 +11,7 @@ from rooms.robot import driver, features, lanes, lookahead
 from rooms.robot.compiling import LEAN, kernel, share
 from rooms.robot.driver import RobotTables
 from rooms.robot.features import LIMIT, SIZE, VIEW, write_features
-from rooms.robot.physics import State
+from rooms.robot.physics import TripState
 
 share(*driver.MODULES, lookahead, features)
 
@@ -58,7 +58,7 @@ def observation_space() -> spaces.Dict:
 def observe(
     tables: RobotTables,
     nav: Any,
-    state: State,
+    state: TripState,
     slots: np.ndarray,
     targets: np.ndarray,
     work: np.ndarray,

@@ -11,7 +11,7 @@ from rooms.robot.contact import first_contact, motion_at
 from rooms.robot.kinematics import BODY, MOTION, Record, distance_to, reachable
 from rooms.robot.people import TRIES, WALKER, place_person, steer_people
 from rooms.robot.sensing import detect, detect_points, in_disc, locate
-from rooms.robot.traffic import Traffic
+from rooms.robot.traffic import SiteTraffic
 from rooms.robot.vehicles import PROGRESS, place_vehicle, steer_vehicle
 from rooms.robot.walls import clearance_at
 
@@ -29,7 +29,7 @@ _SCATTER = 1.0
 """The metres from a door within which an episode that begins there may begin."""
 
 
-class State(NamedTuple):
+class TripState(NamedTuple):
     """Every array has one row for each slot."""
 
     robots: np.ndarray
@@ -54,10 +54,10 @@ class State(NamedTuple):
     """The first `counts[slot]` of the `BODY` records `seen[slot]` are what it is told of."""
 
 
-def new_state(traffic: Traffic, slots: int, latency: int) -> State:
+def new_state(traffic: SiteTraffic, slots: int, latency: int) -> TripState:
     """The state of `slots` trips, none of which has begun."""
     vehicles, bodies = len(traffic.models), len(traffic.models) + traffic.people
-    return State(
+    return TripState(
         np.zeros(slots, ROBOT),
         np.zeros((slots, latency + 1, 2)),
         np.zeros((slots, bodies), BODY),
@@ -73,7 +73,9 @@ def new_state(traffic: Traffic, slots: int, latency: int) -> State:
 
 
 @helper
-def _place_robot(traffic: Traffic, rules: Record, state: State, slot: int, x: float, y: float, scatter: bool) -> None:
+def _place_robot(
+    traffic: SiteTraffic, rules: Record, state: TripState, slot: int, x: float, y: float, scatter: bool
+) -> None:
     """At rest and facing anywhere. With `scatter` it is moved off any parked vehicle that covers (x, y)."""
     robot, bodies, streams = state.robots[slot], state.bodies[slot], state.streams
     robot["x"], robot["y"], robot["yaw"] = x, y, math.tau * uniform(streams, slot)
@@ -99,9 +101,9 @@ def _place_robot(traffic: Traffic, rules: Record, state: State, slot: int, x: fl
 
 @kernel
 def begin_trips(
-    traffic: Traffic,
+    traffic: SiteTraffic,
     all_rules: np.ndarray,
-    state: State,
+    state: TripState,
     slots: np.ndarray,
     seeds: np.ndarray,
     xy: np.ndarray,
@@ -126,7 +128,7 @@ def begin_trips(
 
 
 @kernel
-def steer_traffic(traffic: Traffic, all_rules: np.ndarray, state: State, slots: np.ndarray) -> None:
+def steer_traffic(traffic: SiteTraffic, all_rules: np.ndarray, state: TripState, slots: np.ndarray) -> None:
     """Choose the velocity and turn rate of every body of `slots` for the coming period."""
     rules, crowd, walls, paths = all_rules[0], traffic.crowd[0], traffic.walls, traffic.footpaths
     for slot in slots:
@@ -139,7 +141,9 @@ def steer_traffic(traffic: Traffic, all_rules: np.ndarray, state: State, slots: 
 
 
 @kernel
-def move(traffic: Traffic, all_rules: np.ndarray, state: State, slots: np.ndarray, commands: np.ndarray) -> None:
+def move(
+    traffic: SiteTraffic, all_rules: np.ndarray, state: TripState, slots: np.ndarray, commands: np.ndarray
+) -> None:
     """Queue `commands` [slot, 2] for `slots`, and let a period pass, or as much of it as comes before a contact."""
     rules, pending = all_rules[0], state.pending
     period, latency = rules["period"], rules["latency"]
@@ -169,7 +173,7 @@ def move(traffic: Traffic, all_rules: np.ndarray, state: State, slots: np.ndarra
 
 
 @kernel
-def sense(traffic: Traffic, all_rules: np.ndarray, state: State, slots: np.ndarray) -> None:
+def sense(traffic: SiteTraffic, all_rules: np.ndarray, state: TripState, slots: np.ndarray) -> None:
     """Fill `egos`, `seen` and `counts` for `slots`."""
     rules = all_rules[0]
     for slot in slots:

@@ -7,7 +7,7 @@ import numpy as np
 from rooms.robot import driver
 from rooms.robot.compiling import kernel, share
 from rooms.robot.driver import RobotTables
-from rooms.robot.physics import State
+from rooms.robot.physics import TripState
 
 share(*driver.MODULES)
 
@@ -21,7 +21,7 @@ def begin(tables: RobotTables, memory: Any, slots: np.ndarray) -> None:
 
 @kernel
 def look(
-    tables: RobotTables, memory: Any, state: State, slots: np.ndarray, targets: np.ndarray, destinations: np.ndarray
+    tables: RobotTables, memory: Any, state: TripState, slots: np.ndarray, targets: np.ndarray, destinations: np.ndarray
 ) -> None:
     """Bring navigation up to date before a decision. Doing so twice in one period changes nothing."""
     for slot in slots:
@@ -33,7 +33,7 @@ def look(
 def drive(
     tables: RobotTables,
     memory: Any,
-    state: State,
+    state: TripState,
     slots: np.ndarray,
     targets: np.ndarray,
     actions: np.ndarray,
@@ -47,7 +47,7 @@ def drive(
 
 
 @kernel
-def guard(tables: RobotTables, memory: Any, state: State, slots: np.ndarray, commands: np.ndarray) -> None:
+def guard(tables: RobotTables, memory: Any, state: TripState, slots: np.ndarray, commands: np.ndarray) -> None:
     """Replace another controller's `commands` [slot, 2] with what the shield lets through."""
     for slot in slots:
         ego, seen, count = state.egos[slot], state.seen[slot], state.counts[slot]

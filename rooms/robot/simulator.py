@@ -20,7 +20,7 @@ from rooms.robot.manoeuvres import ACTIONS, FOLLOW
 from rooms.robot.rules import rules_of
 from rooms.robot.shielding import build_shield
 from rooms.robot.site import Site
-from rooms.robot.traffic import Traffic
+from rooms.robot.traffic import SiteTraffic
 
 REVISION = "1"
 """Raised whenever an episode or an observation could change."""
@@ -39,7 +39,7 @@ class RobotSimulator:
     that navigation looks ahead to, or `NONE`; a caller may change them between steps.
     """
 
-    def __init__(self, site: Site, traffic: Traffic, size: int, deadlines: np.ndarray) -> None:
+    def __init__(self, site: Site, traffic: SiteTraffic, size: int, deadlines: np.ndarray) -> None:
         self.site, self.traffic, self.size, self.deadlines = site, traffic, size, deadlines
         self.tables = tables_of(site)
         self.state = physics.new_state(traffic, size, site.settings.control.latency)
@@ -206,7 +206,7 @@ def _best(observation: Observation, first: int) -> np.ndarray:
     return np.where(observation[ALLOWED], observation[VIEW][:, first : first + ACTIONS], -1).argmax(1)
 
 
-def teacher_for(traffic: Traffic) -> Callable[[Observation, Any], np.ndarray]:
+def teacher_for(traffic: SiteTraffic) -> Callable[[Observation, Any], np.ndarray]:
     """The scripted policy that training starts from in this traffic."""
     heedless = traffic.people and traffic.crowd["attentive"].item() < 1
     return careful if heedless or ((traffic.models["speed"] > 0) & ~traffic.models["yields"]).any() else hasty

@@ -18,7 +18,7 @@ from rooms.robot.walls import Walls
 MAX_VEHICLES = 300
 
 
-class Traffic(NamedTuple):
+class SiteTraffic(NamedTuple):
     """What never changes. In a slot's list of bodies the vehicles come first, in the order of `models`."""
 
     walls: Walls
@@ -34,7 +34,7 @@ class Traffic(NamedTuple):
     """[n, 2]: points on walls that the robot's map lacks, which it is told of when they are in sight."""
 
 
-def build_traffic(site: Site, points: np.ndarray | None = None) -> Traffic:
+def build_traffic(site: Site, points: np.ndarray | None = None) -> SiteTraffic:
     """The true world of `site`. Raises `InputError` for vehicles that do not fit their routes."""
     settings, floor, period = site.settings, site.floor, site.settings.control.period
     walls, people = Walls.of(site.blocked, floor.left, floor.bottom, floor.resolution), settings.people
@@ -56,7 +56,7 @@ def build_traffic(site: Site, points: np.ndarray | None = None) -> Traffic:
         models.append((parked.length / 2, parked.width / 2, 0.0, 0.0, sum(map(len, tracks)), 1, False))
         tracks.append(park(parked, walls))
         _require_clear_starts(parked, site)
-    return Traffic(
+    return SiteTraffic(
         walls,
         settings.crowd,
         np.array([crowd], CROWD),

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rooms.robot.traffic import Traffic
+from rooms.robot.traffic import SiteTraffic
 
 DEFAULTS: dict[str, dict[str, Any]] = {
     "training": {"steps": 800_000, "slots": 512, "batch": 512, "reuse": 3.0, "buffer": 400_000, "discount": 0.96}
@@ -17,7 +17,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
 }
 
 
-def practice_traffic(traffic: Traffic) -> Traffic:
+def practice_traffic(traffic: SiteTraffic) -> SiteTraffic:
     """`traffic` with twice the share of inattentive people, since a policy learns most from meeting them."""
     crowd = traffic.crowd.copy()
     crowd["attentive"] = max(2 * crowd["attentive"].item() - 1, 0.0)

@@ -26,7 +26,7 @@ from rooms.robot.shipping import onboard_files
 from rooms.robot.simulator import RobotSimulator
 from rooms.robot.site import Site, build_site
 from rooms.robot.tours import TouringSimulator, Tours, journey
-from rooms.robot.traffic import Traffic, build_traffic
+from rooms.robot.traffic import SiteTraffic, build_traffic
 from rooms.robot.upgrading import written_for_the_grid
 
 _FILES = {"keepout", "speed_mask", "route_graph", "edited_map"}
@@ -37,7 +37,7 @@ _FLOOR, _WALL = (255, 255, 255), (58, 68, 84)
 class RobotWorld:
     site: Site
     """As the robot knows it."""
-    traffic: Traffic
+    traffic: SiteTraffic
     edited: EditedSite | None = None
     tours: Tours | None = None
     """For a goal other than reaching the trip's destination."""

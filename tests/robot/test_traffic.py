@@ -54,7 +54,7 @@ def watch(site, slots, ticks, at=(7, 1.5), command=(0, 0), points=None):
         history.append([field.copy() for field in state])
         physics.steer_traffic(traffic, rules, state, rows)
         physics.move(traffic, rules, state, rows, np.tile(np.array(command, float), (slots, 1)))
-    return physics.State(*map(np.array, zip(*history, strict=True)))
+    return physics.TripState(*map(np.array, zip(*history, strict=True)))
 
 
 def centres(bodies):
