@@ -1,5 +1,6 @@
 """The risk encoder, which adds a class of risk to a policy's code. It is fitted last, on the frozen actor."""
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -72,6 +73,9 @@ def set_thresholds(encoders: Sequence[RiskEncoder], summaries: Sequence[Tensor])
     """Cut all the encoders' scores in the same places, by k-means, so that a class means the same for every policy."""
     scores = torch.cat([one.score(rows) for one, rows in zip(encoders, summaries, strict=True)]).double().numpy()
     count = encoders[0].classes
-    centres = np.sort(kmeans2(scores, np.quantile(scores, (np.arange(count) + 0.5) / count), 20, minit="matrix")[0])
+    first = np.quantile(scores, (np.arange(count) + 0.5) / count)
+    # With few distinct entrances a cluster stays empty, and its class is simply never given.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        centres = np.sort(kmeans2(scores, first, 20, minit="matrix")[0])
     for encoder in encoders:
         encoder.thresholds = torch.tensor((centres[1:] + centres[:-1]) / 2).float()
