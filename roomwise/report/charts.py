@@ -58,7 +58,7 @@ def ticks(low: float, high: float) -> list[float]:
 
 
 @dataclass(frozen=True)
-class Chart:
+class CurveChart:
     title: str
     across: dict[float, float]
     """The ticks of the steps, each with its share of the axis."""
@@ -71,7 +71,7 @@ class Chart:
         return self.title not in _TITLES.values()
 
 
-def learning_charts(curves: Sequence[Point]) -> list[Chart]:
+def learning_charts(curves: Sequence[Point]) -> list[CurveChart]:
     """A chart for each figure that training recorded, against steps."""
     policies = list(dict.fromkeys(str(point["policy"]) for point in curves))[:_MAX_LINES]
     series: dict[str, dict[str, list[tuple[float, float]]]] = defaultdict(lambda: {name: [] for name in policies})
@@ -85,7 +85,7 @@ def learning_charts(curves: Sequence[Point]) -> list[Chart]:
     return [_chart(name, lines) for name, lines in series.items()]
 
 
-def _chart(name: str, lines: dict[str, list[tuple[float, float]]]) -> Chart:
+def _chart(name: str, lines: dict[str, list[tuple[float, float]]]) -> CurveChart:
     points = np.array([point for line in lines.values() for point in line])
     last = max(points[:, 0].max(), 1)
     across = {tick: tick / last for tick in ticks(0, 0.98 * last) if tick <= last}
@@ -94,7 +94,7 @@ def _chart(name: str, lines: dict[str, list[tuple[float, float]]]) -> Chart:
         policy: [(x / last, (y - up[0]) / (up[-1] - up[0])) for x, y in line[:: -(len(line) // _MAX_POINTS + 1)]]
         for policy, line in lines.items()
     }
-    return Chart(_TITLES.get(name, name.replace("_", " ").capitalize()), across, up, shares)
+    return CurveChart(_TITLES.get(name, name.replace("_", " ").capitalize()), across, up, shares)
 
 
 class Histogram(NamedTuple):
