@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 import torch
@@ -28,6 +29,7 @@ from latent.protocol import (
     Inputs,
     Label,
     LatentBatch,
+    Learner,
     LearnerFactory,
     ModelFactory,
     Refitting,
@@ -231,7 +233,7 @@ class TrainingLoop:
             self._tensor(sample.weights),
             self._tensor(records["advice"].astype(np.int64)),
         )
-        errors = self.learner.learn(batch, progress).cpu().numpy()
+        errors = cast(Learner, self.learner).learn(batch, progress).cpu().numpy()
         self.replay.reprioritise(sample.indices, errors)
         return float(errors.mean())
 
