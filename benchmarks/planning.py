@@ -59,20 +59,13 @@ def unsampled(name, policies, seed, options):
 
 
 def growth(name, policies, seed, options):
-    """From a map's cells to its plan and prediction, after a small map has paid for imports and compiling."""
-    from synthesis.logic.goals import compile_goal
-    from synthesis.planning.prediction import predict
-    from synthesis.planning.search import find_plan
-    from synthesis.settings import SynthesisSettings
-
-    settings = SynthesisSettings(planner={"sample": False})
+    """From a map's cells to a result of one episode, after a small map has paid for imports and compiling."""
     for shape in ((2, 2), (3, 4) if options.quick else SIZES[name]):
         layout = roomwise.generate(*shape, seed=7000 + seed, room_size=(9, 17), crowding=0.01)
         with Clock() as clock:
             world = roomwise.GridWorld(layout)
-            search = find_plan(world, policies, compile_goal("F goal", world.graph), settings, seed=seed)
-            predicted = predict(world, policies, search, settings, seed=seed)[0]
-    return {"cpu_seconds": clock.cpu, "crossings": len(predicted.route), "predicted": predicted.probability}
+            result = roomwise.synthesize(world, policies, seed=seed, episodes=1, planner={"sample": False}, **ALONE)
+    return {"cpu_seconds": clock.cpu, "crossings": len(result.predicted.route)}
 
 
 def hard(name, policies, seed, options):
