@@ -119,6 +119,8 @@ def key_row(model, key):
     field = model.model_fields[key]
     if field.is_required():
         default = "required"
+    elif is_model(field.annotation):
+        default = ""
     else:
         value = to_jsonable_python(field.get_default(call_default_factory=True))
         default = "" if value in (None, "", [], {}) else f"`{json.dumps(value)}`"
@@ -138,6 +140,10 @@ def key_tables(model, name, keys=None):
         if get_origin(annotation) is dict and is_model(inner := get_args(annotation)[1]):
             path = f"{name}.{key}.NAME".lstrip(".")
             parts += [f"Each `[{path}]` has:", *key_tables(inner, path)]
+        elif get_origin(annotation) is list and is_model(inner := get_args(annotation)[0]):
+            parts += [f"Each `[[{name}.{key}]]` has:", *key_tables(inner, f"{name}.{key}")]
+        elif is_model(annotation):
+            parts += [f"`[{name}.{key}]` has:", *key_tables(annotation, f"{name}.{key}")]
     return parts
 
 

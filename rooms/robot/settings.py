@@ -166,11 +166,17 @@ class RobotSettings(Settings):
     robot_radius: float = Field(0.3, ge=0.05, le=2)
     """The robot is a disc of this radius, in metres."""
     robot: DriveSettings = DriveSettings()
+    """Its drive."""
     control: ControlSettings = ControlSettings()
+    """The timing of its commands."""
     sensing: SensingSettings = SensingSettings()
+    """What it sees, and how well."""
     shield: ShieldSettings = ShieldSettings()
+    """What keeps it from being at fault."""
     navigation: NavigationSettings = NavigationSettings()
+    """How it arrives, waits and remembers."""
     deadline: DeadlineSettings = DeadlineSettings()
+    """When a trip is late."""
 
     controller: str | None = None
     """What drives in place of learned policies: `follower`, `dwa`, `mppi`, or your own as `file.py:name`."""
@@ -180,6 +186,7 @@ class RobotSettings(Settings):
     """Whether the route that it is shown goes through the planner's doors, or is the shortest."""
 
     people: PeopleSettings = PeopleSettings()
+    """Those who walk on the site."""
     adversaries: int | None = Field(None, ge=0, le=MAX_PEOPLE)
     """If given, it replaces `people.count`."""
     vehicles: dict[str, FleetSettings] = Field({}, max_length=50)
