@@ -26,7 +26,7 @@ _WARM_UP = 4000
 """The observations from which the scale of the cells is taken."""
 
 
-class Explorer:
+class ExitSeeker:
     """Temporally extended ε-greedy (Dabney et al., 2021) and optimistic returns, which fade as the exit is found.
 
     The slots differ in ε and in how long they hold an action.

@@ -37,7 +37,7 @@ from latent.protocol import (
 )
 from latent.settings import LearningSettings
 from latent.training.collecting import Focus, Practice
-from latent.training.exploring import Explorer
+from latent.training.exploring import ExitSeeker
 from latent.training.trials import Trial, Trials
 from rooms.protocol import ALLOWED, CLOCK, Finite, Sharing, World
 
@@ -115,7 +115,9 @@ class TrainingLoop:
         self.counting = self.learner if isinstance(self.learner, Counting) else None
         self.explorer = self.trials = None
         if (training.hold or training.novelty) and not (self.task.advised or self.counting):
-            self.explorer = Explorer(self.task.space, self.task.actions, self.slots, training, self.random.spawn(1)[0])
+            self.explorer = ExitSeeker(
+                self.task.space, self.task.actions, self.slots, training, self.random.spawn(1)[0]
+            )
             self.explorer.see(self.observed)
         if training.early_stop and not self.task.advised:
             self.trials = Trials(self.freeze, self.slots, job.done, job.steps)

@@ -7,7 +7,7 @@ from latent.dqn.replay import RECORD, ReplayBuffer, ReplaySample
 from latent.networks import Numbers
 from latent.protocol import Label
 from latent.settings import TrainingSettings
-from latent.training.exploring import CELL, Explorer, Novelty
+from latent.training.exploring import CELL, ExitSeeker, Novelty
 from rooms.protocol import ALLOWED, NONE
 
 SPACE = spaces.Dict({"x": spaces.Box(-np.inf, np.inf, (2,))})
@@ -15,7 +15,7 @@ SPACE = spaces.Dict({"x": spaces.Box(-np.inf, np.inf, (2,))})
 
 def explorer(**settings):
     training = TrainingSettings(exit_reward=1, life_cost=0, **settings)
-    return Explorer(SPACE, 3, 16, training, np.random.default_rng(0))
+    return ExitSeeker(SPACE, 3, 16, training, np.random.default_rng(0))
 
 
 def test_random_actions_are_held_take_their_share_and_fade_with_success():
