@@ -39,6 +39,9 @@ MODEL = np.dtype(
 
 _FAR = 2.5
 """The gap in metres from which a body adds no cost and slows nothing."""
+_CRAWL, _PATIENCE, _RECOVERY = 0.1, 3.0, 0.6
+"""The model does not know all that the shield stops for. So a planner that has been under this share of its top speed
+for so many seconds hands over to the path follower, until it has been faster for so many."""
 _NOSE = 0.3
 """A rollout ends this many metres ahead of the robot, so that facing the right way counts."""
 
@@ -91,12 +94,18 @@ class _Planner:
             MODEL,
         )
         self.guide, self.steps, self.limits = guide, max(round(horizon / seconds), 1), (drive.speed, drive.turn_rate)
-        self.periods, self.command = 0, (0.0, 0.0)
+        self.periods, self.command, self.stalled, self.recovering = 0, (0.0, 0.0), 0.0, 0.0
+        self.follower, self.patience = Follower(guide), _PATIENCE if shield.enabled else math.inf
 
     def step(
         self, pose: Pose, velocity: Velocity, people: np.ndarray, vehicles: np.ndarray, points: np.ndarray
     ) -> Velocity:
-        if self.periods % self.guide.settings.control.hold == 0:
+        control = self.guide.settings.control
+        self.stalled = self.stalled + control.period if velocity[0] < _CRAWL * self.limits[0] else 0.0
+        self.recovering = _RECOVERY if self.stalled > self.patience else self.recovering - control.period
+        if self.recovering > 0:
+            self.command = self.follower.step(pose, velocity, people, vehicles, points)
+        elif self.periods % control.hold == 0:
             commands = self.propose()
             ends, costs = np.empty((len(commands), 2)), np.empty(len(commands))
             start = np.array([*pose, *velocity, *self.guide.goal, *self.guide.aim])

@@ -173,9 +173,12 @@ def field_cost(chart: Chart, state: Record, x: float, y: float) -> float:
     cost = cost_near(chart, door, place, node, x, y)
     if door != NONE:
         exit, room = chart.exits[door], chart.nodes[node]["room"]
-        if cost == math.inf:
-            return state["remaining"] - (away if room == exit["to"] else 0.0)
+        if room == exit["to"] and cost == math.inf:
+            return state["remaining"] - away
         if room != exit["room"] and room != exit["to"]:
-            cost += REGRET * state["regret"]
+            # The route itself may cut the corner of such a room.
+            aim_x, aim_y = state["aim_x"], state["aim_y"]
+            nearer = math.hypot(aim_x - state["x"], aim_y - state["y"]) - math.hypot(aim_x - x, aim_y - y)
+            cost = min(cost + REGRET * state["regret"], state["remaining"] - state["pace"] * nearer)
     # The way is never shorter than a straight line, so what lies behind a wall must not look like a short cut.
     return cost if cost > state["remaining"] - 3 * state["pace"] * away - 1.0 else state["remaining"] + away

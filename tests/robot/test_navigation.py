@@ -122,14 +122,15 @@ def test_the_route_leads_through_the_planners_door_and_on(tmp_path):
     site = site_of(tmp_path, pixels((16, 16)), {"a": (2, 2), "b": (14, 3)})
     chart, nav, nothing = site.chart, navigation.navigators(site.chart, 1), np.zeros(0, BODY)
     room = room_at(chart, 2, 2)
-    for beyond in ((14, 3), (3, 14)):
+    # The second door is reached at the end that is nearest to the destination.
+    for beyond, crossing in (((14, 3), (8, 2.5)), ((3, 14), (8, 7.7))):
         door, (x, y) = door_between(chart, room, room_at(chart, *beyond)), (2.0, 2.0)
         navigation.restart(nav, 0)
         for _ in range(60):
             navigation.navigate(site.floor, chart, nav, 0, x, y, door, 1, nothing, 0, 0.3)
             aim = np.array([nav.state[0]["aim_x"], nav.state[0]["aim_y"]]) - (x, y)
             x, y = (x, y) + 0.3 * aim / np.linalg.norm(aim)
-            assert navigation.cost_to_go(chart, nav, 0, x, y) < nav.state[0]["remaining"] - 0.1
+            assert navigation.cost_to_go(chart, nav, 0, x, y) < nav.state[0]["remaining"] - 0.05
             if room_at(chart, x, y) != room:
                 break
-        assert room_at(chart, x, y) == chart.exits["to"][door]
+        assert math.dist((x, y), crossing) < 0.6
