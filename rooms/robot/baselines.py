@@ -13,7 +13,7 @@ from pydantic import Field, validate_call
 from rooms.robot import floor, kinematics
 from rooms.robot.compiling import helper, kernel, share
 from rooms.robot.floor import Floor, leeway_at, speed_share
-from rooms.robot.guide import Guide
+from rooms.robot.guide import TripGuide
 from rooms.robot.kinematics import BODY, PERSON, POINT, VEHICLE, Record, wrap
 
 share(floor, kinematics)
@@ -35,7 +35,7 @@ MODEL = np.dtype(
     ]
 )
 """A rollout's step lasts `seconds`, and its first begins after `delay`. The shield stops the robot at a gap of
-`stand_off` to a body, which it takes to come at the speed `closing`. The last four are as in `_Planner`."""
+`stand_off` to a body, which it takes to come at the speed `closing`. The last four are as in `_LocalPlanner`."""
 
 _FAR = 2.5
 """The gap in metres from which a body adds no cost and slows nothing."""
@@ -55,7 +55,7 @@ class Follower:
     """
 
     @_checked
-    def __init__(self, guide: Guide, gain: _Positive = 2.2, cone: _Positive = 1.6) -> None:
+    def __init__(self, guide: TripGuide, gain: _Positive = 2.2, cone: _Positive = 1.6) -> None:
         self.guide, self.gain, self.cone, self.drive = guide, gain, cone, guide.settings.robot
 
     def step(
@@ -70,7 +70,7 @@ class Follower:
         return min(speed, tightest), self.gain * error
 
 
-class _Planner:
+class _LocalPlanner:
     """A local planner that scores sequences of commands in seconds.
 
     A second spent at a gap g from a body costs `caution` * exp(-g / `berth`), and that fades by the share `fading` for
@@ -78,7 +78,7 @@ class _Planner:
     """
 
     def __init__(
-        self, guide: Guide, horizon: float, caution: float, berth: float, fading: float, wall_cost: float
+        self, guide: TripGuide, horizon: float, caution: float, berth: float, fading: float, wall_cost: float
     ) -> None:
         settings = guide.settings
         drive, control, shield, sensing = settings.robot, settings.control, settings.shield, settings.sensing
@@ -124,7 +124,7 @@ class _Planner:
         raise NotImplementedError
 
 
-class DynamicWindow(_Planner):
+class DynamicWindow(_LocalPlanner):
     """The dynamic window approach (Fox, Burgard and Thrun, 1997): the best of a grid of constant commands.
 
     Args:
@@ -136,14 +136,14 @@ class DynamicWindow(_Planner):
     @_checked
     def __init__(
         self,
-        guide: Guide,
+        guide: TripGuide,
         horizon: _Horizon = 2.1,
         speeds: _Count = 4,
         turns: _Count = 15,
         caution: _Weight = 8.0,
-        berth: _Positive = 0.4,
+        berth: _Positive = 0.25,
         fading: _Share = 0.3,
-        wall_cost: _Weight = 0.5,
+        wall_cost: _Weight = 2.0,
     ) -> None:
         super().__init__(guide, horizon, caution, berth, fading, wall_cost)
         sides = np.linspace(-1, 1, turns)
@@ -158,7 +158,7 @@ class DynamicWindow(_Planner):
         return speed, turn
 
 
-class Mppi(_Planner):
+class Mppi(_LocalPlanner):
     """Model predictive path integral control (Williams, Aldrich and Theodorou, 2017).
 
     Args:
@@ -172,15 +172,15 @@ class Mppi(_Planner):
     @_checked
     def __init__(
         self,
-        guide: Guide,
+        guide: TripGuide,
         horizon: _Horizon = 3.0,
         samples: _Count = 128,
         temperature: _Positive = 0.1,
         noise: _Positive = 0.5,
         caution: _Weight = 8.0,
-        berth: _Positive = 0.4,
+        berth: _Positive = 0.25,
         fading: _Share = 0.3,
-        wall_cost: _Weight = 0.5,
+        wall_cost: _Weight = 2.0,
     ) -> None:
         super().__init__(guide, horizon, caution, berth, fading, wall_cost)
         self.samples, self.temperature, self.plan = samples, temperature, np.zeros((self.steps, 2))

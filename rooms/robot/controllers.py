@@ -18,7 +18,7 @@ from rooms.registry import Source
 from rooms.robot import driver, piloting
 from rooms.robot.baselines import CONTROLLERS
 from rooms.robot.compiling import kernel
-from rooms.robot.guide import Guide
+from rooms.robot.guide import TripGuide
 from rooms.robot.kinematics import PERSON, VEHICLE
 from rooms.robot.physics import TripState
 from rooms.robot.settings import RobotSettings
@@ -37,7 +37,7 @@ class ControllerFactory:
 
     name: str
     make: Callable[..., Any]
-    """It takes a `Guide` and the `arguments`."""
+    """It takes a `TripGuide` and the `arguments`."""
     arguments: Mapping[str, Any]
     digest: str
     """A hash of the user's file, or empty for a shipped controller."""
@@ -73,7 +73,7 @@ class ControlledSimulator(RobotSimulator):
     ) -> None:
         super().__init__(site, traffic, size, deadlines)
         self._factory, self._seeds = factory, np.zeros(size, np.int64)
-        self._guides: dict[int, Guide] = {}
+        self._guides: dict[int, TripGuide] = {}
         self._controllers: dict[int, Any] = {}
         self._places: dict[int, str | None] = {}
 
@@ -104,7 +104,7 @@ class ControlledSimulator(RobotSimulator):
         """Make a slot's controller when its trip begins, and tell it of each new place to go to."""
         try:
             if slot not in self._controllers:
-                guide = self._guides[slot] = Guide(self.site, self.memory, slot, int(self._seeds[slot]))
+                guide = self._guides[slot] = TripGuide(self.site, self.memory, slot, int(self._seeds[slot]))
                 self._controllers[slot], self._places[slot] = self._factory.make(guide, **self._factory.arguments), None
             if (place := self._guides[slot].place) != self._places[slot]:
                 self._places[slot] = place

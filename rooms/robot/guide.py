@@ -17,7 +17,7 @@ share(*navigation.MODULES)
 STATUSES = ("driving", "waiting", "blocked")
 
 
-class Guide:
+class TripGuide:
     """One trip's view of the onboard navigation, which is updated every `settings.control.hold` periods.
 
     It holds nothing that the robot could not know. Positions are metres in the map frame.
