@@ -50,7 +50,7 @@ POSES = (*CELLS.shape, len(HEADINGS))
 
 
 @dataclass(frozen=True)
-class Floor:
+class LabyrinthFloor:
     """The labyrinth's room graph and its deterministic transitions, as lookup tables."""
 
     graph: RoomGraph
@@ -111,7 +111,7 @@ def _distances(following: np.ndarray, ends: Sequence[list[int]], barred: np.ndar
 
 
 @cache
-def floor() -> Floor:
+def floor() -> LabyrinthFloor:
     zones = ndimage.label(~np.isin(CELLS, ["#", "D"]))[0].astype(np.int32) - 1
     rooms = [
         Room(name, tuple(np.argwhere(zones == room).mean(axis=0).tolist())) for room, name in enumerate(ROOM_NAMES)
@@ -123,7 +123,7 @@ def floor() -> Floor:
     for index, exit in enumerate(exits):
         if exit.room != OUTSIDE:
             passing[exit.room, ends[index]] = index
-    return Floor(
+    return LabyrinthFloor(
         RoomGraph(tuple(rooms), exits),
         zones,
         following,

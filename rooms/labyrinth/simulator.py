@@ -12,7 +12,7 @@ from rooms.protocol import NONE, Observation, Sprite, Step
 
 
 class LabyrinthTables(NamedTuple):
-    """The tables of `Floor` that a step needs, and the settings."""
+    """The tables of `LabyrinthFloor` that a step needs, and the settings."""
 
     following: np.ndarray
     lava: np.ndarray
