@@ -1,4 +1,4 @@
-"""Traffic that hunts the robot, on a site of 14 x 10 m that is full of corners. Trips are short: most end in a strike."""
+"""Traffic that hunts the robot, on a site of 14 x 10 m full of corners. Trips are short: most end in a strike."""
 
 from collections import Counter
 from functools import partial

@@ -118,7 +118,7 @@ def broken_assumptions(settings: RobotSettings) -> tuple[str, ...]:
         return ("the shield is off",)
     speeds = {"people.top_speed": settings.people.top_speed} if settings.crowd else {}
     for name, fleet in settings.vehicles.items():
-        if fleet.count and fleet.speed:
+        if fleet.count and (fleet.speed or settings.hunt):
             speeds |= {f"vehicles.{name}.speed": fleet.speed, f"vehicles.{name}.corner_speed": fleet.corner_speed}
     limit = settings.shield.obstacle_speed
     return tuple(f"the shield ignores {part.replace('_', ' ')}" for part in settings.shield.ignore) + tuple(
