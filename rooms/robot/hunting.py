@@ -41,7 +41,10 @@ def _fits(walls: Walls, body: Record, dx: float, dy: float) -> bool:
     (low, left), (high, right) = pixel_at(walls, x - reach, y - reach), pixel_at(walls, x + reach, y + reach)
     side = walls.resolution
     for row in range(low, high + 1):
-        for column in range(left, right + 1):
+        following = left
+        while following <= right:
+            column = following
+            following += 1 + max(int(walls.clearance[row, column] / side), 0)
             if walls.clearance[row, column] >= 0:
                 continue
             # The distance from a point to a convex body that slides is convex in time, so once it rises it is safe.
