@@ -53,7 +53,7 @@ def _inputs(about: Mapping[str, Any], observation: Mapping[str, Any]) -> dict[st
     return {name: np.asarray(observation[name], part["type"]).reshape(1, *part["shape"]) for name, part in parts}
 
 
-class Command(NamedTuple):
+class DriveCommand(NamedTuple):
     speed: float
     """Forward, in m/s."""
     turn: float
@@ -104,7 +104,9 @@ class Robot:
         if asked != self._asked or self.status == "arrived":
             self._asked, self._begun, self.status = asked, False, "driving"
 
-    def step(self, pose: Any, velocity: Any, people: Any = None, vehicles: Any = None, points: Any = None) -> Command:
+    def step(
+        self, pose: Any, velocity: Any, people: Any = None, vehicles: Any = None, points: Any = None
+    ) -> DriveCommand:
         """This period's command. All input is in the map's frame, in metres, seconds and radians.
 
         Args:
@@ -123,7 +125,7 @@ class Robot:
             if not usable:
                 self._stop("arrived" if self.status == "arrived" else "waiting")
         if not usable:
-            return Command(0.0, 0.0)
+            return DriveCommand(0.0, 0.0)
         if self._asked is None or self.status == "arrived":
             return self._stop(self.status)
         if not (under_way := self._begun):
@@ -143,15 +145,15 @@ class Robot:
             self._action, self._held = int(actions[0, self._policy]), onboard.rules["hold"]
         self._held -= 1
         speed, turn, self.status = onboard.drive(self._action)
-        return Command(speed, turn)
+        return DriveCommand(speed, turn)
 
     def _is_there(self) -> bool:
         return self._heading != _NONE and self._onboard.is_at(self._heading)
 
-    def _stop(self, status: str) -> Command:
+    def _stop(self, status: str) -> DriveCommand:
         self._onboard.stop()
         self.status, self._held = status, 0
-        return Command(0.0, 0.0)
+        return DriveCommand(0.0, 0.0)
 
     def _begin(self, asked: int) -> None:
         """Take up the certified trip whose origin is nearest. Where none leads to `asked`, take the shortest route."""
