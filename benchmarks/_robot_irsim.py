@@ -116,7 +116,7 @@ def _site(options):
 
 
 def certified(options):
-    result = exported(options, "hall", 20 if options.quick else 3000, **_site(options))[1]
+    result = exported(options, "hall", 20 if options.quick else 1000, **_site(options))[1]
     return outcomes(result.driving) | {"certified": round(result.certified.probability, 4)}
 
 
