@@ -1,8 +1,8 @@
 """The export in IR-SIM, with that simulator's own kinematics, pedestrians and collision test.
 
-IR-SIM changes a velocity at once, moves by Euler's steps, and walks its pedestrians by a social force model. It has
-no latency and no detector, so this file delays each command by a period and adds errors within the stated bounds.
-Pedestrians are reported through walls too.
+IR-SIM changes a velocity at once, moves by Euler's steps, and has two models of pedestrians: reciprocal velocity
+obstacles, which keep bodies apart, and social forces, which only push. It has no latency and no detector, so this file
+delays each command by a period and adds errors within the stated bounds. Pedestrians are reported through walls too.
 """
 
 import math
@@ -23,6 +23,11 @@ SHELVES = [(3.5, 2.5, 6.0, 3.3), (8.5, 2.5, 11.0, 3.3), (3.5, 6.7, 6.0, 7.5), (8
 PLACES = {"a": (1.5, 1.5), "b": (12.5, 1.5), "c": (12.5, 8.5), "d": (1.5, 8.5), "e": (7.2, 5.0)}
 ROBOT, PERSON, WALKING = 0.3, 0.25, 1.2
 """Two radii in metres, and a speed in m/s."""
+CROWDS = {
+    "velocity obstacles": {"behavior": {"name": "rvo"}, "vel_max": [1.1, 1.1], "vel_min": [-1.1, -1.1]},
+    "social forces": {"group_behavior": {"name": "sfm", "vmax": WALKING, "safety_radius": ROBOT}},
+}
+"""Neither is faster than 1.6 m/s."""
 
 
 def _outlines():
@@ -30,7 +35,7 @@ def _outlines():
     return [[[l, b], [r, b], [r, t], [l, t], [l, b]] for l, b, r, t in [(0, 0, *SIZE), *SHELVES]]  # noqa: E741
 
 
-def _scene(path):
+def _scene(path, crowd):
     circle = {"kinematics": {"name": "omni"}, "shape": {"name": "circle", "radius": PERSON}}
     people = circle | {
         "number": PEOPLE,
@@ -38,7 +43,7 @@ def _scene(path):
         "vel_max": [1.6, 1.6],
         "vel_min": [-1.6, -1.6],
     }
-    people |= {"group_behavior": {"name": "sfm", "vmax": WALKING, "safety_radius": ROBOT}, "goal_threshold": 0.3}
+    people |= CROWDS[crowd] | {"goal_threshold": 0.3}
     robot = {"kinematics": {"name": "diff"}, "shape": {"name": "circle", "radius": ROBOT}}
     robot |= {"vel_min": [0, -1.5], "vel_max": [1.0, 1.5], "acce": [1.5, 3.0], "goal": [-9, -9, 0]}
     walls = [{"shape": {"name": "linestring", "vertices": outline}, "state": [0, 0, 0]} for outline in _outlines()]
@@ -120,10 +125,10 @@ def certified(options):
     return outcomes(result.driving) | {"certified": round(result.certified.probability, 4)}
 
 
-def driven(options, seed, trips):
+def driven(options, crowd, seed, trips):
     import irsim
 
-    env = irsim.make(str(_scene(options.rows / "irsim.yaml")), headless=True, log_level="ERROR", seed=seed)
+    env = irsim.make(str(_scene(options.rows / "irsim.yaml", crowd)), headless=True, log_level="ERROR", seed=seed)
     world, random, model = (
         roomwise.world(**_site(options)),
         np.random.default_rng(seed),
@@ -139,10 +144,15 @@ def driven(options, seed, trips):
 def rows(options):
     yield "our simulator", partial(certified, options)
     for seed in range(1 if options.quick else TRIPS // CHUNK):
-        yield f"IR-SIM, seed {seed}", partial(driven, options, seed, 1 if options.quick else CHUNK)
+        for crowd in CROWDS:
+            yield f"{crowd}, seed {seed}", partial(driven, options, crowd, seed, 1 if options.quick else CHUNK)
 
 
 def summary(rows):
-    trips, at_fault = (sum(row[key] for row in rows[1:]) for key in ("trips", "at_fault"))
-    failed = at_fault + round(sum(row["trips"] * (row["struck"] + row["late"]) for row in rows[1:]))
-    return f"In IR-SIM, {trips - failed} of {trips} trips arrived in time and untouched, and {at_fault} ended at fault."
+    lines = []
+    for crowd in CROWDS:
+        own = [row for row in rows if row["row"].startswith(crowd)]
+        trips, at_fault = (sum(row[key] for row in own) for key in ("trips", "at_fault"))
+        arrived = trips - at_fault - round(sum(row["trips"] * (row["struck"] + row["late"]) for row in own))
+        lines.append(f"{crowd}: {arrived} of {trips} trips arrived in time and untouched; {at_fault} ended at fault")
+    return "\n".join(lines)
