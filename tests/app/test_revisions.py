@@ -13,7 +13,7 @@ import pytest
 import roomwise
 from rooms.grid.envs import shortest_route
 from rooms.plugins import Code
-from rooms.protocol import NONE
+from rooms.protocol import CLOCK, NONE
 from rooms.registry import WORLDS, world_type
 from roomwise.storage import identity
 from synthesis.logic.goals import compile_goal
@@ -53,7 +53,8 @@ def digest_of_episodes(world, slots, steps):
             if len(idle := np.flatnonzero(targets == NONE)):
                 targets[idle] = [aim(start) for start in simulator.reset(idle, random.integers(2**31, size=len(idle)))]
             seen = simulator.observe(targets)
-            for key in sorted(seen):
+            # The clock follows from the steps below, and policies that were stored without it do not read it.
+            for key in sorted(seen.keys() - ({CLOCK} - set(world.observation_space.spaces))):
                 digest.update(np.round(np.asarray(seen[key], np.float64), 4).tobytes())
             step = simulator.step(random.integers(len(world.actions), size=slots), targets)
             digest.update(np.array([step.exit, step.hit, step.timeout, step.failed, step.broken], np.int64).tobytes())
