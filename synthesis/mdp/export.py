@@ -122,7 +122,7 @@ def _write_closed(model: MarkovModel, format: Format, title: str, states: Sequen
     return write(LabelledModel.of(model), format, title, [*states, "failure", "success"], [*choices, "", ""])
 
 
-class _Command(NamedTuple):
+class _PrismCommand(NamedTuple):
     action: str
     about: str
     row: list[tuple[int, float]]
@@ -147,7 +147,7 @@ def write(
     matrix, (count, size) = model.matrix.sorted_indices(), model.matrix.shape
     bounds, columns, chances = matrix.indptr.tolist(), matrix.indices.tolist(), matrix.data.tolist()
     rows = [list(zip(columns[low:high], chances[low:high], strict=True)) for low, high in pairwise(bounds)]
-    listed = list(map(_Command, actions or [""] * count, choices or [""] * count, rows))
+    listed = list(map(_PrismCommand, actions or [""] * count, choices or [""] * count, rows))
     by_state = [listed[low:high] for low, high in pairwise(range(size + 1) if model.first is None else model.first)]
     lines = writers[format]("dtmc" if model.first is None else "mdp", model, by_state, states or [""] * size)
     return "\n".join([f"// {title}", *lines, ""])
@@ -159,7 +159,7 @@ def _ranges(held: np.ndarray) -> str:
     return " | ".join(f"s={low}" if high == low + 1 else f"(s>={low} & s<{high})" for low, high in edges) or "false"
 
 
-def _prism(kind: str, model: LabelledModel, choices: list[list[_Command]], states: Sequence[str]) -> Iterator[str]:
+def _prism(kind: str, model: LabelledModel, choices: list[list[_PrismCommand]], states: Sequence[str]) -> Iterator[str]:
     yield from (kind, "", "module roomwise", f"  s : [0..{len(states) - 1}] init 0;")
     for state, about in enumerate(states):
         if about:
@@ -172,7 +172,7 @@ def _prism(kind: str, model: LabelledModel, choices: list[list[_Command]], state
         yield from ("", 'rewards "steps"', f"  {_ranges(model.steps)} : 1;", "endrewards")
 
 
-def _drn(kind: str, model: LabelledModel, choices: list[list[_Command]], states: Sequence[str]) -> Iterator[str]:
+def _drn(kind: str, model: LabelledModel, choices: list[list[_PrismCommand]], states: Sequence[str]) -> Iterator[str]:
     """DRN knows a label only from a state that has it, so one more state, which cannot be reached, has them all."""
     spare, steps = not all(held.any() for held in model.labels.values()), model.steps
     yield from (f"@type: {kind.upper()}", "@parameters", "", "@reward_models", "" if steps is None else "steps")

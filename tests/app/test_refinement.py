@@ -73,7 +73,7 @@ def test_attempts_go_to_controllers_that_could_meet_the_target(tiny_run, rounds,
 
 def test_a_resumed_run_goes_on_from_its_last_whole_round(tiny_run):
     rehearsal = Rehearsal(tiny_run, [(0.5, 0.48)] * 4)
-    rehearsal.refine(SimpleNamespace(steps=170))
+    rehearsal.refine(SimpleNamespace(steps=170, spent=170))
     assert rehearsal.totals == [150, 200, 250]
 
 

@@ -43,6 +43,8 @@ REFUSED = [
     "synthesize office.txt --policies run --workers 1 --out proj",
     "synthesize office.txt --policies run --workers 1 --out late",
     "synthesize office.txt --policies run --workers 1 --out run",
+    "certify run --map site.yaml --workers 1 --out proj",
+    "certify run --map site.yaml --workers 1 --out run",
     "export run --format plan --out run/plan.json",
     "export run --format plan --out run/config.toml",
     "export run --format plan --out agent/result.json",

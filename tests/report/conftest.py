@@ -16,7 +16,8 @@ def rows(page, section):
 def corridor_run(tiny, tmp_path_factory):
     """Of its 80 episodes, 20 are hit in the middle room and 10 run out of steps in the last."""
     folder = tmp_path_factory.mktemp("corridor") / "run"
-    roomwise.run(MappedCorridor(HOSTILE), folder, config=tiny, steps=2000, episodes=80, workers=1, progress=False)
+    budgets = {"steps": 2000, "episodes": 80, "verify": {"per_leg": 2000, "crossings": 6000}}
+    roomwise.run(MappedCorridor(HOSTILE), folder, config=tiny, workers=1, progress=False, **budgets)
     return folder
 
 

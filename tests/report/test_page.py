@@ -33,7 +33,9 @@ def test_it_shows_where_and_how_episodes_fail(visit, corridor_run):
         ["last", "60", "0", "10", "0"],
     ]
     assert [row[2] for row in rows(page, "map")] == ["0%", "25.0%", "16.7%"]
-    assert [row[4:6] for row in rows(page, "rooms")] == [["0%", "0%"], ["25.0%", "25.0%"], ["16.7%", "16.7%"]]
+    assert [row[5] for row in rows(page, "rooms")] == ["0%", "25.0%", "16.7%"]
+    predicted = [float(row[4].strip("<%")) for row in rows(page, "rooms")]
+    assert predicted == pytest.approx([0, 25, 16.7], abs=3)
     assert page.get_attribute('#plan-map path[stroke="#c21f30"]', "d") == f"M{PIT} {ROW}h0"
     assert page.get_attribute('#plan-map path[stroke="#6b3fa0"]', "d") == f"M{STALL} {ROW}h0"
 
