@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 import roomwise
 from rooms.grid.layout import SHIPPED
 from tests.report.conftest import rows
