@@ -122,7 +122,8 @@ def _places():
 def job(part, name, seed, options):
     policies = roomwise.Run(options.policies or options.trained / f"policies-{seed}").trained().policies
     measured = {"classes": classes, "unsampled": unsampled, "growth": growth, "hard": hard}[part]
-    return {"part": part, "map": name, "seed": seed, **measured(name, policies, seed, options)}
+    sizes = {} if part == "growth" else {"budget": options.budget, "episodes": options.episodes}
+    return {"part": part, "map": name, "seed": seed, **sizes, **measured(name, policies, seed, options)}
 
 
 def measure(options):
