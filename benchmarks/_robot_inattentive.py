@@ -1,6 +1,6 @@
 """The learned controller beside the classical ones, behind the same shield, where a fifth of the people never look."""
 
-from functools import partial
+from functools import partial, reduce
 from statistics import fmean
 
 import roomwise
@@ -23,9 +23,13 @@ def _trips(options):
 
 
 def _settings(options, site, changes):
-    changes = CROWD | shortened(options) | _trips(options) | changes
+    """The keywords of `roomwise.run`, with the dotted keys of `changes` as tables."""
+    tables = {}
+    for key, value in (CROWD | shortened(options) | _trips(options) | changes).items():
+        *path, last = key.split(".")
+        reduce(lambda table, name: table.setdefault(name, {}), path, tables)[last] = value
     workers = 1 if options.quick else options.workers
-    return {"config": config_of(options, site), "set": changes, "workers": workers, "progress": False}
+    return {"config": config_of(options, site), "workers": workers, "progress": False, **tables}
 
 
 def ours(options, site, seed):
@@ -36,7 +40,7 @@ def ours(options, site, seed):
 def teacher(options, site):
     """The hand-written cost that the policy starts from, under the planner."""
     settings = _settings(options, site, {})
-    world = roomwise.world(config=settings["config"], set=settings["set"])
+    world = roomwise.world(config=settings["config"], world=settings["world"])
     return outcomes(roomwise.synthesize(None, roomwise.baseline(world, "teacher"), **settings).measured.driving)
 
 
