@@ -49,7 +49,7 @@ def test_with_exact_tallies_the_worst_case_closes_in_on_the_true_probability(spe
     world = separable(random_world(RING, 3, danger=0.05))
     plan, catalogue = ideal_plan(world, TWO, spec, deadline), Catalogue.of(world, TWO)
     tallies = [Tally(exits, 0.01) for exits in catalogue.exit_names]
-    for leg, exit, steps, chance, _ in zip(*exact_estimates(world, TWO)[1], strict=True):
+    for leg, exit, steps, chance, *_ in zip(*exact_estimates(world, TWO)[1], strict=True):
         tallies[catalogue.choice[leg]].counts[CrossingOutcome(RING.exits[exit].name, steps + 1)] = int(chance * 1e10)
     for tally in tallies:
         tally.counts[FAILED] = 10**10 - tally.crossings
