@@ -80,12 +80,14 @@ def horizon(job: Job, plan: "Plan") -> str:
         return f"one trip from rest, which ends on arrival, at the first contact or at its deadline of {span} s."
     deadline, room_steps = plan.goal.deadline, job.config.world.get("room_steps")
     limits = [f"{deadline:,} steps for the whole task" if deadline else "no deadline for the whole task"]
+    crossings = [f"at most {crossing_limit(plan):,} crossings"] if job.method.runs_episodes else []
     if own := job.type.step_limit(job.built):
-        limits = [*limits, own] if deadline else [own]
+        # The world's words come last, since they may end in a clause of their own.
+        limits = [*(limits if deadline else []), *crossings, own]
     elif isinstance(room_steps, int):
-        limits.append(f"{room_steps:,} steps for each try at crossing a room")
-    if job.method.runs_episodes:
-        limits.append(f"at most {crossing_limit(plan):,} crossings")
+        limits += [f"{room_steps:,} steps for each try at crossing a room", *crossings]
+    else:
+        limits += crossings
     return f"one episode, with {', '.join(limits[:-1])}{' and ' * (len(limits) > 1)}{limits[-1]}."
 
 

@@ -62,9 +62,14 @@ def _figures(result: ResultData) -> str:
         ]
         averaged = f", averaged over the {len(driving.trips):,} trips" * (len(driving.trips) > 1)
         return table(rows, f"The chance of each ending of one trip{averaged}:")
+    others = {
+        name: sum(room.endings.get(ending, 0) for room in (measured.failures if measured else ()))
+        for ending, name in (("violated", "goal violated"), ("off_plan", "off the plan, no way on"))
+    }
     rows += [
         row("any collision", None, collision, f"at most {upper(certified.collision):f}"),
         row("time-out", None, timeout, None),
+        *(row(name, None, share(count), None) for name, count in others.items() if count),
         row("discounted value", predicted.value, measured.value if measured else None, None),
     ]
     return table(rows)

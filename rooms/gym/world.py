@@ -107,7 +107,9 @@ def _time_limit(world: GymWorld | UncutWorld) -> str:
     rules, environments = world.rules, world.environments
     if isinstance(world, UncutWorld):
         own = world.time_limit(environments[0])
-        whole = f"{own:,} steps for the whole episode" if own else "whenever the environment truncates"
+        if not own:
+            return f"{rules.limit(own):,} steps in each room, unless the environment truncates sooner"
+        whole = f"{own:,} steps for the whole episode"
         return whole if rules.limit(own) == own else f"{rules.limit(own):,} steps in each room, and {whole}"
     owns = {each.title: world.time_limit(each) for each in environments[:_NAMED]}
     limits = {name: rules.limit(own) for name, own in owns.items()}

@@ -93,6 +93,35 @@ def test_whole_episodes_count_also_through_a_door_that_the_map_lacks(hall, spec)
     assert result.measured.successes == (sum(won for won, _ in outcomes) if spec == "F goal" else 0)
 
 
+def test_a_room_called_goal_is_no_success_where_the_goal_is_a_function(hall, tmp_path):
+    (tmp_path / "near.py").write_text(
+        "def room(cell, info):\n    return 'goal' if cell > 5 else 'a'\n\n"
+        "def last(cell, info):\n    return cell == 11\n"
+    )
+    text = 'env = "environments.py:Hall"\nroom = "near.py:room"\n'
+    for goal in ('goal = "near.py:last"', 'outcome = "reward"'):
+        with pytest.raises(roomwise.InputError, match="returned 'goal' where the map's goal is not reached"):
+            roomwise.world(hall(goal, text))
+    assert ways(roomwise.world(hall('goal = "goal"', text))) == {"a:goal"}
+
+
+def test_a_bad_room_that_exploring_never_enters_is_noted(hall):
+    text = MAP.replace('"end"', '"b"').replace('"environments.py:in_pit"', '["c", "C"]')
+    notes = " ".join(roomwise.world(hall("arguments = { chute = 0.4 }", text)).notes())
+    assert "the bad room 'C'" in notes and "the bad room 'c'" not in notes
+
+
+def test_the_result_shows_the_episodes_that_had_no_way_on(hall):
+    # The chute leads to c, from which the map knows no door.
+    doors = 'start = "a"\ndoors = [{ from = "a", to = "b" }]\nrooms = ["a", "b", "c"]\narguments = { chute = 0.4 }\n'
+    map = hall(doors, MAP.replace('"end"', '"b"'))
+    result = roomwise.run(map, policies={"east": hall.envs.walk}, episodes=200, **hall.options)
+    chutes = sum(1 not in plain_loop(hall.envs.Hall(0.4), seed)[1] for seed in hall.envs.Hall.seeds[-200:])
+    (row,) = (line for line in str(result).splitlines() if "off the plan" in line)
+    assert float(row.split("|")[3]) == chutes / 200 > 0
+    assert result.horizon.endswith("crossings and 200 steps in each room, unless the environment truncates sooner.")
+
+
 def test_a_room_or_a_start_that_the_map_lacks_is_passed_through(hall):
     map = hall('start = "b"\ndoors = [{ from = "b", to = "d" }, { from = "d", to = "end" }]\n')
     result = roomwise.run(map, policies={"east": hall.envs.walk}, **hall.options)

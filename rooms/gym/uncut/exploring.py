@@ -21,6 +21,7 @@ from rooms.gym.pool import SingleAdapter, take_step
 from rooms.gym.simulator import attempt_seed
 from rooms.gym.uncut.naming import RoomNamer
 from rooms.gym.uncut.schema import MAX_DOORS, MAX_ROOMS, FoundDoor, FoundRoom, FoundStart, UncutMap
+from rooms.plugins import is_reference
 from rooms.seeds import Purpose
 
 _RESETS = 300
@@ -62,6 +63,8 @@ class DoorFinder:
         """For each door, the observation's numbers after each time that it was passed."""
         self.endings: set[str | None] = set()
         """The rooms outside the goal in which episodes terminated."""
+        self.unmet = {name for name in map.bad if not is_reference(name)}
+        """The bad rooms that no step has entered, which may be misspelt."""
         self.starts: Counter[str] = Counter()
         self.steps = self.episodes = self.found_at = 0
         self.low: Any = np.inf
@@ -152,6 +155,8 @@ class DoorFinder:
             self.steps += 1
             if (there := self.namer.after(step, here)) is None:
                 self.endings.add(self.namer.after(step._replace(terminated=False), here))
+                if self.unmet:
+                    self.unmet.discard(self.namer.named(step))
                 return
             if there != here:
                 self.doors.setdefault((here, there), []).append(

@@ -39,6 +39,8 @@ class RoomNamer:
     goal_rooms: frozenset[str]
     bad_rooms: frozenset[str]
     by_reward: bool
+    goal_by_name: bool
+    """Whether the map says that the room which the room function calls `GOAL` is the goal."""
     stacked: bool
     """Whether observations are stacks of frames, of which the functions get the last."""
     digest: tuple[str, ...]
@@ -54,16 +56,27 @@ class RoomNamer:
         goal, bad = (tuple(found[name] for name in names if name in found) for names in (map.goal, map.bad))
         digest = tuple(source.code.hashes[name.rpartition(":")[0]] for name in references)
         rooms = frozenset(map.goal_rooms), frozenset(map.bad)
-        return cls(found[map.room], goal, bad, *rooms, map.outcome == "reward", stacked, digest)
+        return cls(found[map.room], goal, bad, *rooms, map.outcome == "reward", GOAL in map.goal, stacked, digest)
 
     def first(self, observation: Any, info: Mapping[str, Any]) -> str | None:
         """The room in which an episode begins."""
         return self.after(EnvStep(observation, 0.0, False, False, info), "")
 
+    def _latest(self, observation: Any) -> Any:
+        return row_of(observation, -1) if self.stacked else observation
+
+    @refusing_exit("the room function")
+    def named(self, step: EnvStep) -> str:
+        """What the room function calls a bad state, or "" where it has no name for it."""
+        try:
+            return _name(self.room(self._latest(step.observation), step.info))
+        except Exception:  # It need not be defined in a bad state, where `after` does not call it.
+            return ""
+
     @refusing_exit("the room function")
     def after(self, step: EnvStep, before: str) -> str | None:
         """The room that `step` led to from the room `before`. A termination that is not in the goal is bad."""
-        observation, info = row_of(step.observation, -1) if self.stacked else step.observation, step.info
+        observation, info = self._latest(step.observation), step.info
         try:
             if info.get("bad") or any(bad(observation, info) for bad in self.bad):
                 return None
@@ -78,4 +91,9 @@ class RoomNamer:
             return None
         if reached or (self.by_reward and step.terminated and step.reward > 0):
             return GOAL
+        if name == GOAL and GOAL in self.goal_rooms and not self.goal_by_name:
+            raise Breach(
+                f"the room function returned {GOAL!r} where the map's goal is not reached",
+                "Give that room another name, since this one stands for the goal itself",
+            )
         return None if step.terminated and name not in self.goal_rooms else name

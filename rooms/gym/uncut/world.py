@@ -42,6 +42,7 @@ class UncutWorld(EnvWorld):
         maker = find_maker(map.env, source).stacking(rules.frames)
         super().__init__(map, rules, [Environment(title(map), map, maker)])
         self.namer, self.explored = RoomNamer.of(map, source, stacked=rules.frames > 1), 0
+        self._unmet: list[str] = []
         if not self.plain:
             raise InputError("an uncut environment must be a plain one, and not a VectorEnv", source.map)
         if not map.doors:
@@ -59,6 +60,7 @@ class UncutWorld(EnvWorld):
                 assert isinstance(adapter, SingleAdapter)
                 finder = DoorFinder(map, adapter, self.namer, self.codec)
                 found, self.explored = finder.run(self.rules.explore), finder.steps
+                self._unmet = sorted(finder.unmet)
         except Breach as breach:
             raise InputError(str(breach), source.map) from breach.__cause__
         return found
@@ -89,7 +91,12 @@ class UncutWorld(EnvWorld):
             f"exploring for {self.explored:,} steps found {len(self.graph.rooms)} rooms and {self.doors.count} ways "
             "between them; to see and edit them, use roomwise map MAP --save-cut rooms.toml"
         )
-        return [*super().notes(), *([found] if self.explored else [])]
+        unmet = (
+            f"exploring never entered the bad room {name!r}. If the room function spells it otherwise, episodes that "
+            "pass through it count as successes"
+            for name in self._unmet
+        )
+        return [*super().notes(), *([found] if self.explored else []), *unmet]
 
     def driver(self, controller: Any) -> "EnvDriver":
         """Runs `controller`, or the `Pilot` of an export, on the environment's own observations."""
