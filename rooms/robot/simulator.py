@@ -22,7 +22,7 @@ from rooms.robot.shielding import build_shield
 from rooms.robot.site import Site
 from rooms.robot.traffic import SiteTraffic
 
-REVISION = "1"
+REVISION = "robot 1"
 """Raised whenever an episode or an observation could change."""
 
 

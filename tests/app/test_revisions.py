@@ -1,6 +1,6 @@
 """What each revision does is pinned. Stored figures would otherwise vouch for code that now behaves differently.
 
-If a test here fails, raise the revision and add its new value. The grid and floor plans are pinned in their own tests.
+If a test here fails, raise the revision and add its new value. The grid, floor plans and the robot have their own pins.
 """
 
 import hashlib
@@ -65,7 +65,7 @@ def digest_of_episodes(world, slots, steps):
 
 
 def test_every_shipped_world_has_a_revision_and_is_pinned():
-    assert set(WORLDS) == {*MADE, "grid", "floorplan"}
+    assert set(WORLDS) == {*MADE, "grid", "floorplan", "robot"}
     assert all(world_type(name, Code()).revision.startswith(name) for name in WORLDS)
 
 

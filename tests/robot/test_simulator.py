@@ -8,7 +8,7 @@ from rooms.protocol import ALLOWED, AT_FAULT, NONE
 from rooms.robot.features import SIZE, VIEW, write_features
 from rooms.robot.lookahead import WORK
 from rooms.robot.manoeuvres import ACTIONS, FOLLOW
-from rooms.robot.simulator import careful, follow
+from rooms.robot.simulator import REVISION, careful, follow
 from rooms.robot.traffic import build_traffic
 from rooms.robot.world import RobotWorld
 from tests.robot.drawn import pixels, site_of
@@ -98,3 +98,12 @@ def test_bad_arguments_never_reach_the_kernels(tmp_path):
             simulator.observe(np.array(targets))
     with pytest.raises(ValueError, match="needs an action"):
         simulator.step(np.array([ACTIONS]), goal)
+
+
+def test_episodes_and_features_change_only_with_the_revision(tmp_path):
+    """If this fails, raise the revision and add its new values."""
+    world = hall(tmp_path, [(4, 4, 5, 6)], people={"count": 5, "attentive": 0.5}, vehicles={"cart": CART})
+    simulator, last, _ = trips(world, careful, 8)
+    robots, view = simulator.state.robots, simulator.observe(np.repeat(world.site.place_exit[-1], 8))[VIEW]
+    found = int(last.hit.sum()), float(robots["seconds"].sum()), float(robots["metres"].sum()), float(view.sum())
+    assert found == pytest.approx({"robot 1": (5, 140.886, 48.57, 1155.687)}[REVISION], abs=0.01)
