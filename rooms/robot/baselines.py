@@ -18,7 +18,8 @@ from rooms.robot.kinematics import BODY, PERSON, POINT, VEHICLE, Record, wrap
 
 share(floor, kinematics)
 
-Pose, Velocity = tuple[float, float, float], tuple[float, float]
+Pose = tuple[float, float, float]
+Velocity = tuple[float, float]
 
 _Positive = Annotated[float, Field(gt=0, le=1000)]
 _Weight = Annotated[float, Field(ge=0, le=1000)]

@@ -34,12 +34,12 @@ def make_chart(
     nodes["room"] = _rooms(roadmap, places, [near for near, _ in seeds], settings)
     order = np.argsort(nodes["room"], kind="stable")
     members = np.split(order, np.cumsum(np.bincount(nodes["room"]))[:-1])
-    for room in members:
-        nodes["rank"][room] = np.arange(len(room))
+    for inside in members:
+        nodes["rank"][inside] = np.arange(len(inside))
 
     doors = _doors(roadmap)
     rooms = [int(nodes["room"][near[0]]) for near, _ in seeds]
-    leaving = [(*roadmap.xy(landing), room, to, NONE) for (room, to), (landing, _) in doors.items()]
+    leaving: list[tuple] = [(*roadmap.xy(landing), room, to, NONE) for (room, to), (landing, _) in doors.items()]
     leaving += [(*places[place], room, room, place) for place, room in enumerate(rooms)]
     leaving.sort(key=lambda exit: exit[2])
     exits = np.array(leaving + [(*places[place], OUTSIDE, rooms[place], place) for place in origins], EXIT)

@@ -15,7 +15,7 @@ from typing import Any
 from numba import njit
 from numba.extending import register_jitable
 
-LEAN: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
+LEAN: Any = {"_nrt": False, "error_model": "numpy"}
 _shared: set[ModuleType] = set()
 
 helper = register_jitable(**LEAN)

@@ -116,7 +116,7 @@ class Onboard:
         )
         if len(parts[0]) != 1 or len(parts[1]) != 1:
             raise ValueError("pose needs (x, y, yaw), and velocity (speed, turn)")
-        x, y, yaw, speed, turn = *parts[0][0].tolist(), *parts[1][0].tolist()
+        x, y, yaw, speed, turn = map(float, np.concatenate([parts[0][0], parts[1][0]]))
         usable = (np.abs(np.concatenate(parts, axis=None)) < _LARGEST).all() and speed >= -_CREEP
         if not usable or (people[:, 4] < 0).any() or (vehicles[:, 5:] < 0).any():
             return False

@@ -56,7 +56,7 @@ def reachable_part(
     largest = int(np.bincount(parts).argmax())
     held = {}
     for name, (x, y) in places.items():
-        near, _ = roadmap.near(floor, x, y, margin - 0.01) if leeway_at(floor, x, y) else ((), ())
+        near = roadmap.near(floor, x, y, margin - 0.01)[0] if leeway_at(floor, x, y) else np.zeros(0, int)
         if not len(near):
             cause = _why_unfit(floor, x, y, settings)
             good = roadmap.nodes[parts == largest]

@@ -235,4 +235,4 @@ def _dijkstra(
                         total = np.float32(cost + length * (paces[number] + paces[before]) / 2 + 1e-4)
                         if total < way.cost:
                             way.cost, way.link = total, 2 * ARRIVED - link
-                            heapq.heappush(heap, (np.float64(total), np.int64(before)))
+                            heapq.heappush(heap, (np.float64(total), np.int64(before)))  # type: ignore[misc]
