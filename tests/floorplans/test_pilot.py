@@ -39,7 +39,7 @@ def headlong(model, action=0):
     """A pilot whose policy always takes one action: 0 is along the shortest way."""
     pilot = load(model)
     actions = np.full((1, len(pilot.about["policies"])), action)
-    pilot.session.run = lambda names, feed: (actions,)
+    pilot.session.run = lambda names, feed: (actions, np.zeros_like(actions))
     return pilot
 
 
