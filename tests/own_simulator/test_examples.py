@@ -16,7 +16,8 @@ def test_minigrid_in_under_sixty_lines(tmp_path):
     assert len((ROOT / "examples/minigrid/doors.py").read_text().splitlines()) < 60
     config = ROOT / "configs/own-simulator.toml"
     assert roomwise.check(config=config, episodes=4, steps=30).ok
-    options = {"steps": 2000, "episodes": 20, "room_steps": 20, "refine": {"rounds": 0}, **SHORT}
+    training = {"steps": 2000, "early_stop": False}  # too short to find a way out
+    options = {"training": training, "episodes": 20, "room_steps": 20, "refine": {"rounds": 0}, **SHORT}
     result = roomwise.run(out=tmp_path / "run", config=config, workers=1, progress=False, **options)
     graph = result.plan.graph
     assert result.measured.episodes >= 20 and graph.exits[result.plan.route()[-1][1]].door == "out"
