@@ -66,7 +66,7 @@ def train(
         return advice.require_success(job, start)
 
     def watch(progress: Progress) -> None:
-        note = f"{progress.steps:,} steps, {progress.success:.1%} of crossings succeed"
+        note = f"{progress.steps:,} steps, {progress.success:.1%} of the latest practice crossings succeed"
         resources.bars.update("train", progress.steps, progress.total, note)
 
     resources.bars.update("train", start.steps if start else 0, steps)
