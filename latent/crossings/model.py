@@ -90,11 +90,11 @@ class CrossingModel(nn.Module):
     def from_bytes(cls, data: bytes) -> "CrossingModel":
         """The inverse of `to_bytes`."""
         state = safetensors.torch.load(data)
-        (policies, classes, *crossings), home = state.pop("shape").tolist(), bytes(state.pop("home").tolist()).decode()
+        (policies, classes, crossings), home = state.pop("shape").tolist(), bytes(state.pop("home").tolist()).decode()
         with torch.random.fork_rng([]):
             model = cls(state["ranges"].shape[1], policies, classes, home, len(state["legs"]))
         model.load_state_dict(state)
-        model.crossings = sum(crossings) or 40_000
+        model.crossings = crossings
         return model
 
     @torch.no_grad()
