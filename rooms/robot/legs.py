@@ -68,7 +68,9 @@ class LegAtlas:
         features = np.column_stack([*lengths, narrowest, exits["place"][targets] != NONE, traffic])
         steps = slowed / (settings.robot.speed * settings.control.period * settings.control.hold)
         return LegDescriptions(
-            features.astype(np.float32, "C"), steps.astype(np.int64).clip(1), slot * self.spot_counts[targets] + spot
+            features.astype(np.float32, "C"),
+            np.rint(steps).astype(np.int64).clip(1),
+            slot * self.spot_counts[targets] + spot,
         )
 
     def _spots(self, most: int) -> list[list[int]]:

@@ -55,6 +55,22 @@ def status_of(function, *arguments, **keywords):
     return 0
 
 
+@pytest.fixture(scope="module")
+def finished():
+    """Copies of the runs of shipped configs by their command, since several pages begin with the same one."""
+    return {}
+
+
+def run_once(words, request):
+    runs, out = request.getfixturevalue("finished"), words[-1]
+    if (command := tuple(words)) in runs:
+        shutil.copytree(runs[command], out)
+        return 0
+    if (status := run_roomwise(words, request)) == 0:
+        runs[command] = shutil.copytree(out, request.getfixturevalue("tmp_path_factory").mktemp("kept") / "run")
+    return status
+
+
 def run_roomwise(words, request):
     if "--scheduler" in words:
         words[words.index("--scheduler") + 1] = request.getfixturevalue("cluster").scheduler_address
@@ -80,7 +96,8 @@ def run_python(words, monkeypatch):
 def run_command(line, request, monkeypatch):
     program, *words = shlex.split(line.removeprefix(".venv/bin/"), comments=True)
     if program == "roomwise":
-        return run_roomwise(words, request)
+        shipped = re.fullmatch(r"run --config configs/\S+ --out \S+", " ".join(words))
+        return (run_once if shipped else run_roomwise)(words, request)
     if program in ("python", "python3"):
         return run_python(words, monkeypatch)
     if program == "cd":
