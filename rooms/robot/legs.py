@@ -57,7 +57,9 @@ class LegAtlas:
         landing, costs = self.spots[targets, spot], self.chart.ways["cost"]
         fields = destinations * len(self.xy)
         hop = np.where(destinations == NONE, 0, costs[fields + ends] - costs[fields + landing])
-        hop = np.where(exits["place"][targets] == NONE, hop, np.linalg.norm(self.xy[landing] - self.xy[ends], axis=1))
+        # Costs also count walls and lanes, but two ways on differ in length by no more than their starts lie apart.
+        apart = np.linalg.norm(self.xy[landing] - self.xy[ends], axis=1)
+        hop = np.where(exits["place"][targets] == NONE, hop.clip(-apart, apart), apart)
         metres, slowed = (metres + hop).clip(0), (slowed + hop).clip(0)
         slot = (self.destinations == destinations[:, None]).argmax(axis=1)
         area = np.count_nonzero(~self.site.blocked) * self.site.frame.resolution**2
