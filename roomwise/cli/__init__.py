@@ -7,6 +7,7 @@ import json
 import os
 import signal
 import sys
+import threading
 import tomllib
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -27,7 +28,18 @@ def program() -> None:
     """`main` as a process of its own. Collecting garbage among torch's objects would slow its start and its end."""
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    sys.unraisablehook = _repeat_lost_stop
     main()
+
+
+def _repeat_lost_stop(lost: "sys.UnraisableHookArgs") -> None:
+    """Python drops an exception in a finalizer or a C callback. If a stop signal raised it, send the signal again."""
+    error = lost.exc_value
+    for number in _STOP_SIGNALS:
+        if isinstance(error, SystemExit) and error.code == 128 + number:
+            threading.Timer(0.05, os.kill, (os.getpid(), number)).start()
+            return
+    sys.__unraisablehook__(lost)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -116,6 +116,25 @@ def test_a_scheduler_that_does_not_answer_is_named(cli, run_copy, monkeypatch):
     assert roomwise.Run(run_copy).attempts == 1
 
 
+def test_a_signal_that_arrives_in_a_finalizer_still_stops_the_command():
+    program = """
+import signal, time, roomwise.cli as cli
+
+class Garbage:
+    def __del__(self):
+        signal.raise_signal(signal.SIGTERM)
+
+def command(*arguments, **keywords):
+    Garbage()
+    time.sleep(30)
+
+cli.build = lambda: command
+cli.program()
+"""
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (128 + signal.SIGTERM, "Interrupted.\n")
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_command_says_so_and_resumes(cli, tiny, tmp_path, number):
     run = roomwise.Run(tmp_path / "run")
