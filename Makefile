@@ -7,7 +7,7 @@ demo: .venv/main
 	$(BIN)/roomwise run --out runs/demo --force
 
 test: .venv/dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lowest: .venv/dev
 	.ci/lowest

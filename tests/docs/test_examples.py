@@ -5,6 +5,7 @@ Budgets are capped by tests/tiny.toml, and by tests/tiny-WORLD.toml where there 
 
 - A block whose first line is `# file: NAME`, or that follows `<!-- file: NAME -->`, is written to that file.
 - A block that follows `<!-- not run: reason -->` is left out.
+- A benchmark is only imported, unless the variable BENCHMARKS is set: then its `--quick` form runs.
 """
 
 import os
@@ -85,7 +86,8 @@ def run_roomwise(words, request):
 
 def run_python(words, monkeypatch):
     if words[:2] == ["-m", "benchmarks"]:
-        return status_of(benchmark, [word for word in words[2:] if word != "--save"] + ["--quick"])
+        form = "--quick" if os.environ.get("BENCHMARKS") else "--help"
+        return status_of(benchmark, [word for word in words[2:] if word != "--save"] + [form])
     if words[0].startswith("-"):
         return subprocess.run([sys.executable, *words]).returncode
     monkeypatch.setattr(sys, "argv", words)
