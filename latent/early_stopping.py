@@ -7,6 +7,8 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
+from latent.threads import one_thread
+
 HELD_OUT = 6
 """One episode in this many is held out."""
 _BATCH = 512
@@ -22,14 +24,9 @@ _MOST_HELD_OUT = 8192
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Fit repeatably: on one thread, with gradients, from `seed`, leaving the caller's random state alone."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with torch.random.fork_rng([]), torch.enable_grad():
-            torch.manual_seed(seed % 2**63)
-            yield
-    finally:
-        torch.set_num_threads(threads)
+    with one_thread(), torch.random.fork_rng([]), torch.enable_grad():
+        torch.manual_seed(seed % 2**63)
+        yield
 
 
 def fit_until_stalled(

@@ -2,9 +2,7 @@
 
 import hashlib
 import json
-import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -144,20 +142,3 @@ class Trained:
     def spent(self) -> int:
         """The steps of the budget that are used up: those taken, and those that stopping early gave up."""
         return max(self.steps, sum(self.spent_by_policy.values()))
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """Run torch on one thread, so that a seed repeats on any number of cores: rounding in sums depends on that number.
-
-    It does nothing unless torch is already imported, as scripted policies run without it.
-    """
-    torch = sys.modules.get("torch")
-    if torch is None or (threads := torch.get_num_threads()) == 1:
-        yield
-        return
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)

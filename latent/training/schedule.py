@@ -13,10 +13,11 @@ import torch
 
 from latent.dqn.rainbow import Rainbow
 from latent.learned import LatentPolicy
-from latent.policies import Point, Policies, Progress, Trained, group_of, one_thread, spent_at
+from latent.policies import Point, Policies, Progress, Trained, group_of, spent_at
 from latent.protocol import Counting, Learner, LearnerFactory, ModelFactory, Task
 from latent.settings import LearningSettings
 from latent.tabular import ValueIteration
+from latent.threads import one_thread
 from latent.training.collecting import Focus
 from latent.training.loop import TrainingJob, TrainingLoop
 from latent.wae.model import WaeMdp

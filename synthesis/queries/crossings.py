@@ -15,7 +15,7 @@ from scipy.special import softmax
 
 from latent.crossings.forecast import End
 from latent.crossings.model import CrossingModel
-from latent.policies import one_thread
+from latent.threads import one_thread
 from rooms.protocol import MAX_LABELS, NONE, World
 from synthesis.simulation.estimates import CLASS_BITS, Estimates, class_of
 from synthesis.simulation.legs import Legs

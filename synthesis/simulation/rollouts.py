@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from latent.policies import Policies, one_thread
+from latent.policies import Policies
 from latent.protocol import Decision, Randomised, RoomPolicy
+from latent.threads import one_thread
 from rooms.errors import InputError
 from rooms.protocol import NONE, Enterable, Labelling, Simulator, Step, Touching, World, slots_for, world_actions
 from synthesis.controller import Controller, Guide

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from latent.crossings.forecast import End, Forecast, Observed, Ways
-from latent.policies import Policies, one_thread
+from latent.policies import Policies
 from latent.protocol import class_shift
+from latent.threads import one_thread
 from rooms.graph import OUTSIDE
 from rooms.protocol import NONE, Described, World
 from synthesis.planning.lanes import LanedLegs

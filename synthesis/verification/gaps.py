@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from latent.crossings.forecast import End, Observed, Ways
-from latent.policies import one_thread
+from latent.threads import one_thread
 from synthesis.intervals import mean_interval, probability_interval
 from synthesis.results import Gap, Measured, Predicted, Skill
 from synthesis.simulation.records import means

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from latent.policies import one_thread
+from latent.threads import one_thread
 from rooms.config import explain_error
 from rooms.errors import InputError
 from rooms.plugins import Code
