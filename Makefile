@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lowest lint docs
+.PHONY: demo test lowest lint docs shipped
 
 demo: .venv/main
 	$(BIN)/roomwise run --out runs/demo --force
@@ -19,6 +19,9 @@ lint: .venv/dev
 
 docs: .venv/main
 	$(BIN)/python docs/generate.py
+
+shipped: .venv/main
+	$(BIN)/python -m roomwise.shipped
 
 # The release of torch that the published figures were measured with.
 .venv/main: pyproject.toml

@@ -1,5 +1,6 @@
 """Observations in the compact form that replay keeps and networks read."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -9,25 +10,34 @@ from torch import Tensor
 from torch.nn import functional
 
 from latent.protocol import Inputs
-from rooms.protocol import ALLOWED, CLOCK, Observation
+from rooms.protocol import ALLOWED, CLOCK, PACKED, Observation
 
 _THUMBNAIL = 8
 
 
 def pack(observation: Observation, space: spaces.Dict) -> dict[str, np.ndarray]:
-    """The keys of `space`, with binary ones at eight bits to a byte, and any clock and mask of allowed actions."""
+    """The keys of `space`, with binary ones at eight bits to a byte, and any clock and mask of allowed actions.
+
+    Bytes past the size in `space` are left out: see `rooms.protocol.Extended`.
+    """
     packed = {}
     for key, part in space.items():
-        value = observation[key]
         if isinstance(part, spaces.MultiBinary):
-            packed[key] = np.packbits(value.reshape(len(value), -1), axis=1, bitorder="little")
+            packed[key] = packed_bits(observation, key)[:, : -(-math.prod(part.shape) // 8)]
         else:
-            packed[key] = np.ascontiguousarray(value, np.uint8 if is_image(part) else np.float32)
+            packed[key] = np.ascontiguousarray(observation[key], np.uint8 if is_image(part) else np.float32)
     if ALLOWED in observation:
         packed[ALLOWED] = np.ascontiguousarray(observation[ALLOWED], np.bool_)
     if CLOCK in observation and CLOCK not in packed:
         packed[CLOCK] = np.ascontiguousarray(observation[CLOCK], np.int32)
     return packed
+
+
+def packed_bits(observation: Observation, key: str) -> np.ndarray:
+    """uint8 [n, bytes]: the binary `key` of a batch, at eight bits to a byte."""
+    if PACKED in observation:
+        return observation[PACKED]
+    return np.packbits(observation[key].reshape(len(observation[key]), -1), axis=1, bitorder="little")
 
 
 def to_inputs(packed: Mapping[str, np.ndarray], device: torch.device | str = "cpu") -> Inputs:

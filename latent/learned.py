@@ -8,8 +8,11 @@ import torch
 from torch import nn
 
 from latent.crossings.risk import RiskEncoder, summarise
+from latent.dqn.greedy import greedy
 from latent.inputs import pack, to_inputs
-from latent.protocol import ActionModelling, Decision, Inputs, LatentModel, Task
+from latent.networks import Veto
+from latent.protocol import ActionModelling, Decision, Inputs, LatentModel, Reflex, Task
+from latent.wae.model import WaeMdp
 from rooms.protocol import ALLOWED, CLOCK, Observation
 
 
@@ -26,6 +29,7 @@ class LatentPolicy:
     """False where a shield may overrule the table."""
     risk: RiskEncoder | None = None
     """It adds the top bits of the code, which are the risk class. The action does not depend on them."""
+    veto: Veto | None = None
 
     @property
     def bits(self) -> int:
@@ -34,6 +38,11 @@ class LatentPolicy:
     @property
     def risk_bits(self) -> int:
         return self.risk.bits if self.risk else 0
+
+    def reflex(self, slots: int) -> Reflex | None:
+        """The greedy action for batches of `slots`, compiled, where the code only repeats that action."""
+        repeats = type(self) is LatentPolicy and type(self.model) is WaeMdp and self.model.encodes_action
+        return greedy(self.actor, self.veto, slots) if repeats else None
 
     @torch.inference_mode()
     def decide(self, observation: Observation) -> Decision:
@@ -47,9 +56,13 @@ class LatentPolicy:
             inputs[CLOCK] = torch.zeros(len(next(iter(inputs.values()))), dtype=torch.int32)
         return inputs
 
+    def _scores(self, inputs: Inputs) -> tuple[torch.Tensor, torch.Tensor]:
+        features, scores = self.actor(inputs)
+        return features, self.veto.apply(scores, inputs) if self.veto else scores
+
     def choose(self, inputs: Inputs) -> tuple[torch.Tensor, torch.Tensor]:
         """Codes [n] and actions [n]. A masked action gives way to the best allowed one. Exports trace this."""
-        features, scores = self.actor(inputs)
+        features, scores = self._scores(inputs)
         codes = self.model.encode(features, scores)
         actions = self.model.table()[codes]
         if ALLOWED in inputs:
@@ -63,7 +76,7 @@ class LatentPolicy:
     @torch.inference_mode()
     def summarise(self, observation: Observation) -> np.ndarray:
         """[n, width + 1]: what a risk encoder reads of a batch of n observations."""
-        return summarise(*self.actor(self._inputs(observation))).numpy()
+        return summarise(*self._scores(self._inputs(observation))).numpy()
 
     @torch.inference_mode()
     def predict(self, codes: np.ndarray) -> np.ndarray | None:
@@ -82,6 +95,7 @@ class LatentPolicy:
     def tensors(self) -> dict[str, torch.Tensor]:
         parts = {"actor": self.actor.state_dict(), "model": self.model.state_dict()}
         parts |= {"risk": self.risk.state_dict()} if self.risk else {}
+        parts |= {"veto": {self.veto.key: self.veto.penalties}} if self.veto else {}
         return {f"{part}.{name}": tensor for part, state in parts.items() for name, tensor in state.items()}
 
     def fingerprint(self) -> str:

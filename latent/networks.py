@@ -1,11 +1,13 @@
 """What learners and latent models share: feature extractors for vectors, bits and images, and tensor functions."""
 
+from typing import NamedTuple
+
 import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
 from latent.bitmaps import BitmapEncoder
-from latent.inputs import is_image
+from latent.inputs import is_image, unpack
 from latent.protocol import Inputs
 from latent.sparse import BitLinear
 from rooms.protocol import ALLOWED, CLOCK
@@ -33,6 +35,19 @@ def binarise(logits: Tensor) -> Tensor:
 def mask(scores: Tensor, inputs: Inputs) -> Tensor:
     """`scores` [n, actions], with `FORBIDDEN` wherever the inputs' action mask forbids the action."""
     return scores.masked_fill(~inputs[ALLOWED], FORBIDDEN) if ALLOWED in inputs else scores
+
+
+class Veto(NamedTuple):
+    """Penalties on actions, for what the last bits of a binary input say against them."""
+
+    key: str
+    penalties: Tensor
+    """[bits, actions], for a whole number of bytes."""
+
+    def apply(self, scores: Tensor, inputs: Inputs) -> Tensor:
+        """`scores` [n, actions], less the penalties of the bits that are set."""
+        bits = self.penalties.shape[0]
+        return scores - unpack(inputs[self.key][:, -int(bits) // 8 :], bits) @ self.penalties
 
 
 def anneal(optimiser: torch.optim.Optimizer, learning_rate: float, progress: float) -> None:

@@ -133,6 +133,12 @@ class Trained:
     steps: int
     seconds: float
     curves: tuple[Point, ...] = ()
+    inherited: int = 0
+    """The steps that they had been trained for before, where training began from other policies."""
+
+    @property
+    def all_steps(self) -> int:
+        return self.inherited + self.steps
 
     @property
     def spent_by_policy(self) -> dict[str, int]:

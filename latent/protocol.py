@@ -76,6 +76,15 @@ class Recurrent(Protocol):
         """As `decide`. `memories` [n] has an object for each row, at first None, and is updated in place."""
 
 
+Reflex = Callable[[Observation, np.ndarray, np.ndarray], None]
+"""Given a batch of n observations, which may be `PACKED`, and rows [k], it writes their actions into an array [n]."""
+
+
+def reflex_of(policy: Any, slots: int) -> Reflex | None:
+    """A quick way to a policy's unshielded actions that leaves the code out, if it has one. It serves one thread."""
+    return policy.reflex(slots) if hasattr(type(policy), "reflex") else None
+
+
 @runtime_checkable
 class Randomised(Protocol):
     """A policy that draws random numbers. Each chunk of episodes reseeds it, so that chunks are independent."""

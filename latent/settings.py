@@ -61,6 +61,8 @@ class TrainingSettings(Settings):
 
     The planner chooses between the two for each crossing. A share of under 500,000 steps goes to the first policy.
     """
+    caution: float = Field(3.0, ge=0, le=10_000)
+    """Where the world searches ahead, the value that a frozen policy takes off an action per unit of risk found."""
     advice: float = Field(1.0, ge=0)
     """The weight of the imitation loss, where the world has a teacher (an expert policy). With 0 it is never asked."""
     follow: float = Field(0.2, ge=0, le=1)

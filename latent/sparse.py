@@ -21,7 +21,7 @@ def _list_word(word: np.uint64, first: int, found: np.ndarray, count: int) -> in
 
 
 @njit(inline="always")
-def _set_bits(row: np.ndarray, found: np.ndarray) -> int:
+def set_bits(row: np.ndarray, found: np.ndarray) -> int:
     """List the set bits of one row in `found`, and return how many."""
     count, whole = 0, len(row) // 8 * 8
     words = row[:whole].view(np.uint64)
@@ -36,7 +36,7 @@ def _set_bits(row: np.ndarray, found: np.ndarray) -> int:
 def _sum_rows(packed: np.ndarray, weight: np.ndarray, out: np.ndarray) -> None:
     found = np.zeros(8 * packed.shape[1], np.uint64)
     for row in range(len(packed)):
-        count = _set_bits(packed[row], found)
+        count = set_bits(packed[row], found)
         # Four rows at a time, since storing the running total is what takes the time.
         for index in range(0, count - 3, 4):
             a, b, c, d = found[index], found[index + 1], found[index + 2], found[index + 3]
@@ -52,7 +52,7 @@ def _sum_rows(packed: np.ndarray, weight: np.ndarray, out: np.ndarray) -> None:
 def _spread_rows(packed: np.ndarray, gradient: np.ndarray, out: np.ndarray) -> None:
     found = np.zeros(8 * packed.shape[1], np.uint64)
     for row in range(len(packed)):
-        for index in range(_set_bits(packed[row], found)):
+        for index in range(set_bits(packed[row], found)):
             bit = found[index]
             for column in range(out.shape[1]):
                 out[bit, column] += gradient[row, column]
@@ -63,7 +63,7 @@ def move_bits(packed: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
     """For each set bit i of a row of `packed` [n, bytes], set bit `places[i]` of that row of `out` [n, bytes]."""
     found = np.zeros(8 * packed.shape[1], np.uint64)
     for row in range(len(packed)):
-        for index in range(_set_bits(packed[row], found)):
+        for index in range(set_bits(packed[row], found)):
             place = places[found[index]]
             out[row, place >> 3] |= 1 << (place & 7)
 

@@ -15,6 +15,7 @@ from latent.dqn.networks import QNetwork
 from latent.external.box import BoxNetwork, BoxPolicy
 from latent.inputs import is_image
 from latent.learned import LatentPolicy
+from latent.networks import Veto
 from latent.policies import NO_POLICIES, Policies, Trained
 from latent.protocol import LearnerFactory, ModelFactory, Task
 from latent.settings import LearningSettings
@@ -40,7 +41,8 @@ def _space(described: dict[str, list[Any]]) -> spaces.Dict:
     return spaces.Dict([(key, part(*description)) for key, description in described.items()])
 
 
-def dump(trained: Trained) -> bytes:
+def dump(trained: Trained, half: bool = False) -> bytes:
+    """With `half`, the first layers and other large weights are rounded to 16 bits, which changes a few actions."""
     tensors: dict[str, Tensor] = {}
     members = []
     learned = {} if trained.policies.members == NO_POLICIES.members else trained.policies.members
@@ -65,9 +67,12 @@ def dump(trained: Trained) -> bytes:
                 "classes": policy.risk.classes if policy.risk else 1,
             }
         )
+    if half:
+        tensors |= {key: one.half() for key, one in tensors.items() if one.is_floating_point() and one.numel() > 4096}
     if crossings := trained.policies.model:
         tensors["crossings"] = torch.frombuffer(bytearray(crossings.to_bytes()), dtype=torch.uint8)
     about = {"members": members, "steps": trained.steps, "seconds": trained.seconds, "curves": trained.curves}
+    about |= {"inherited": trained.inherited} if trained.inherited else {}
     return safetensors.torch.save(tensors, {"roomwise": json.dumps(about)})
 
 
@@ -92,11 +97,14 @@ def load(data: bytes, *, learner: LearnerFactory | None = None, model: ModelFact
         for name, part in parts.items():
             prefix = f"{number}.{name}."
             part.load_state_dict({key.removeprefix(prefix): t for key, t in tensors.items() if key.startswith(prefix)})
-        members[member["name"]] = LatentPolicy(task, actor, latent, member["width"], member["on_bits"], risk)
+        vetoes = (Veto(key, tensors[name]) for key in task.space.spaces if (name := f"{number}.veto.{key}") in tensors)
+        policy = LatentPolicy(task, actor, latent, member["width"], member["on_bits"], risk, next(vetoes, None))
+        members[member["name"]] = policy
         if member.get("control"):
             control, prefix = BoxNetwork(task.space, *member["control"]), f"{number}.control."
             control.load_state_dict({key: tensors[prefix + key] for key in control.state_dict()})
             members[member["name"]] = BoxPolicy.of(members[member["name"]], control)
         groups[member["name"]] = member["group"]
     crossings = CrossingModel.from_bytes(tensors["crossings"].numpy().tobytes()) if "crossings" in tensors else None
-    return Trained(Policies(members, groups, crossings), about["steps"], about["seconds"], tuple(about["curves"]))
+    policies, curves = Policies(members, groups, crossings), tuple(about["curves"])
+    return Trained(policies, about["steps"], about["seconds"], curves, about.get("inherited", 0))

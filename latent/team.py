@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from latent.protocol import Decision, Recurrent
+from latent.protocol import Decision, Recurrent, reflex_of
 from rooms.protocol import NONE, Observation
 
 
@@ -18,6 +18,9 @@ class Team:
         self._recurrent = [isinstance(member, Recurrent) for member in members]
         forgets = [recurrent and member.forgets for recurrent, member in zip(self._recurrent, members, strict=True)]
         self._forgets = np.array([*forgets, False])
+        self._reflexes = [reflex for member in members if (reflex := reflex_of(member, size))]
+        self.quick = len(self._reflexes) == len(members)
+        """Whether all have reflexes, so that `act` can serve, and observations may be `PACKED`."""
         self._memories = np.full(size, None, object)
         self._owners = np.full(size, NONE, np.int32)
         """The member whose memory each slot holds."""
@@ -45,6 +48,14 @@ class Team:
                 actions = np.zeros((len(running), *part.actions.shape[1:]), part.actions.dtype)
             codes[rows], actions[rows] = part
         return Decision(codes, np.zeros_like(codes) if actions is None else actions)
+
+    def act(self, observation: Observation, chosen: np.ndarray, running: np.ndarray) -> np.ndarray:
+        """The actions [slot] that `decide` gives where there is no shield, if the team is `quick`."""
+        actions, asked = np.zeros(len(running), np.int64), np.where(running, chosen, NONE)
+        for member, reflex in enumerate(self._reflexes):
+            if len(rows := (asked == member).nonzero()[0]):
+                reflex(observation, rows, actions)
+        return actions
 
     def _ask(self, member: int, observation: Observation, rows: np.ndarray | slice) -> Decision:
         if not self._recurrent[member]:

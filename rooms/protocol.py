@@ -34,6 +34,9 @@ ALLOWED = "allowed"
 CLOCK = "clock"
 """Optional key, for time limits: int32 [slot], the steps taken so far in this attempt at the room."""
 
+PACKED = "packed"
+"""In place of an observation's only binary key: its bits at eight to a byte, lowest first. See `Streamlined`."""
+
 Sharing = Literal["all", "direction", "exit"]
 """Which exits share a policy. "all" needs observations that tell the target; the others need `Enterable`."""
 
@@ -111,6 +114,17 @@ class Enterable(Protocol):
 
     def reset_at(self, slots: np.ndarray, seeds: np.ndarray, entrances: np.ndarray) -> None:
         """Begin an episode in each of `slots` [n] from `seeds` [n], just after the exits `entrances` [n]."""
+
+
+@runtime_checkable
+class Streamlined(Protocol):
+    """A simulator that can leave out work that its caller has no use for. Wrappers do not forward this."""
+
+    def observe_packed(self, targets: np.ndarray) -> Observation:
+        """As `observe`, with `PACKED` in place of the binary key."""
+
+    def skip_rewards(self) -> None:
+        """From now on `Step.reward` need not be right."""
 
 
 @runtime_checkable
@@ -209,6 +223,29 @@ class Patient(Protocol):
 
     def patient(self) -> World | None:
         """This world with shaping that does not hurry the agent, or None if waiting gains nothing here."""
+
+
+class Risks(NamedTuple):
+    """The last bits of a binary observation, as findings of a search against the policy's actions."""
+
+    key: str
+    table: np.ndarray
+    """float32 [bits, action]: about the chance of losing a life that each bit adds. They begin on a whole byte."""
+
+
+@runtime_checkable
+class Searching(Protocol):
+    """A world whose observation holds what a short look-ahead found, so that a frozen policy can veto actions."""
+
+    def risks(self) -> Risks | None: ...
+
+
+@runtime_checkable
+class Extended(Protocol):
+    """A world that has gained features since a release. They follow the older ones, from a whole byte on."""
+
+    def earlier_shapes(self) -> Mapping[str, tuple[int, ...]]:
+        """The shape that each such binary key had. A policy that was made for it reads just those bits."""
 
 
 @dataclass(frozen=True)
@@ -482,7 +519,7 @@ class PartChecking(Protocol):
 
 WORLD_PROTOCOLS: tuple[type, ...] = (
     *(Limited, Walkable, Described, Separable, Ruled, Labelled, Timed, Physical, Driven, Costly),
-    *(Practising, Varied, Patient, Scripted),
+    *(Practising, Varied, Patient, Searching, Extended, Scripted),
     *(Mapped, Zoned, Scaled, Deployable, Located),
     *(Actuated, Native, Finite, Assembled, PartChecking),
 )

@@ -10,13 +10,13 @@ dicts, such as `training={"steps": 100_000}`. These keywords mean the same in ev
     progress: whether to show progress on stderr.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from latent.policies import Policies
+from latent.policies import Policies, Trained
 from rooms.errors import InputError
 from rooms.protocol import World
 from roomwise import changed_sites, claims, pipeline, refinement
@@ -52,6 +52,7 @@ def run(
     map: Map = None,
     out: File | None = None,
     *,
+    policies: File | Run | Result | Policies | Mapping[str, Any] | None = None,
     config: File | None = None,
     resume: bool = False,
     force: bool = False,
@@ -61,14 +62,23 @@ def run(
     progress: bool = True,
     **options: Any,
 ) -> Result:
-    """Train, verify, plan and certify. With `target`, train on until it is certified or the budget ends."""
-    acquiring = acquire(workers, scheduler, progress)
+    """Train, verify, plan and certify. With `target`, stop as soon as it is certified, or else when the budget ends.
+
+    Training begins from nothing, or from `policies`: another run's, or "shipped". A dict is the table [policies].
+    """
+    acquiring, source = acquire(workers, scheduler, progress), None
+    if isinstance(policies, Mapping):
+        options["policies"] = policies
+    elif policies is not None:
+        source = PolicySource.of(policies, code)
     if out is None:
-        job = prepare(map, config, options, code=file_list(code)).check()
+        job = prepare(map, config, options, source.origin if source else None, file_list(code)).check()
         with acquiring as resources:
             resources.note(job.notes())
-            return _solve(job, resources, Unsaved())
-    opening = open_for_training("run", map, out, config, options, code, acquiring, resume=resume, force=force)
+            return _solve(job, resources, Unsaved(), source.head_start(job) if source else None)
+    opening = open_for_training(
+        "run", map, out, config, options, code, acquiring, resume=resume, force=force, source=source
+    )
     with opening as (job, resources, folder, checkpoint):
         result = refinement.resume(job, resources, folder, checkpoint) if checkpoint else _solve(job, resources, folder)
         return _reported(folder, job, result)
@@ -118,8 +128,8 @@ def verify(
 
 
 def synthesize(
-    map: Map,
-    policies: File | Run | Result | Policies,
+    map: Map = None,
+    policies: File | Run | Result | Policies | None = None,
     out: File | None = None,
     *,
     config: File | None = None,
@@ -130,18 +140,18 @@ def synthesize(
     progress: bool = True,
     **options: Any,
 ) -> Result:
-    """Plan and certify with no training. The settings of the run that made `policies` are the defaults."""
+    """Plan and certify with no training, by default with the policies that ship with the package.
+
+    The settings of a run that made `policies` are the defaults.
+    """
     source = PolicySource.of(policies, code)
     if out is not None:
-        if source.origin is None:
-            raise InputError("bare Policies cannot be stored in a run folder; leave `out` out")
-        if source.path and Path(out).resolve() == source.path.resolve():
-            raise InputError("--out must be another folder than --policies", out)
+        source.check_storable(Path(out))
         check_vacant(Path(out), force, resumable=False)
     job = prepare(map, config, options, source.origin, file_list(code)).check()
     with acquire(workers, scheduler, progress) as resources:
         resources.note(job.notes())
-        trained = source.trained()
+        trained = source.trained(job)
         job.check_policies(trained.policies)
         if out is None:
             return pipeline.synthesize(job, resources, Unsaved(), trained, source.kinds)
@@ -239,13 +249,13 @@ def _certify_edited(
     resources.note(job.notes())
     with out.begin(job, command_line("certify", run.path, {"map": map, **options}, out.code, out.path), force):
         out.save_candidate(candidate)
-        training = Training(inherited_steps=candidate.trained.steps)
+        training = Training(inherited_steps=candidate.trained.all_steps)
         return _reported(out, job, pipeline.certify(job, resources, out, candidate, training))
 
 
-def _solve(job: Job, resources: Resources, storage: Storage) -> Result:
+def _solve(job: Job, resources: Resources, storage: Storage, start: Trained | None = None) -> Result:
     solve = pipeline.run if job.config.certificate.target is None else refinement.refine
-    return solve(job, resources, storage)
+    return solve(job, resources, storage, start)
 
 
 def _reported(folder: Run, job: Job, result: Result) -> Result:

@@ -98,7 +98,7 @@ def episodes_note(job: Job, method: "CertificateMethod", budget: ErrorBudget) ->
     if episodes == settings.episodes:
         return None
     each = f" for each of {cases:,} cases" if cases > 1 else ""
-    return f"The target {settings.target} takes {episodes:,} episodes{each}, in place of {settings.episodes:,}."
+    return f"The target {settings.target} takes up to {episodes:,} episodes{each}."
 
 
 def expected_to_certify(job: Job, probability: float, attempt: int) -> bool:
@@ -123,7 +123,7 @@ def out_of_reach(job: Job, earlier: ResultData, attempt: int) -> str | None:
     price = f"attempt {attempt}"
     if job.method.runs_episodes:
         episodes = job.method.episodes(job.world, settings, job.budget(attempt))
-        price += f" and {episodes:,} episodes (about {episodes * measured.steps // measured.episodes:,} steps)"
+        price += f" and up to {episodes:,} episodes (about {episodes * measured.steps // measured.episodes:,} steps)"
     ruled = "" if measured.compliant is None else " with no rule broken"
     return (
         f"The target {settings.target} is out of this controller's reach: it measured "

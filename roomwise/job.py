@@ -1,5 +1,6 @@
 """From what a user gives to a checked config and a world."""
 
+import copy
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -12,7 +13,7 @@ from latent.settings import LearningSettings
 from rooms.config import Settings, holds
 from rooms.errors import InputError, suggestion
 from rooms.plugins import Code, is_reference
-from rooms.protocol import Driven, Physical, Timed, World
+from rooms.protocol import Driven, Extended, Physical, Timed, World, box_of
 from rooms.registry import DEFAULT, ENDINGS, Source, WorldType, checked_world, world_name, world_type
 from roomwise.config import Config, Layer, blame, file_layer, leaves, merge, option_layers, resolve, world_settings
 from roomwise.storage.folder import Folder
@@ -33,6 +34,22 @@ OBJECT = "object"
 _BUILT_IN = {"rainbow": "rainbow", "latent": "wae"}
 _OF_TRAINING = {"training", "sb3", "refine", "policies", *_BUILT_IN}
 """Tables that say how the policies were made, and not what is done with them."""
+_FORM = {
+    "rainbow": (
+        "name",
+        "width",
+        "layers",
+        "bitmap",
+        "normalise",
+        "dueling",
+        "distributional",
+        "atoms",
+        "values",
+        "noisy",
+    ),
+    "latent": ("name", "bits", "policy", "width"),
+}
+"""The settings that fix what a policy's weights mean."""
 _AS_IN_0_1_0: dict[str, dict[str, Any]] = {
     "floorplan": {"world": {"apply_yaw": True, "keep_pockets": True, "fit_cells": False}},
     "gym": {
@@ -100,6 +117,12 @@ class Job:
     def method(self) -> "CertificateMethod":
         return choose_method(self.config.certificate.method, self.world)
 
+    def with_config(self, config: Config) -> "Job":
+        """The same world and code, with other budgets."""
+        job = copy.copy(self)
+        object.__setattr__(job, "config", config)
+        return job
+
     def budget(self, attempt: int, cases: int = 1) -> ErrorBudget:
         return ErrorBudget(self.config.certificate.confidence, attempt, cases)
 
@@ -145,16 +168,31 @@ class Job:
     def check_policies(self, policies: "Policies") -> None:
         """Refuse learned policies that were made for other observations or actions."""
         space, count = self.world.observation_space, len(self.world.actions)
+        earlier = self.world.earlier_shapes() if isinstance(self.world, Extended) else {}
         for name, policy in policies.members.items():
             if (task := getattr(policy, "task", None)) is None:
                 continue
             needed = {key: part.shape for key, part in task.space.items()}
             offered = {key: part.shape for key, part in space.items()}
             actions = policy.control.size if hasattr(policy, "control") else task.actions
-            if actions != count or not needed.items() <= offered.items():
+            if actions != count or not needed.items() <= offered.items() | earlier.items():
                 made = f"the policy {name!r} was made for observations {needed} and {actions} actions"
                 hint = ". Policies for the grid need --world floorplan" * isinstance(self.world, Physical)
                 raise InputError(f"{made}, but this world has {offered} and {count}{hint}", self.source.map)
+
+    def check_trainable(self, policies: "Policies") -> None:
+        """Refuse policies that this job's learner cannot train on from."""
+        from latent.learned import LatentPolicy
+
+        if self.config.policies or box_of(self.world) or isinstance(self.world, Driven):
+            raise InputError("--policies serves `run` only where our learner of discrete actions makes all policies")
+        for name, policy in policies.members.items():
+            if type(policy) is not LatentPolicy or policy.task.space.keys() != self.world.observation_space.keys():
+                raise InputError(f"the policy {name!r} reads other inputs than this world has, so it cannot train on")
+            for table, keys in _FORM.items():
+                made, asked = getattr(policy.task.settings, table), getattr(self.config, table)
+                if key := next((key for key in keys if getattr(made, key) != getattr(asked, key)), None):
+                    raise InputError(f"the policy {name!r} was made with {table}.{key} = {getattr(made, key)!r}")
 
 
 def factories(config: Config, source: Source) -> dict[str, Any]:

@@ -50,7 +50,8 @@ _PRINTING = _SEEDED | {"show", "map", "export", "report", "play", "scenarios che
 
 OPTIONS = [
     # Where to read and write.
-    Option("policies", Path, "DIR", {"synthesize"}, "The run folder whose policies to use.", required=True),
+    Option("policies", Path, "DIR", {"synthesize"}, "The run folder whose policies to use; by default the shipped."),
+    Option("policies", Path, "DIR", {"run"}, "Train on from this run's policies, or from those named shipped."),
     Option("out", Path, "DIR", {"run", "train", "synthesize"}, "The run folder to write.", required=True),
     Option("resume", bool, "", {"run", "train"}, "Go on with the run in --out from its last checkpoint."),
     Option("config", Path, "FILE", _READING | {"check", "scenarios train"}, "A TOML config. Options override it."),
@@ -76,7 +77,9 @@ OPTIONS = [
     Option("deadline", int, "N", _PLANNING, "Steps allowed for the whole task.", "goal.deadline"),
     Option("episodes", int, "N", _MEASURING, "The certificate's episodes.", "certificate.episodes"),
     Option("confidence", float, "C", _MEASURING, "The bound's confidence; by default 0.99.", "certificate.confidence"),
-    Option("target", float, "P", _CERTIFYING, "The probability to certify, or else exit with 1.", "certificate.target"),
+    Option(
+        "target", float, "P", _CERTIFYING, "Stop once this is certified, or else exit with 1.", "certificate.target"
+    ),
     Option(
         "method", str, "NAME", _CERTIFYING, "How to certify, as in rollouts; by default auto.", "certificate.method"
     ),

@@ -29,9 +29,9 @@ Focus = Mapping[tuple[int, int], float]
 """Weights of the (entrance, target) pairs on which to train most."""
 
 
-def run(job: Job, resources: Resources, storage: Storage) -> Result:
+def run(job: Job, resources: Resources, storage: Storage, start: Trained | None = None) -> Result:
     """From a world and a goal to a certified controller. `storage` saves each stage's work."""
-    trained = train(job, resources, storage, job.config.training.steps)
+    trained = train(job, resources, storage, job.config.training.steps, start)
     verification, leg_models = verify_if_sampling(job, resources, trained)
     candidate = plan(job, resources, trained, verification, leg_models)
     storage.save_candidate(candidate)
@@ -42,7 +42,7 @@ def synthesize(job: Job, resources: Resources, storage: Storage, trained: Traine
     """The same with another run's policies, and its store of room kinds if it has one."""
     candidate = replan(job, resources, trained, kinds)
     storage.save_candidate(candidate)
-    return certify(job, resources, storage, candidate, Training(inherited_steps=trained.steps))
+    return certify(job, resources, storage, candidate, Training(inherited_steps=trained.all_steps))
 
 
 def train(

@@ -14,6 +14,8 @@ from latent.learned import LatentPolicy
 from latent.policies import Policies
 from latent.protocol import class_shift
 from rooms.errors import InputError, suggestion
+from rooms.grid import features
+from rooms.grid.features import VIEW
 from rooms.protocol import Observation, World
 from rooms.seeds import Purpose, episode_seeds
 from roomwise.formatting import exact, percent, printable
@@ -266,10 +268,12 @@ def encode(
     code: Iterable[str | Path] | None = None,
 ) -> Encoding:
     """The latent state of an observation as `Controller.act` takes it, or of a batch, under the named `policy`."""
-    network = network_of(PolicySource.of(policies, code).trained().policies, policy)[1]
+    network = network_of(PolicySource.of(policies, code).trained(None).policies, policy)[1]
     task = network.task
     shapes = {key: part.shape for key, part in task.space.items()}
     given = {key: np.asarray(value) for key, value in observation.items()} if isinstance(observation, Mapping) else {}
+    if shapes.get(VIEW) == (features.EARLIER_SIZE,) and VIEW in given and given[VIEW].shape[-1:] == (features.SIZE,):
+        given[VIEW] = given[VIEW][..., : features.EARLIER_SIZE]
     single = all(key in given and given[key].shape == shape for key, shape in shapes.items())
     if not single and not all(key in given and given[key].shape[1:] == shape for key, shape in shapes.items()):
         raise InputError(f"an observation is a dict of arrays with the shapes {shapes}, or a batch of those")

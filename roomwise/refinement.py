@@ -1,4 +1,4 @@
-"""The loop of `--target`: train further, where the plan is weakest, until the target is certified or the budget ends.
+"""The loop of `--target`: train in rounds of growing length, until the target is certified or the budget ends.
 
 A resumed run comes here too, since it may already have a checkpoint and a result to improve on.
 """
@@ -6,13 +6,18 @@ A resumed run comes here too, since it may already have a checkpoint and a resul
 from dataclasses import replace
 
 from latent.policies import Trained
-from roomwise import claims, pipeline
-from roomwise.config import Config
+from rooms.protocol import box_of
+from roomwise import pipeline
 from roomwise.job import Job
+from roomwise.piloting import PilotRun, run_pilot
 from roomwise.result import Result, stored_result
 from roomwise.storage.records import Candidate, Training
 from roomwise.storage.run import Run, Storage
 from roomwise.workers import Resources
+
+_EARLY_SHARES = (1 / 64, 1 / 16, 1 / 4)
+"""The shares of the training budget after which an easy target may be in reach already."""
+_FEWEST_STEPS, _LEAST_SAMPLING = 50_000, 0.05
 
 
 def refine(
@@ -23,7 +28,7 @@ def refine(
     best: Result | None = None,
     untried: Candidate | None = None,
 ) -> Result:
-    """The result with the highest bound. Attempts go to candidates that are predicted to meet the target.
+    """The result with the highest bound. Attempts go to candidates whose pilot episodes promise the target.
 
     `trained` is the checkpoint to start from, `best` the best result so far, and `untried` the best candidate that
     has had no attempt. That one gets an attempt at the end if nothing better was found.
@@ -34,24 +39,29 @@ def refine(
             storage.save_candidate(candidate)
         return pipeline.certify(job, resources, storage, candidate, best=best)
 
-    focus, schedule = None, _schedule(job.config, trained)
+    focus, schedule, promise = None, _schedule(job, trained), untried.predicted.probability if untried else 0.0
     for steps in schedule:
         trained = pipeline.train(job, resources, storage, steps, trained, focus)
-        verification, leg_models = pipeline.verify_if_sampling(job, resources, trained)
-        candidate = pipeline.plan(job, resources, trained, verification, leg_models)
-        if claims.expected_to_certify(job, candidate.predicted.probability, storage.attempts + 1):
+        last = job.training_done(trained, schedule[-1])
+        sampling = job if last else _with_less_sampling(job, trained)
+        candidate = pipeline.plan(
+            sampling, resources, trained, *pipeline.verify_if_sampling(sampling, resources, trained)
+        )
+        pilot = run_pilot(job, resources, candidate, storage.attempts + 1)
+        if pilot.promising:
             best = try_candidate(candidate)
-        elif untried is None or candidate.predicted.probability > untried.predicted.probability:
-            untried = candidate
+        elif untried is None or pilot.success >= promise:
+            untried, promise = candidate, pilot.success
             if best is None:
                 storage.save_candidate(candidate)
-        if (best and best.goal.target and best.met) or job.training_done(trained, schedule[-1]):
+        if (best and best.goal.target and best.met) or last:
             break
-        focus = _focus(resources, candidate)
-    if untried and not (best and (best.met or best.predicted.probability >= untried.predicted.probability)):
+        resources.bars.say(_shortfall(pilot, candidate))
+        focus = _focus(candidate) if trained.spent >= job.config.training.steps else None
+    if untried and not (best and (best.met or (best.measured or best.predicted).probability >= promise)):
         best = try_candidate(untried)
     assert best is not None and trained is not None
-    best = replace(best, training=Training(trained.steps, trained.seconds))
+    best = replace(best, training=Training.of(trained))
     storage.save_result(best, best.candidate.kinds, best.job.config if best.job else None)
     return best
 
@@ -66,26 +76,48 @@ def resume(job: Job, resources: Resources, run: Run, checkpoint: Trained) -> Res
     ):
         return refine(job, resources, run, checkpoint, untried=run.candidate())
     best = replace(best, goal=replace(best.goal, target=settings.target))
-    up_to_date = best.training.steps + best.training.inherited_steps == checkpoint.steps
-    exhausted = up_to_date and job.training_done(checkpoint, _schedule(job.config)[-1])
+    up_to_date = best.training.steps + best.training.inherited_steps == checkpoint.all_steps
+    exhausted = up_to_date and job.training_done(checkpoint, _schedule(job)[-1])
     if exhausted or (settings.target is not None and best.met):
         run.save_result(best, best.candidate.kinds, None)
         return best
     return refine(job, resources, run, checkpoint, best)
 
 
-def _schedule(config: Config, start: Trained | None = None) -> list[int]:
+def _schedule(job: Job, start: Trained | None = None) -> list[int]:
     """The training steps taken in all by the end of each round, from the last round that `start` completed."""
-    rounds = 0 if config.certificate.target is None else config.refine.rounds
-    totals = [round(config.training.steps * (1 + config.refine.share * number)) for number in range(rounds + 1)]
+    config, steps = job.config, job.config.training.steps
+    if config.certificate.target is None:
+        return [steps]
+    totals = [round(steps * (1 + config.refine.share * number)) for number in range(config.refine.rounds + 1)]
+    # A learner that stops itself, or that is not ours, needs its whole budget to schedule its search.
+    if not (config.training.early_stop or config.policies or box_of(job.world)):
+        early = [round(share * steps) for share in _EARLY_SHARES]
+        totals = [total for total in early if total >= _FEWEST_STEPS] + totals
+    if start and start.inherited:
+        totals = [0] + [total for total in totals if total >= _EARLY_SHARES[-1] * steps]
     completed = sum(start.spent >= total for total in totals) if start else 0
     return totals[max(completed - 1, 0) :]
 
 
-def _focus(resources: Resources, candidate: Candidate) -> pipeline.Focus:
+def _with_less_sampling(job: Job, trained: Trained) -> Job:
+    """The job for a round before the whole training budget, which verifies and plans in proportion to its training."""
+    config = job.config
+    share = min(max(trained.all_steps / config.training.steps, _LEAST_SAMPLING), 1)
+    if share == 1:
+        return job
+    verify = config.verify.model_copy(update={"crossings": max(round(share * config.verify.crossings), 2)})
+    planner = config.planner.model_copy(update={"episodes": max(round(share * config.planner.episodes), 1)})
+    return job.with_config(config.model_copy(update={"verify": verify, "planner": planner}))
+
+
+def _shortfall(pilot: PilotRun, candidate: Candidate) -> str:
+    weakest = candidate.predicted.weakest
+    where = f" The weakest room is {weakest!r}." if weakest else ""
+    return f"The target is not certified yet ({pilot}).{where} Training on."
+
+
+def _focus(candidate: Candidate) -> pipeline.Focus:
     from synthesis.planning.prediction import focus
 
-    predicted = candidate.predicted
-    where = f", most in room {predicted.weakest!r}" if predicted.weakest else ""
-    resources.bars.say(f"The target is not certified yet (predicted {predicted.probability:.4f}). Training on{where}.")
-    return focus(predicted, candidate.plan.graph)
+    return focus(candidate.predicted, candidate.plan.graph)

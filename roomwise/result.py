@@ -33,14 +33,15 @@ class Result(StoredResult):
         plan, trained = candidate.plan, candidate.trained
         certified, gap = found.certificate, None
         if found.measured:
-            gap = controller_gap(candidate.predicted, found.measured, certified.confidence, certified.delta)
+            share = certified.delta / max(len(certified.looks), 1)
+            gap = controller_gap(candidate.predicted, found.measured, certified.confidence, share)
         return cls(
             predicted=candidate.predicted,
             measured=found.measured,
             certified=found.certificate,
             pac=candidate.pac,
             gap=gap,
-            training=training or Training(trained.steps, trained.seconds),
+            training=training or Training.of(trained),
             goal=claims.goal_summary(job, plan),
             waypoints=claims.waypoints(job, plan),
             conditions=claims.conditions(job),

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from latent.policies import Policies, Trained
+from latent.policies import NO_POLICIES, Policies, Trained
 from rooms.errors import InputError
 from rooms.files import read_text
-from rooms.protocol import World
+from rooms.protocol import Driven, World
+from roomwise import shipped
 from roomwise.config import Layer, leaves, option_words
 from roomwise.job import Job, PolicyOrigin, prepare, user_layers
 from roomwise.result import Result
@@ -35,24 +36,52 @@ def command_line(
 
 @dataclass(frozen=True)
 class PolicySource:
-    """Where the policies of a job with no training come from."""
+    """Where the policies come from that a job plans with, or trains on from."""
 
-    trained: Callable[[], Trained]
+    trained: Callable[[Job | None], Trained]
+    """It is given the job, for the type of its world."""
     origin: PolicyOrigin | None = None
     kinds: KindStore | None = None
     path: Path | None = None
+    bare: bool = False
+    """Whether they are Python objects, which a run folder may be unable to hold."""
 
     @classmethod
-    def of(cls, given: str | Path | Run | Result | Policies, code: Iterable[str | Path] | None) -> "PolicySource":
+    def of(
+        cls, given: str | Path | Run | Result | Policies | None, code: Iterable[str | Path] | None
+    ) -> "PolicySource":
+        """None and the word "shipped" mean the package's own, unless a run has that name."""
+        named = isinstance(given, str | Path) and str(given) == shipped.NAME and not Path(given, MANIFEST).exists()
+        if given is None or named:
+            return cls(_shipped, path=Path(shipped.NAME) if named else None)
         if isinstance(given, Policies):
-            return cls(lambda: Trained(given, 0, 0.0))
+            return cls(lambda job: Trained(given, 0, 0.0), bare=True)
         if isinstance(given, Result) and given.job:
             loaded = given.job.source.code
             origin = PolicyOrigin(given.job.config, given.job.source.map, loaded.hashes, loaded.paths)
-            return cls(lambda: given.candidate.trained, origin, given.candidate.kinds, given.path)
+            return cls(lambda job: given.candidate.trained, origin, given.candidate.kinds, given.path)
         run = open_run(str(given.path) if isinstance(given, Result) else given, code)
         origin = PolicyOrigin(run.config, run.manifest.inputs.get("map"), run.manifest.code, run.code)
-        return cls(run.trained, origin, run.kinds, run.path)
+        return cls(lambda job: run.trained(), origin, run.kinds, run.path)
+
+    def check_storable(self, out: Path) -> None:
+        if self.bare:
+            raise InputError("bare Policies cannot be stored in a run folder; leave `out` out")
+        if self.origin and self.path and out.resolve() == self.path.resolve():
+            raise InputError("--out must be another folder than --policies", out)
+
+    def head_start(self, job: Job) -> Trained:
+        """The policies as a checkpoint from which the job trains on, with none of its own budget used."""
+        trained = self.trained(job)
+        job.check_policies(trained.policies)
+        job.check_trainable(trained.policies)
+        return Trained(trained.policies, 0, 0.0, inherited=max(trained.all_steps, 1))
+
+
+def _shipped(job: Job | None) -> Trained:
+    if job is None:
+        raise InputError("give a run folder, such as one that `synthesize` made with the shipped policies")
+    return Trained(NO_POLICIES, 0, 0.0) if isinstance(job.world, Driven) else shipped.load(job.config.world["name"])
 
 
 @contextmanager
@@ -67,6 +96,7 @@ def open_for_training(
     *,
     resume: bool,
     force: bool,
+    source: PolicySource | None = None,
 ) -> Iterator[tuple[Job, Resources, Run, Trained | None]]:
     """The job, resources, locked folder and checkpoint of `run` or `train`. Bad input is refused before writing."""
     if resume and force:
@@ -80,7 +110,9 @@ def open_for_training(
             job = _resumed(run, file, config, options)
         else:
             check_vacant(run.path, force)
-            job = prepare(map, config, options, code=run.code)
+            if source:
+                source.check_storable(run.path)
+            job = prepare(map, config, options, source.origin if source else None, run.code)
         job.check(goal=verb == "run")
         resources = stack.enter_context(acquiring)
         resources.note(job.notes())
@@ -88,9 +120,13 @@ def open_for_training(
         if resuming:
             run.amend(job.config)
         else:
-            command = command_line(verb, map, {"config": config, **options}, run.code, out)
+            start = source and source.head_start(job)
+            given = {"policies": source.path} if source else {}
+            command = command_line(verb, map, {**given, "config": config, **options}, run.code, out)
             stack.enter_context(run.begin(job, command, force))
-        yield job, resources, run, run.trained(latest=True) if resuming and run.has_policies() else None
+            if start:
+                run.checkpoint(start)
+        yield job, resources, run, run.trained(latest=True) if (resuming or source) and run.has_policies() else None
 
 
 def _resumed(run: Run, map: str | Path | None, config: str | Path | None, options: Mapping[str, Any]) -> Job:

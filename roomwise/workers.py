@@ -29,6 +29,8 @@ from roomwise.siblings import ROOT
 
 TRIES = 4
 CONNECT_SECONDS = 10
+_EXPECTED_WORKERS = 32
+"""A cluster is given tasks for at least so many, since its workers may join later."""
 
 _DEATH_CAUSES = "they ran out of memory, or the simulator crashed or ended their process"
 
@@ -114,8 +116,8 @@ class Pool(Executor):
     `fatal` are the errors by which an executor that sends tasks again itself gives one up.
     """
 
-    def __init__(self, start: Callable[[], Executor], fatal: tuple[type[Exception], ...] = ()) -> None:
-        self._start, self._fatal = start, fatal
+    def __init__(self, start: Callable[[], Executor], workers: int, fatal: tuple[type[Exception], ...] = ()) -> None:
+        self._start, self.workers, self._fatal = start, workers, fatal
         self._lock = threading.RLock()
         self._executor = start()
         self._closed = False
@@ -177,7 +179,8 @@ def _cluster(address: str) -> Iterator[Executor]:
     except (OSError, ValueError) as error:
         raise InputError(f"no Dask scheduler answers at {address}: {error}") from None
     with client:
-        executor = Pool(lambda: client.get_executor(pure=False), (KilledWorker,))
+        workers = max(sum(client.nthreads().values()), _EXPECTED_WORKERS)
+        executor = Pool(lambda: client.get_executor(pure=False), workers, (KilledWorker,))
         try:
             yield executor
         finally:
@@ -204,7 +207,7 @@ def pool(workers: int | Executor | None = None, scheduler: str | None = None) ->
     elif count == 1:
         yield None
     else:
-        with Pool(lambda: _Local(count)) as executor:
+        with Pool(lambda: _Local(count), count) as executor:
             yield executor
 
 

@@ -10,7 +10,7 @@ from latent.protocol import Decision
 from latent.team import Team
 from rooms.errors import InputError
 from rooms.graph import RoomGraph
-from rooms.protocol import CLOCK, NONE, Observation, world_actions
+from rooms.protocol import ALLOWED, CLOCK, NONE, Observation, world_actions
 from synthesis.logic.goals import ACCEPTED, VIOLATED, Goal
 from synthesis.plan import Reactions
 from synthesis.simulation.records import Ending
@@ -98,7 +98,7 @@ class Controller:
             raise InputError("the controller has no episode running: call reset() first")
         if self._single:
             observation = {key: np.asarray(value)[None] for key, value in observation.items()}
-        actions = world_actions(observation, self.decide(observation).actions)
+        actions = world_actions(observation, self.choose(observation))
         return actions if not self._single else actions[0] if actions.ndim > 1 else int(actions[0])
 
     def decide(self, observation: Observation) -> Decision:
@@ -108,11 +108,32 @@ class Controller:
         seen = observation if CLOCK in observation else {**observation, CLOCK: self.clock}
         decision = self._team.decide(seen, self.members, running)
         first = running & (self.elapsed == self.began)
-        self.first_codes[first], self.first_members[first] = decision.codes[first], self.members[first]
+        self.first_codes[first] = decision.codes[first]
+        self._count_step(running, first)
+        return decision
+
+    def choose(self, observation: Observation, coded: bool = False) -> np.ndarray:
+        """The actions [slot] of `decide`, more quickly. `first_codes` are kept if `coded` or the plan reads them."""
+        if not self.quick or ALLOWED in observation:
+            return self.decide(observation).actions
+        self.react()
+        running = self.running
+        first = running & (self.elapsed == self.began)
+        if (coded or self.plan.reactions) and first.any():
+            self.first_codes[first] = self._team.decide(observation, self.members, first).codes[first]
+        self._count_step(running, first)
+        return self._team.act(observation, self.members, running)
+
+    @property
+    def quick(self) -> bool:
+        """Whether every policy is compiled, and so takes `PACKED` observations too."""
+        return self._team.quick
+
+    def _count_step(self, running: np.ndarray, first: np.ndarray) -> None:
+        np.copyto(self.first_members, self.members, where=first)
         self._unread = first
         self.elapsed += running
         self.clock = self.clock + running
-        return decision
 
     def react(self) -> None:
         """Apply the plan's reactions to the crossings whose first step was the last one taken. `advance` calls it."""

@@ -305,6 +305,8 @@ class Certificate:
     """A lower bound on the chance of success with no rule of conduct broken."""
     steps: int = 0
     """Simulator steps that were sampled for it."""
+    looks: tuple[int, ...] = ()
+    """The numbers of episodes at which it could have stopped, which share `delta` equally. Empty means one."""
     at_fault: float | None = None
     """An upper bound on the chance that a trip ends in a contact which the robot caused.
 

@@ -20,7 +20,7 @@ class SamplingSettings(Settings):
     slots: int = Field(default=1024, ge=1, le=65_536)
     """Parallel environments: the episodes that run side by side in one simulator."""
     chunk: int = Field(default=1000, ge=1, le=10**6)
-    """Episodes in one task for a worker. Results depend on it, and not on the number of workers."""
+    """Episodes in a worker's task; more in a large certificate. Results depend on it, and not on the workers."""
 
 
 class VerifySettings(Settings):
@@ -63,9 +63,11 @@ class CertificateSettings(Settings):
     confidence: float = Field(default=0.99, gt=0, lt=1)
     """The confidence level 1 - δ, with which all of a run's certificates hold together."""
     episodes: int = Field(default=10_000, ge=1, le=MAX_EPISODES)
-    """The sample size: whole episodes to measure, or more where `target` needs them."""
+    """The sample size: whole episodes to measure. With a `target`, from a tenth of this to as many as it needs."""
     target: float | None = Field(default=None, gt=0, lt=1)
-    """The probability to certify. It raises the number of episodes where they could not show it."""
+    """The probability to certify. Training and measuring stop as soon as it is."""
+    looks: int = Field(default=8, ge=1, le=100)
+    """At how many sample sizes an attempt with a `target` may stop. With 1 it runs at least `episodes`."""
 
 
 class CompositionalSettings(Settings):

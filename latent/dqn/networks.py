@@ -74,12 +74,16 @@ class QNetwork(nn.Module):
 
         The batch comes last, because a softmax over a short last axis cannot use the processor's vector units.
         """
+        weights = self.head_weights()
+        return torch.addmm(weights[:, -1:], weights[:, :-1], hidden.T).unflatten(0, (self.actions, self.atoms))
+
+    def head_weights(self) -> Tensor:
+        """[actions * atoms, width + 1]: the last layer, with its bias as the last column."""
         weights = self.head.weights().unflatten(0, (-1, self.atoms))
         if self.dueling:
             # Value plus centred advantage is linear, so it is applied to the weights and not to every sample.
             weights = weights[:1] + weights[1:] - weights[1:].mean(0, keepdim=True)
-        weights = weights.flatten(0, 1)
-        return torch.addmm(weights[:, -1:], weights[:, :-1], hidden.T).unflatten(0, (self.actions, self.atoms))
+        return weights.flatten(0, 1)
 
     def values(self, outputs: Tensor) -> Tensor:
         """Q-values [n, actions], from `outputs` [actions, atoms, n]."""

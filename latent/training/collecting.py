@@ -22,6 +22,7 @@ from rooms.protocol import (
     Observation,
     Practising,
     Sharing,
+    Streamlined,
     World,
     slots_for,
     world_actions,
@@ -109,6 +110,8 @@ class Collector:
         self.settings, self.random = settings, random
         self.advised = isinstance(self.simulator, Advising) and settings.advice > 0
         self.enterable = isinstance(self.simulator, Enterable)
+        simulator = self.simulator
+        self._observe = simulator.observe_packed if isinstance(simulator, Streamlined) else simulator.observe
         self._hints = self.simulator.hints if isinstance(self.simulator, Hinting) else None
         self._is_door = np.array([bool(exit.door) and settings.through_doors for exit in world.graph.exits])
         self._targets = np.full(size, NONE, np.int32)
@@ -117,7 +120,7 @@ class Collector:
     def observe(self) -> Observation:
         while (idle := np.flatnonzero(self._targets == NONE)).size:
             self._begin(idle)
-        return self.simulator.observe(self._targets)
+        return self._observe(self._targets)
 
     def _begin(self, slots: np.ndarray) -> None:
         self._crossings[slots] = 0

@@ -20,7 +20,7 @@ from latent.dqn.replay import CUT, ReplayBuffer
 from latent.early_stopping import HELD_OUT
 from latent.inputs import flatten, to_inputs
 from latent.learned import LatentPolicy
-from latent.networks import mask
+from latent.networks import Veto, mask
 from latent.policies import Point
 from latent.protocol import (
     ActorAware,
@@ -39,10 +39,11 @@ from latent.settings import LearningSettings
 from latent.training.collecting import Focus, Practice
 from latent.training.exploring import ExitSeeker
 from latent.training.trials import Trial, Trials
-from rooms.protocol import ALLOWED, CLOCK, Finite, Sharing, World
+from rooms.protocol import ALLOWED, CLOCK, Finite, Searching, Sharing, World
 
 _POINTS, _QUIET_SECONDS = 50, 30
 _RECENT_ROUNDS = 200
+_WARM = 0.8
 _LAST_FIT_SHARE, _LAST_FIT_STEPS = 10, 50_000
 """The transition network is fitted last to one in ten of the steps taken, and to at most this many."""
 _MODEL_UPDATES = 200
@@ -67,6 +68,8 @@ class TrainingJob:
     model: ModelFactory
     start: LatentPolicy | None
     focus: Focus
+    warm: bool = False
+    """Whether `start` was trained to the end elsewhere, so that the schedules of learning begin near their end."""
 
 
 def _task(job: TrainingJob, advised: bool, observed: dict[str, np.ndarray]) -> Task:
@@ -74,7 +77,7 @@ def _task(job: TrainingJob, advised: bool, observed: dict[str, np.ndarray]) -> T
     world, settings = job.world, job.settings
     space, actions = world.observation_space, len(world.actions)
     if job.start:
-        return replace(job.start.task, space=space, actions=actions, settings=settings)
+        return replace(job.start.task, actions=actions, settings=settings)
     timed = CLOCK in observed and CLOCK not in space.spaces and not advised
     groups = world.choices() if isinstance(world, Finite) else {}
     choices = tuple(size for key in space.spaces for size in groups.get(key, ()))
@@ -94,6 +97,8 @@ class TrainingLoop:
         self.practice = Practice(job.world, self.settings, episode_random, job.sharing, job.group, job.focus)
         stack.callback(self.practice.close)
         self.slots = self.practice.slots
+        if job.start:
+            self.practice.space = job.start.task.space
         self.observed, rainbow = self.practice.observe(), job.settings.rainbow
         self.task = _task(job, self.practice.advised, self.observed)
         capacity = min(self.settings.buffer, job.steps - job.done + self.slots)
@@ -132,7 +137,8 @@ class TrainingLoop:
         while not self.finished:
             learning = self.replay.ready and not (trials and trials.promising)
             updates, credit = divmod(credit + updates_per_round * learning, 1)
-            endings += np.bincount(self.act(progress, int(updates))["label"] + 1, minlength=len(endings))
+            scheduled = _WARM + (1 - _WARM) * progress if job.warm else progress
+            endings += np.bincount(self.act(scheduled, int(updates))["label"] + 1, minlength=len(endings))
 
             # A cap on time shortens the schedules too, so that a capped run still ends with a low learning rate.
             seconds = time.monotonic() - began
@@ -293,7 +299,19 @@ class TrainingLoop:
         if isinstance(model, ActorAware):
             model.tabulate(actor)
             on_bits |= model.encodes_action
-        return LatentPolicy(self.task, actor, model, self.width, on_bits)
+        return LatentPolicy(self.task, actor, model, self.width, on_bits, veto=self._veto())
+
+    def _veto(self) -> Veto | None:
+        """Training goes without, so that the values of all actions are learned."""
+        world, settings = self.job.world, self.job.settings
+        risks = world.risks() if isinstance(world, Searching) and settings.latent.policy == "taught" else None
+        if (
+            risks
+            and settings.training.caution
+            and self.task.space[risks.key].shape == world.observation_space[risks.key].shape
+        ):
+            return Veto(risks.key, settings.training.caution * torch.from_numpy(risks.table))
+        return None
 
     def _inputs(self, packed: dict[str, np.ndarray]) -> Inputs:
         return to_inputs(packed, self.settings.device)

@@ -64,15 +64,19 @@ def train(
         name = stage.names[group]
         earlier = members.get(name, members.get(group))
         earlier = earlier if isinstance(earlier, LatentPolicy) else None
+        warm = bool(start.inherited and earlier)
         job_seed, budget = seed << 32 | zlib.crc32(name.encode()), (done[name], stage.steps, seconds)
-        return TrainingJob(stage.world, stage.settings, sharing, group, job_seed, *budget, *makers, earlier, focus)
+        return TrainingJob(
+            stage.world, stage.settings, sharing, group, job_seed, *budget, *makers, earlier, focus, warm
+        )
 
     def elapsed() -> float:
         return start.seconds + time.monotonic() - began
 
     def result() -> Trained:
         policies = Policies({name: members[name] for name in sorted(members)}, dict(served))
-        return Trained(policies, done.total(), elapsed(), tuple(sorted(curves, key=lambda point: str(point["policy"]))))
+        points = tuple(sorted(curves, key=lambda point: str(point["policy"])))
+        return Trained(policies, done.total(), elapsed(), points, start.inherited)
 
     for stage in _stages(world, settings, groups):
         waiting, before = [group for group in groups if spent[stage.names[group]] < stage.steps], elapsed()

@@ -319,17 +319,11 @@ def _is_calm(world: Tables, state: State, slot: int) -> bool:
 
 
 @inlined
-def _move_agent(world: Tables, state: State, slot: int, way: int, target: int) -> float:
-    """Move the agent, and return the move's shaping reward."""
-    agent = state.agents[slot]
-    room, rules = world.rooms[agent.room], world.rules[0]
-    here = world.exits[target].field + (agent.row - room.top) * room.width + agent.column - room.left
-    there = here + _ROWS[way] * room.width + _COLUMNS[way]
-    row, column = agent.row + _ROWS[way], agent.column + _COLUMNS[way]
-    usable = world.fields[there] != FAR and way != STAY
-    gained = usable * (2 * (world.fields[there] < world.fields[here]) - 1)
+def _shaping(world: Tables, state: State, slot: int, way: int, target: int, gained: int, distance: int) -> float:
+    """The reward of a move that is about to gain so many cells, of the `distance` to the target."""
+    agent, rules = state.agents[slot], world.rules[0]
     close, chased = _nearby(state, slot)
-    spare = rules.room_steps - agent.clock - world.fields[here]
+    spare = rules.room_steps - agent.clock - distance
     around, detour = way_around(world, state, slot, target) if chased and rules.detours else (NONE, 0)
     if 0 < detour <= spare:
         # Chance often spoils such a way, so it should be begun with time for a second one.
@@ -337,14 +331,27 @@ def _move_agent(world: Tables, state: State, slot: int, way: int, target: int) -
     cost = rules.late_cost * (spare <= _MIN_SLACK)
     cost += rules.overdue_cost * is_overdue(agent.clock, rules.room_steps)
     cost += rules.idle_cost * _is_calm(world, state, slot) * (1 - close)
-    reward = gained * rules.progress_reward + room.reward - (gained < 1) * cost
+    return gained * rules.progress_reward + world.rooms[agent.room].reward - (gained < 1) * cost
+
+
+@inlined
+def _move_agent(world: Tables, state: State, slot: int, way: int, target: int, shaped: bool) -> float:
+    """Move the agent, and return the move's shaping reward, or 0 if not `shaped`."""
+    agent = state.agents[slot]
+    room = world.rooms[agent.room]
+    here = world.exits[target].field + (agent.row - room.top) * room.width + agent.column - room.left
+    there = here + _ROWS[way] * room.width + _COLUMNS[way]
+    row, column = agent.row + _ROWS[way], agent.column + _COLUMNS[way]
+    usable = world.fields[there] != FAR and way != STAY
+    gained = usable * (2 * (world.fields[there] < world.fields[here]) - 1)
+    reward = _shaping(world, state, slot, way, target, gained, world.fields[here]) if shaped else 0.0
     if usable or world.cells[row, column].ground == LAVA:
         agent.row, agent.column = row, column
     return reward
 
 
 @kernel
-def step(world: Tables, state: State, actions: np.ndarray, targets: np.ndarray, result: Step) -> None:
+def step(world: Tables, state: State, actions: np.ndarray, targets: np.ndarray, shaped: bool, result: Step) -> None:
     """Step every slot into `result`. Each needs space for two more cherries, and a target in its current room."""
     rules = world.rules[0]
     for slot in range(len(targets)):
@@ -358,7 +365,7 @@ def step(world: Tables, state: State, actions: np.ndarray, targets: np.ndarray, 
         else:
             agent.action = actions[slot]
             way = _below(agent, 4) if rules.slip > 0 and _uniform(agent) < rules.slip else actions[slot]
-        result.reward[slot] = _move_agent(world, state, slot, way, target)
+        result.reward[slot] = _move_agent(world, state, slot, way, target, shaped)
         agent.clock += 1
         agent.noise = mix(agent.noise + np.uint64(1))
 

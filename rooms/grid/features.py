@@ -3,10 +3,10 @@
 This file needs numpy alone, so a deployment can run it as it is. The simulator compiles it with numba.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
+from .boards import REACH, Boards, around, on_board, read_boards
+from .hazards import LAG_RISKS, PER_TIER, write_hazards, write_lag
 from .pursuit import BUDGET, ChaseRoute, find_way
 from .scene import (
     CHASER,
@@ -27,6 +27,9 @@ from .scene import (
     choose_frame,
     direction,
 )
+
+VIEW = "view"
+"""The observation's key."""
 
 GROUND_RANGE, THING_RANGE, CLOSE_RANGE = 3, 5, 2
 MARGIN = THING_RANGE + 1
@@ -65,42 +68,40 @@ WAY_BITS = ESCAPE_BITS + 2 * 4 * _PER_ESCAPE
 NO_WAY_BITS = WAY_BITS + 4 * (_GRADES + 1)
 DETOUR_BITS = NO_WAY_BITS + _GRADES
 OVERDUE_BIT = DETOUR_BITS + len(_LEVELS) + 1
-SIZE = OVERDUE_BIT + 1
-
-# A *board* is a set of the 61 cells within `_REACH` steps of the agent, as the bits of one integer. The cell at
-# (row, column) from the agent is bit _CENTRE + _ROW_SHIFT * row + _COLUMN_SHIFT * column, which no two cells share.
-_REACH = 5
-_ROW_SHIFT, _COLUMN_SHIFT, _CENTRE = _REACH + 1, _REACH, _REACH * (_REACH + 1)
-_BOARD = [(r, c) for r in range(-_REACH, _REACH + 1) for c in range(-_REACH, _REACH + 1) if abs(r) + abs(c) <= _REACH]
-# The cells that have a neighbour on the board in each direction.
-_RIGHT, _DOWN, _LEFT, _UP = (
-    sum(1 << _CENTRE + _ROW_SHIFT * r + _COLUMN_SHIFT * c for r, c in _BOARD if (r + down, c + right) in _BOARD)
-    for down, right in zip(ROW_STEP, COLUMN_STEP, strict=True)
-)
+EARLIER_SIZE = OVERDUE_BIT + 1
+"""The features of release 0.1.0, which are all that its policies read."""
+HAZARD_BITS = -(-EARLIER_SIZE // 8) * 8
+LAG_BITS = HAZARD_BITS + 2 * PER_TIER
+SIZE = LAG_BITS + 4 * len(LAG_RISKS)
 
 
 def write_features(
-    bits: np.ndarray, moves: np.ndarray, scene: Scene, clock: int, room_steps: int, workspace: np.ndarray
+    bits: np.ndarray, moves: np.ndarray, scene: Scene, clock: int, room_steps: int, speed: float, workspace: np.ndarray
 ) -> None:
     """Set the features in `bits`, which is `SIZE` zeros, and the world's action for each of the policy's in `moves`.
 
-    `clock` counts the steps that the agent has used of `room_steps`, and `workspace` is the one of `pursuit`.
+    `clock` counts the steps that the agent has used of `room_steps`, `speed` is the chance that an adversary acts in a
+    step, and `workspace` is the one of `pursuit`.
     """
     frame = choose_frame(scene)
     write_ground(bits, scene, frame)
     for move in range(4):
         moves[move] = direction(frame, move)
         write_move(bits, MOVE_BITS + move * PER_MOVE, direction(frame, move), scene)
+    distance, route = int(scene.field[scene.here]), find_way(scene, frame, workspace)
+    spare = room_steps - clock - distance
     if len(scene.things):
         write_adversaries(bits, scene, frame)
         write_cherry(bits, scene, frame, clock)
-        write_escapes(bits, moves, scene)
-        write_way(bits, find_way(scene, frame, workspace))
-    distance = int(scene.field[scene.here])
+        passable = write_escapes(bits, moves, scene)
+        write_hazards(bits, HAZARD_BITS, moves, scene, passable, spare, speed, workspace)
+        write_way(bits, route)
+    if is_overdue(clock, room_steps):
+        write_lag(bits, LAG_BITS, moves, scene, route, spare)
     bits[TARGET_BITS + coarse(frame, scene.to_row, scene.to_column)] = 1
     bits[DISTANCE_BITS + level(distance)] = 1
     bits[POWER_BITS + level(scene.power)] = 1
-    bits[SLACK_BITS + level(room_steps - clock - distance)] = 1
+    bits[SLACK_BITS + level(spare)] = 1
     bits[FRAME_BITS + frame_number(frame)] = 1
     bits[OVERDUE_BIT] = is_overdue(clock, room_steps)
 
@@ -194,7 +195,7 @@ def write_adversaries(bits: np.ndarray, scene: Scene, frame: Frame) -> None:
             bits[DISTANT_CHASER_BITS + coarse(frame, row, column)] = 1
         elif away <= CLOSE_RANGE:
             bits[CLOSE_CHASER_BITS + number * _CLOSE_AREA + square(frame, row, column, CLOSE_RANGE)] = 1
-        if abs(row) + abs(column) <= _REACH + 2:
+        if abs(row) + abs(column) <= REACH + 2:
             # The agent's lead in a race to the target, and whether the chaser is outside the room.
             lead = abs(past_row) + abs(past_column) - int(scene.field[scene.here])
             outside = away <= THING_RANGE and scene.field[cell(scene, row, column)] == FAR
@@ -252,51 +253,19 @@ def write_way(bits: np.ndarray, way: ChaseRoute) -> None:
         bits[NO_WAY_BITS + (way.tried < 4) + (way.tried < 20) + (way.tried < 100) + (way.tried < BUDGET)] = 1
 
 
-class Boards(NamedTuple):
-    passable: int
-    """For adversaries."""
-    usable: int
-    """For the agent."""
-    target: int
-    ones: int
-    twos: int
-    """The two lowest bits of each cell's distance. Neighbours differ by one, so they tell the way down."""
+def write_escapes(bits: np.ndarray, moves: np.ndarray, scene: Scene) -> int:
+    """For each move, the agent's prospects against everything, and against chasers alone.
 
-
-def on_board(row: int, column: int) -> int:
-    return 1 << _CENTRE + _ROW_SHIFT * row + _COLUMN_SHIFT * column
-
-
-def around(board: int) -> int:
-    """The cells one step from those of `board`."""
-    sideways = (board & _RIGHT) << _COLUMN_SHIFT | (board & _LEFT) >> _COLUMN_SHIFT
-    return sideways | (board & _DOWN) << _ROW_SHIFT | (board & _UP) >> _ROW_SHIFT
-
-
-def read_boards(scene: Scene) -> Boards:
-    passable = usable = target = ones = twos = 0
-    for row in range(-_REACH, _REACH + 1):
-        for column in range(abs(row) - _REACH, _REACH - abs(row) + 1):
-            index = cell(scene, row, column)
-            one, distance = on_board(row, column), int(scene.field[index])
-            passable |= one * int(scene.ground[index] != WALL)
-            usable |= one * (distance != FAR)
-            target |= one * (distance == 0)
-            ones |= one * (distance & 1)
-            twos |= one * (distance >> 1 & 1)
-    return Boards(passable, usable, target, ones, twos)
-
-
-def write_escapes(bits: np.ndarray, moves: np.ndarray, scene: Scene) -> None:
-    """For each move, the agent's prospects against everything, and against chasers alone."""
+    It returns the board of cells that adversaries can pass, or 0 if none is near.
+    """
     things, chasers, everything = scene.things, 0, 0
     for thing in range(len(things)):
         kind, row, column = int(things[thing, 0]), int(things[thing, 1]), int(things[thing, 2])
-        if abs(row) + abs(column) <= _REACH and kind != CHERRY and (scene.power < _REACH or kind == VEHICLE):
+        if abs(row) + abs(column) <= REACH and kind != CHERRY and (scene.power < REACH or kind == VEHICLE):
             everything |= on_board(row, column)
             chasers |= on_board(row, column) * (kind == CHASER)
     if everything == 0:
-        return
+        return 0
     boards = read_boards(scene)
     for move in range(4):
         row, column = ROW_STEP[moves[move]], COLUMN_STEP[moves[move]]
@@ -306,6 +275,7 @@ def write_escapes(bits: np.ndarray, moves: np.ndarray, scene: Scene) -> None:
         write_escape(bits, ESCAPE_BITS + move * _PER_ESCAPE, boards, everything, start, distance)
         if chasers:
             write_escape(bits, ESCAPE_BITS + (4 + move) * _PER_ESCAPE, boards, chasers, start, distance)
+    return boards.passable
 
 
 def write_escape(bits: np.ndarray, first: int, boards: Boards, danger: int, start: int, distance: int) -> None:
@@ -316,7 +286,7 @@ def write_escape(bits: np.ndarray, first: int, boards: Boards, danger: int, star
     fleeing = running = start
     fled = ran = left = 0
     arrived = False
-    for _ in range(_REACH - 1):
+    for _ in range(REACH - 1):
         danger |= around(danger) & boards.passable
         left, running = fleeing & ~danger, running & ~danger
         fled, ran, arrived = fled + (left != 0), ran + (running != 0), arrived or running & boards.target != 0
@@ -327,4 +297,4 @@ def write_escape(bits: np.ndarray, first: int, boards: Boards, danger: int, star
     while left & left - 1 and spare < 4:
         left, spare = left & left - 1, spare + 1
     bits[first + fled + spare] = 1
-    bits[first + 9 + (_REACH if arrived else ran)] = 1
+    bits[first + 9 + (REACH if arrived else ran)] = 1

@@ -20,15 +20,15 @@ BUDGET = 1000
 _CHASERS, _CHERRIES = 3, 2
 _HORIZON = 24
 """In a large room, a way that has gained so many cells has got past."""
-_SPOT_BITS, _SIDE, _MIDDLE = 12, 64, 32
-_SPOT_MASK = (1 << _SPOT_BITS) - 1
-_CAUGHT = -1
+SPOT_BITS, _SIDE, _MIDDLE = 12, 64, 32
+_SPOT_MASK = (1 << SPOT_BITS) - 1
+CAUGHT = -1
 
 # A workspace is an int64 array that begins as zeros. It holds these parts, and what is in it changes no answer.
 _VISITED, _STACK, _ANSWERS = 8191, 4 * BUDGET + 4, 65521
 _TOUCHED_AT = _VISITED
-_STACKS_AT = _TOUCHED_AT + BUDGET
-_ANSWERS_AT = _STACKS_AT + 3 * _STACK
+STACKS_AT = _TOUCHED_AT + BUDGET
+_ANSWERS_AT = STACKS_AT + 3 * _STACK
 WORKSPACE = _ANSWERS_AT + 2 * _ANSWERS
 
 
@@ -49,7 +49,7 @@ def find_way(scene: Scene, frame: Frame, workspace: np.ndarray) -> ChaseRoute:
     if chasers == 0 or scene.power > int(scene.field[scene.here]) + 2:
         return ChaseRoute(-1, 0, 0, 0)
     cherries = nearest(scene, CHERRY, _CHERRIES)
-    question = chasers << _CHERRIES * _SPOT_BITS | cherries
+    question = chasers << _CHERRIES * SPOT_BITS | cherries
     at = _ANSWERS_AT + 2 * ((question + 7919 * scene.place) % _ANSWERS)
     if workspace[at] != question or workspace[at + 1] >> 24 != scene.place:
         way = search(scene, frame, chasers, cherries, workspace)
@@ -69,22 +69,22 @@ def bucket(position: int) -> int:
 
 def offset(pack: int) -> tuple[int, int]:
     """The row and column of a pack's first spot."""
-    return (pack >> _SPOT_BITS // 2 & _SIDE - 1) - _MIDDLE, (pack & _SIDE - 1) - _MIDDLE
+    return (pack >> SPOT_BITS // 2 & _SIDE - 1) - _MIDDLE, (pack & _SIDE - 1) - _MIDDLE
 
 
 def nearest(scene: Scene, kind: int, count: int) -> int:
     """The pack of up to `count` cells of the patch with things of a kind. Ties go by position."""
     things, pack, last = scene.things, 0, -1
     for number in range(count):
-        best = NOTICE + 1 << _SPOT_BITS
+        best = NOTICE + 1 << SPOT_BITS
         for thing in range(len(things)):
             row, column = int(things[thing, 1]), int(things[thing, 2])
-            rank = (abs(row) + abs(column) << _SPOT_BITS) + spot(row, column)
+            rank = (abs(row) + abs(column) << SPOT_BITS) + spot(row, column)
             if things[thing, 0] == kind and last < rank < best and is_on_patch(scene, row, column):
                 best = rank
-        if best >> _SPOT_BITS > NOTICE:
+        if best >> SPOT_BITS > NOTICE:
             break
-        pack, last = pack | (best & _SPOT_MASK) << _SPOT_BITS * number, best
+        pack, last = pack | (best & _SPOT_MASK) << SPOT_BITS * number, best
     return pack
 
 
@@ -95,12 +95,12 @@ def is_on_patch(scene: Scene, row: int, column: int) -> bool:
 
 def holds(pack: int, one: int) -> bool:
     while pack and pack & _SPOT_MASK != one:
-        pack >>= _SPOT_BITS
+        pack >>= SPOT_BITS
     return pack != 0
 
 
 def pursue(scene: Scene, chasers: int, row: int, column: int) -> int:
-    """The pack after each chaser has moved toward the agent at an offset, or `_CAUGHT`."""
+    """The pack after each chaser has moved toward the agent at an offset, or `CAUGHT`."""
     moved, shift, caught = 0, 0, False
     while chasers:
         r, c = offset(chasers)
@@ -111,23 +111,23 @@ def pursue(scene: Scene, chasers: int, row: int, column: int) -> int:
         # Of the free moves that get closer it takes the first of right, down, left and up.
         across = (right > 0) | (right < 0) & (down <= 0)
         moved |= (chasers & _SPOT_MASK) + (right if across else down * _SIDE) << shift
-        chasers, shift = chasers >> _SPOT_BITS, shift + _SPOT_BITS
-    return _CAUGHT if caught else moved
+        chasers, shift = chasers >> SPOT_BITS, shift + SPOT_BITS
+    return CAUGHT if caught else moved
 
 
 def follow(scene: Scene, position: int, way: int) -> int:
-    """The position after a move, or `_CAUGHT`. A position is a pack of the agent and then the chasers."""
+    """The position after a move, or `CAUGHT`. A position is a pack of the agent and then the chasers."""
     row, column = offset(position)
     down, right = ROW_STEP[way], COLUMN_STEP[way]
     there = cell(scene, row + down, column + right)
     moves = int(scene.field[there] != FAR)
-    chasers = pursue(scene, position >> _SPOT_BITS, row + moves * down, column + moves * right)
-    if chasers == _CAUGHT or scene.ground[there] == LAVA:
-        return _CAUGHT
+    chasers = pursue(scene, position >> SPOT_BITS, row + moves * down, column + moves * right)
+    if chasers == CAUGHT or scene.ground[there] == LAVA:
+        return CAUGHT
     forced = scene.field[there] == 0 and scene.ground[there] == DOOR
-    if forced and pursue(scene, chasers, row + 2 * down, column + 2 * right) == _CAUGHT:
-        return _CAUGHT
-    return chasers << _SPOT_BITS | spot(row + moves * down, column + moves * right)
+    if forced and pursue(scene, chasers, row + 2 * down, column + 2 * right) == CAUGHT:
+        return CAUGHT
+    return chasers << SPOT_BITS | spot(row + moves * down, column + moves * right)
 
 
 def search(scene: Scene, frame: Frame, chasers: int, cherries: int, workspace: np.ndarray) -> ChaseRoute:
@@ -137,10 +137,10 @@ def search(scene: Scene, frame: Frame, chasers: int, cherries: int, workspace: n
     taken off, so the chasers move only then.
     """
     enough = max(int(scene.field[scene.here]) - _HORIZON, 0)
-    bottoms = (_STACKS_AT, _STACKS_AT + _STACK, _STACKS_AT + 2 * _STACK)
+    bottoms = (STACKS_AT, STACKS_AT + _STACK, STACKS_AT + 2 * _STACK)
     now, soon, later = bottoms
-    position, first, detour, by_cherry, tried = chasers << _SPOT_BITS | spot(0, 0), -1, 0, 0, 0
-    while position != _CAUGHT:
+    position, first, detour, by_cherry, tried = chasers << SPOT_BITS | spot(0, 0), -1, 0, 0, 0
+    while position != CAUGHT:
         workspace[bucket(position)] = position
         workspace[_TOUCHED_AT + tried], tried = bucket(position), tried + 1
         row, column = offset(position)
@@ -155,8 +155,8 @@ def search(scene: Scene, frame: Frame, chasers: int, cherries: int, workspace: n
             )
             now, soon, later = now + (after < distance), soon + (after == FAR), later + (after == distance + 1)
 
-        position = _CAUGHT
-        while position == _CAUGHT and tried < BUDGET and (now, soon, later) != bottoms:
+        position = CAUGHT
+        while position == CAUGHT and tried < BUDGET and (now, soon, later) != bottoms:
             if now == bottoms[0]:
                 now, soon, later, bottoms, detour = soon, later, now, (bottoms[1], bottoms[2], bottoms[0]), detour + 1
                 continue
@@ -165,7 +165,7 @@ def search(scene: Scene, frame: Frame, chasers: int, cherries: int, workspace: n
             position, first = follow(scene, entry >> 4, entry & 3), entry >> 2 & 3
             row, column = offset(position)
             if workspace[bucket(position)] == position or max(abs(row), abs(column)) >= _MIDDLE - 1:
-                position = _CAUGHT
+                position = CAUGHT
     for touched in range(tried):
         workspace[workspace[_TOUCHED_AT + touched]] = 0
-    return ChaseRoute(-1, 0, 0, tried) if position == _CAUGHT else ChaseRoute(first, min(detour, 255), by_cherry, tried)
+    return ChaseRoute(-1, 0, 0, tried) if position == CAUGHT else ChaseRoute(first, min(detour, 255), by_cherry, tried)

@@ -6,7 +6,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from rooms.chance import mix, unit
-from rooms.grid import features, pursuit, scene
+from rooms.grid import boards, features, hazards, pursuit, scene
 from rooms.grid.features import write_features
 from rooms.grid.pursuit import find_way
 from rooms.grid.scene import CHERRY, LAVA, VEHICLE, WALL, Scene, choose_frame, direction
@@ -14,10 +14,13 @@ from rooms.grid.state import LEAN, Agent, State, gap, inlined, kernel
 from rooms.grid.tables import Tables
 from rooms.protocol import NONE
 
-for _module in (scene, pursuit, features):
+for _module in (scene, boards, pursuit, hazards, features):
     for _, _function in inspect.getmembers(_module, inspect.isfunction):
         if _function.__module__ == _module.__name__:
-            register_jitable(forceinline=_function is not pursuit.search, **LEAN)(_function)
+            register_jitable(forceinline=_function not in (pursuit.search, hazards.survival), **LEAN)(_function)
+
+_GATHER, _TOP_BYTE = np.uint64(0x0102040810204080), np.uint64(56)
+"""Multiplying by the first moves the lowest bit of each of a word's eight bytes into its top byte."""
 
 BITMAP_SIDE = 32
 _AREA = BITMAP_SIDE**2
@@ -110,11 +113,25 @@ def way_around(world: Tables, state: State, slot: int, target: int) -> tuple[int
 
 
 @kernel
-def observe_features(world: Tables, state: State, targets: np.ndarray, bits: np.ndarray, moves: np.ndarray) -> None:
+def observe_features(
+    world: Tables,
+    state: State,
+    targets: np.ndarray,
+    bits: np.ndarray,
+    words: np.ndarray,
+    packed: np.ndarray,
+    moves: np.ndarray,
+) -> None:
+    """Fill `packed` [slot, byte] and `moves` [slot, 4]. `bits` (uint8) and `words` (uint64) view the same zeros."""
     for slot in range(len(targets)):
         if targets[slot] != NONE:
             seen, clock = _scene(world, state, slot, targets[slot]), state.agents[slot].clock
-            write_features(bits[slot], moves[slot], seen, clock, world.rules[0].room_steps, state.workspace)
+            rules = world.rules[0]
+            write_features(bits, moves[slot], seen, clock, rules.room_steps, rules.adversary_speed, state.workspace)
+            row = packed[slot]
+            for index in range(len(words)):
+                row[index] = words[index] * _GATHER >> _TOP_BYTE
+            words[:] = 0
 
 
 @inlined

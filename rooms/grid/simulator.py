@@ -3,12 +3,11 @@
 import numpy as np
 
 from rooms.grid import dynamics, features, pursuit, sensing
+from rooms.grid.features import VIEW
 from rooms.grid.state import AGENT, State, kernel
 from rooms.grid.tables import ADVERSARY, PAD, SPOT, Tables
 from rooms.grid.tracker import KINDS
-from rooms.protocol import MOVES, NONE, Observation, Sprite, Step
-
-VIEW = "view"
+from rooms.protocol import MOVES, NONE, PACKED, Observation, Sprite, Step
 
 
 @kernel
@@ -38,6 +37,7 @@ class GridSimulator:
             np.zeros((0, 3), np.int32),
             np.zeros(pursuit.WORKSPACE, np.int64),
         )
+        self._words, self._shaped = np.zeros(-(-features.SIZE // 8), np.uint64), True
         self._cherry_counts = self.state.agents["cherries"]
         self.state.agents["room"] = -2
         self._make_room_for_cherries()
@@ -51,14 +51,23 @@ class GridSimulator:
         self._begin(slots, seeds, np.array(entrances, np.int32))
 
     def observe(self, targets: np.ndarray) -> Observation:
-        targets = self._checked(targets)
         if self.bitmap:
             bits = np.zeros((self.size, sensing.BITMAP_SIZE), np.uint8)
-            sensing.observe_bitmap(self.tables, self.state, targets, bits)
+            sensing.observe_bitmap(self.tables, self.state, self._checked(targets), bits)
             return {VIEW: bits}
-        bits, moves = np.zeros((self.size, features.SIZE), np.uint8), np.zeros((self.size, 4), np.int8)
-        sensing.observe_features(self.tables, self.state, targets, bits, moves)
-        return {VIEW: bits, MOVES: moves}
+        seen = self.observe_packed(targets)
+        return {VIEW: np.unpackbits(seen.pop(PACKED), axis=1, count=features.SIZE, bitorder="little"), **seen}
+
+    def observe_packed(self, targets: np.ndarray) -> Observation:
+        if self.bitmap:
+            return {PACKED: np.packbits(self.observe(targets)[VIEW], axis=1, bitorder="little")}
+        packed, moves = np.zeros((self.size, len(self._words)), np.uint8), np.zeros((self.size, 4), np.int8)
+        scratch = self._words.view(np.uint8), self._words
+        sensing.observe_features(self.tables, self.state, self._checked(targets), *scratch, packed, moves)
+        return {PACKED: packed, MOVES: moves}
+
+    def skip_rewards(self) -> None:
+        self._shaped = False
 
     def step(self, actions: np.ndarray, targets: np.ndarray) -> Step:
         targets, actions = self._checked(targets), np.ascontiguousarray(actions, np.int64)
@@ -67,7 +76,7 @@ class GridSimulator:
         if self._cherry_counts.max() + 2 > self.state.cherries.shape[1]:
             self._make_room_for_cherries()
         result = Step.quiet(self.size)
-        dynamics.step(self.tables, self.state, actions, targets, result)
+        dynamics.step(self.tables, self.state, actions, targets, self._shaped, result)
         return result
 
     def touched(self) -> np.ndarray:

@@ -14,7 +14,7 @@ from scipy import ndimage
 
 from rooms import chance
 from rooms.graph import OUTSIDE
-from rooms.grid import features, layout, pursuit, scene, tracker
+from rooms.grid import boards, features, hazards, layout, pursuit, scene, tracker
 from rooms.grid.features import MARGIN
 from rooms.grid.layout import Layout
 from rooms.grid.rules import SHAPING, GridRules, Traffic, Vehicle, check_fields
@@ -47,11 +47,14 @@ ADVERSARY = np.dtype(
 SPOT = _record("row column")
 VEHICLE = _record("first_pose poses", speed=np.float64)
 POSE = _record("first_cell cells top bottom left right")
+_ONBOARD = scene, boards, pursuit, hazards, features
+"""The modules that compute an observation, which an export ships."""
 # numba's cache notices changes to a kernel's own file and to its argument types, but not to code that it inlines.
 # A field named after that code makes such a change a change of type.
 _INLINED_FILES = (
     chance.__file__,
-    *(Path(__file__).with_name(f"{name}.py") for name in ("scene", "pursuit", "features", "sensing", "state")),
+    *(module.__file__ for module in _ONBOARD),
+    *(Path(__file__).with_name(f"{name}.py") for name in ("sensing", "state")),
 )
 _INLINED = f"code_{zlib.crc32(b''.join(Path(str(file)).read_bytes() for file in _INLINED_FILES)):x}"
 RULES = _record(
@@ -298,4 +301,4 @@ def export_arrays(tables: Tables, targets: Collection[int]) -> tuple[dict[str, n
         "patches": tables.patches,
         "fields": np.concatenate([tables.fields[:0], *fields]),
     }
-    return arrays, [Path(str(module.__file__)) for module in (scene, pursuit, features, tracker)]
+    return arrays, [Path(str(module.__file__)) for module in (*_ONBOARD, tracker)]

@@ -148,8 +148,9 @@ class Tracker:
         rows, columns = int(self.exits[target]["row"]) - self.here[0], int(self.exits[target]["column"]) - self.here[1]
         place = int(self.exits[target]["field"]) + here
         scene = Scene(ground, field, width, here, rows, columns, self._things(obstacles), int(power), place)
-        features.write_features(bits, moves, scene, self.clock, int(self.rules["room_steps"]), self.workspace)
-        return {"view": bits, "moves": moves}
+        room_steps, speed = int(self.rules["room_steps"]), float(self.rules["adversary_speed"])
+        features.write_features(bits, moves, scene, self.clock, room_steps, speed, self.workspace)
+        return {features.VIEW: bits, "moves": moves}
 
     def move(self, action: int, target: int) -> Move:
         row, column = _STEPS[action]

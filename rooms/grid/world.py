@@ -15,7 +15,7 @@ from rooms.grid.layout import ADVERSARIES, CHERRY, DOOR, LAVA, SHIPPED, START, W
 from rooms.grid.rules import CHERRY_CHANCE, SHAPING, GridRules, Traffic, Vehicle, check_size
 from rooms.grid.segmentation import segment
 from rooms.grid.tracker import DIRECTIONS
-from rooms.protocol import Kind, LegDescriptions, Script, Sharing, World
+from rooms.protocol import Kind, LegDescriptions, Risks, Script, Sharing, World
 from rooms.registry import Source, WorldType
 
 if TYPE_CHECKING:
@@ -77,10 +77,10 @@ class GridWorld:
 
     @cached_property
     def observation_space(self) -> spaces.Dict:
-        from rooms.grid import features, sensing, simulator
+        from rooms.grid import features, sensing
 
         size = sensing.BITMAP_SIZE if self.rules.view == "bitmap" else features.SIZE
-        return spaces.Dict({simulator.VIEW: spaces.MultiBinary(size)})
+        return spaces.Dict({features.VIEW: spaces.MultiBinary(size)})
 
     @cached_property
     def tables(self) -> "Tables":
@@ -134,6 +134,18 @@ class GridWorld:
         world = copy.copy(self)
         world.rules = rules.model_copy(update=shaping | {"overdue_cost": max(rules.overdue_cost, _PATIENT_OVERDUE)})
         return world
+
+    def risks(self) -> Risks | None:
+        """The search takes adversaries for points, and knows nothing of waiting, so floor plans get no veto."""
+        from rooms.grid import features, hazards
+
+        plain = self.rules.view == "features" and not (self.vehicles or self.traffic.reach or self.traffic.stops)
+        return Risks(features.VIEW, hazards.veto_table()) if plain else None
+
+    def earlier_shapes(self) -> Mapping[str, tuple[int, ...]]:
+        from rooms.grid import features
+
+        return {features.VIEW: (features.EARLIER_SIZE,)} if self.rules.view == "features" else {}
 
     def baselines(self) -> Mapping[str, Script]:
         from rooms.grid.simulator import dodger, shortest

@@ -54,7 +54,7 @@ def verify(folder: FolderArgument, all: bool = False, **options: Any) -> Output:
 
 
 def synthesize(map: MapArgument = None, **options: Any) -> Output:
-    """Plan and certify with no training."""
+    """Plan and certify with no training, by default with the shipped policies."""
     return _result(roomwise.synthesize(map, **options))
 
 

@@ -73,7 +73,7 @@ def _files(run: Run, out: Path) -> dict[Path, bytes]:
         raise InputError("a wheeled robot's export cannot follow rules of conduct; train it without them", run.path)
     if wheeled and plan.reactions is not None:
         raise InputError("a wheeled robot's export needs a plan made with planner.classes = false", run.path)
-    model, inputs = policies_to_onnx(policies, shielded or wheeled)
+    model, inputs = policies_to_onnx(policies, world.observation_space, shielded or wheeled)
 
     package = out.parent / PACKAGE
     files = {out: model, package / "__init__.py": Path(pilot.__file__).read_bytes()}

@@ -38,15 +38,21 @@ class _StackedPolicies(nn.Module):
         inputs = dict(zip(self.keys, values, strict=True))
         for key, part in self.policies[0].task.space.items():
             if isinstance(part, spaces.MultiBinary):
-                bits = nn.functional.pad(inputs[key].flatten(1).long(), (0, -spaces.flatdim(part) % 8))
-                inputs[key] = (bits.reshape(-1, -(-spaces.flatdim(part) // 8), 8) * 2 ** torch.arange(8)).sum(2)
+                bits = inputs[key].flatten(1)[:, : (size := spaces.flatdim(part))]
+                bits = nn.functional.pad(bits.long(), (0, -size % 8))
+                inputs[key] = (bits.reshape(-1, -(-size // 8), 8) * 2 ** torch.arange(8)).sum(2)
         codes, actions = zip(*(policy.choose(inputs) for policy in self.policies), strict=True)
         return torch.stack(actions, 1), torch.stack(codes, 1)
 
 
-def policies_to_onnx(policies: Sequence[LatentPolicy], shielded: bool) -> tuple[bytes, Mapping[str, np.ndarray]]:
-    """The serialised model, and an example batch of each input that it reads. `shielded` adds an action mask."""
-    example = _random_observations(policies[0], shielded)
+def policies_to_onnx(
+    policies: Sequence[LatentPolicy], space: spaces.Dict, shielded: bool
+) -> tuple[bytes, Mapping[str, np.ndarray]]:
+    """The serialised model, and an example batch of each input that it reads from the world's `space`.
+
+    `shielded` adds an action mask.
+    """
+    example = _random_observations(policies[0], space, shielded)
     model = to_onnx(_StackedPolicies(policies, list(example)), example, ["actions", "codes"])
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
     used = {part.name: example[part.name] for part in session.get_inputs()}
@@ -57,13 +63,14 @@ def policies_to_onnx(policies: Sequence[LatentPolicy], shielded: bool) -> tuple[
     return model, used
 
 
-def _random_observations(policy: LatentPolicy, shielded: bool) -> Observation:
+def _random_observations(policy: LatentPolicy, space: spaces.Dict, shielded: bool) -> Observation:
     random = np.random.default_rng(0)
     found: Observation = {}
     for key, part in policy.task.space.items():
-        shape = (SAMPLES, *(part.shape or ()))
+        shape = (SAMPLES, *(space[key].shape or ()))
         if isinstance(part, spaces.MultiBinary):
             found[key] = (random.random(shape) < 0.1).astype(np.uint8)
+            found[key].reshape(SAMPLES, -1)[:, spaces.flatdim(part) :] = 0
         elif is_image(part):
             found[key] = random.integers(256, size=shape, dtype=np.uint8)
         else:

@@ -21,6 +21,10 @@ class Training:
     inherited_steps: int = 0
     """What the policies had been trained for, where they came from another run."""
 
+    @classmethod
+    def of(cls, trained: "Trained") -> "Training":
+        return cls(trained.steps, trained.seconds, trained.inherited)
+
 
 @dataclass(frozen=True)
 class GoalSummary:

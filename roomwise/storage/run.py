@@ -86,7 +86,11 @@ class Run(RunReader):
         with self.create(manifest, files, force, layout.RESERVED, job.inputs), self._working():
             if earlier:
                 self.write(layout.ATTEMPTS, _json({"attempts": earlier}))
-            if self.command[1:2] == ["run"] and job.config.training.seconds is None:
+            if (
+                self.command[1:2] == ["run"]
+                and "--policies" not in self.command
+                and job.config.training.seconds is None
+            ):
                 self._trained_from = earlier + 1
             yield
 

@@ -1,7 +1,7 @@
 """What a certificate method is given, and what it must provide."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
@@ -17,7 +17,7 @@ from synthesis.logic.goals import Goal
 from synthesis.plan import Plan
 from synthesis.results import Certificate, Measured, Predicted
 from synthesis.settings import CertificateSettings, SynthesisSettings
-from synthesis.simulation.measuring import measure
+from synthesis.simulation.measuring import measure_prefixes
 from synthesis.simulation.rollouts import Watch
 
 if TYPE_CHECKING:
@@ -44,9 +44,14 @@ class Attempt:
 
     def measure(self, episodes: int, stage: str = "certify") -> Measured:
         """Run the controller for that many fresh episodes."""
-        world, policies, plan = self.world, self.policies, self.plan
-        seeds = fresh_seeds(world, policies, plan, episodes, seed=self.seed, attempt=self.budget.attempt)
-        return measure(world, policies, plan, seeds, self.settings, executor=self.executor, watch=self.watcher(stage))
+        return next(self.look([episodes], stage))
+
+    def look(self, sizes: Sequence[int], stage: str = "certify") -> Iterator[Measured]:
+        """What the first n fresh episodes did, for each n of the rising `sizes`."""
+        controller = self.world, self.policies, self.plan
+        seeds = fresh_seeds(*controller, seed=self.seed, attempt=self.budget.attempt)
+        watch = self.watcher(stage)
+        return measure_prefixes(*controller, seeds, sizes, self.settings, executor=self.executor, watch=watch)
 
     def certificate(self, method: str, assumptions: tuple[str, ...], delta: float, **figures: Any) -> Certificate:
         """The certificate with these bounds and `steps`, tied to this controller and world."""
@@ -96,7 +101,7 @@ class CertificateMethod(Protocol):
         return None
 
     def episodes(self, world: World, settings: CertificateSettings, budget: ErrorBudget) -> int:
-        """How many whole episodes an attempt runs. It raises `InputError` if the target needs too many."""
+        """The most whole episodes that an attempt runs. It raises `InputError` if the target needs too many."""
         return settings.episodes
 
     def expected_bound(self, success: float, world: World, settings: CertificateSettings, budget: ErrorBudget) -> float:
@@ -116,13 +121,17 @@ class CertificateMethod(Protocol):
         return None
 
 
-def fresh_seeds(world: World, policies: Policies, plan: Plan, count: int, *, seed: int, attempt: int) -> np.ndarray:
-    """Another controller or world gets other episodes, even in a new run with the same seed.
+def fresh_seeds(
+    world: World, policies: Policies, plan: Plan, *, seed: int, attempt: int
+) -> Callable[[int, int], np.ndarray]:
+    """An attempt's seeds, as a function of the first episode's number and a count.
 
-    Otherwise policies refined after a failed attempt could be certified on the episodes that led to them.
+    Another controller or world gets other episodes, even in a new run with the same seed. Otherwise policies refined
+    after a failed attempt could be certified on the episodes that led to them.
     """
     key = f"{attempt}:{fingerprint(plan, policies)}:{world.fingerprint()}"
-    return episode_seeds(seed, Purpose.CERTIFY, count, stream=int(hashlib.sha256(key.encode()).hexdigest(), 16))
+    stream = int(hashlib.sha256(key.encode()).hexdigest(), 16)
+    return lambda first, count: episode_seeds(seed, Purpose.CERTIFY, count, stream=stream, first=first)
 
 
 def fingerprint(plan: Plan, policies: Policies) -> str:

@@ -1,23 +1,25 @@
 """Adding up what a controller did, chunk by chunk, in memory that does not grow with the episodes."""
 
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 
 import numpy as np
 
 from latent.policies import Policies
-from rooms.protocol import Physical, Ruled, World
+from rooms.protocol import Costly, Physical, Ruled, World
 from synthesis.plan import Plan
 from synthesis.results import Failures, LegFigures, Measured
 from synthesis.settings import SynthesisSettings
 from synthesis.simulation.driving import DrivingTally
 from synthesis.simulation.legs import Legs
 from synthesis.simulation.records import Ending, Rollouts, distinct
-from synthesis.simulation.rollouts import Chunk, Watch, crossing_limit, run_chunks
+from synthesis.simulation.rollouts import Chunk, Watch, crossing_limit, stream_chunks
 
 EXAMPLES = 200
 """The most seeds that are kept for each way of failing."""
 SUCCESSFUL_EXAMPLES = 3
+_CHUNKS, _LONGEST = 32, 32
 
 
 def measure(
@@ -31,16 +33,47 @@ def measure(
     watch: Watch | None = None,
 ) -> Measured:
     """Run one whole episode of the controller for each of `seeds` [episodes], and add up what happened."""
+
+    def given(first: int, count: int) -> np.ndarray:
+        return seeds[first : first + count]
+
+    return next(measure_prefixes(world, policies, plan, given, [len(seeds)], settings, executor=executor, watch=watch))
+
+
+def measure_prefixes(
+    world: World,
+    policies: Policies,
+    plan: Plan,
+    seeds: Callable[[int, int], np.ndarray],
+    sizes: Sequence[int],
+    settings: SynthesisSettings,
+    *,
+    executor: Executor | None = None,
+    watch: Watch | None = None,
+) -> Iterator[Measured]:
+    """What the first n episodes did, for each n of the rising `sizes`. None runs before it is asked for.
+
+    `seeds(first, count)` gives the seeds [count] of the episodes from number `first` on.
+    """
     sampling = settings.sampling
-    chunks = Chunk(world, policies, plan, seeds, sampling.slots, crossing_limit(plan)).cut(sampling.chunk)
+    blank = Chunk(world, policies, plan, np.zeros(0, np.int64), sampling.slots, crossing_limit(plan), coded=False)
     rules = world.rule_names if isinstance(world, Ruled) else None
     measurement = _Measurement(Legs.of(world.graph, policies), settings.planner.discount, rules)
     driving = DrivingTally(world) if isinstance(world, Physical) else None
-    for chunk, sample in zip(chunks, run_chunks(chunks, executor, watch), strict=True):
-        measurement.add(chunk.seeds, sample)
-        if driving:
-            driving.add(chunk.seeds, sample.episodes)
-    return replace(measurement.result(), driving=driving.result() if driving else None)
+    done = 0
+    for end in sizes:
+        # A chunk's slots stand idle while its last episodes end, so many episodes go in longer chunks.
+        longer = 0 if isinstance(world, Costly) else min((end - done) // _CHUNKS, _LONGEST * sampling.chunk)
+        size = max(sampling.chunk, longer)
+        chunks = (replace(blank, seeds=seeds(first, min(size, end - first))) for first in range(done, end, size))
+        for chunk, sample in stream_chunks(chunks, executor):
+            measurement.add(chunk.seeds, sample)
+            if driving:
+                driving.add(chunk.seeds, sample.episodes)
+            done += len(chunk.seeds)
+            if watch:
+                watch(done, sizes[-1])
+        yield replace(measurement.result(), driving=driving.result() if driving else None)
 
 
 class _Measurement:
@@ -121,5 +154,5 @@ class _Measurement:
             violations=None if self.rules is None else dict(zip(self.rules, self.violations.tolist(), strict=True)),
             legs=legs,
             failures=failures,
-            examples=self.examples,
+            examples=dict(self.examples),
         )

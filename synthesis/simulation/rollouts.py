@@ -1,8 +1,9 @@
 """Running many episodes, in fixed seeded chunks that any number of workers may share."""
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future
 from contextlib import closing
 from dataclasses import dataclass, replace
 
@@ -12,13 +13,26 @@ from latent.policies import Policies
 from latent.protocol import Decision, Randomised, RoomPolicy
 from latent.threads import one_thread
 from rooms.errors import InputError
-from rooms.protocol import NONE, Enterable, Labelling, Simulator, Step, Touching, World, slots_for, world_actions
+from rooms.protocol import (
+    NONE,
+    Enterable,
+    Labelling,
+    Simulator,
+    Step,
+    Streamlined,
+    Touching,
+    World,
+    slots_for,
+    world_actions,
+)
 from synthesis.controller import Controller, Guide
 from synthesis.logic.goals import ACCEPTED, VIOLATED, Goal
 from synthesis.plan import Plan
 from synthesis.settings import SamplingSettings
 from synthesis.simulation.legs import Legs
 from synthesis.simulation.records import MAX_TRACE, Crossings, Ending, Episodes, Rollouts, Traces, join, select, stack
+
+_ASSUMED_WORKERS = 64
 
 Watch = Callable[[int, int], None]
 """A progress callback, given the work done and the total."""
@@ -67,6 +81,8 @@ class Chunk:
     """Where the episodes begin if the simulator is `Enterable`. Otherwise they begin at the world's starts."""
     openings: np.ndarray | None = None
     """[episode, 2]: the target and policy of the first crossing, in place of the guide's."""
+    coded: bool = True
+    """Whether the crossings' `first_code` is wanted."""
 
     def cut(self, size: int) -> list["Chunk"]:
         """The same episodes as chunks of at most `size`."""
@@ -130,11 +146,32 @@ def replay(world: World, policies: Policies, plan: Plan, seeds: np.ndarray, watc
 def run_chunks(chunks: Sequence[Chunk], executor: Executor | None, watch: Watch | None = None) -> Iterator[Rollouts]:
     """The chunks' samples in the order given, whichever finishes first."""
     done, total = 0, sum(len(chunk.seeds) for chunk in chunks)
-    for sample in (executor.map if executor else map)(run_chunk, chunks):
-        done += len(sample.episodes.start)
+    for chunk, sample in stream_chunks(chunks, executor):
+        done += len(chunk.seeds)
         if watch:
             watch(done, total)
         yield sample
+
+
+def stream_chunks(chunks: Iterable[Chunk], executor: Executor | None) -> Iterator[tuple[Chunk, Rollouts]]:
+    """Each chunk with its sample, in order. Only a few for each of the executor's `workers` are under way at once."""
+    if executor is None:
+        yield from ((chunk, run_chunk(chunk)) for chunk in chunks)
+        return
+    sent, most = deque[tuple[Chunk, Future[Rollouts]]](), 3 * getattr(executor, "workers", _ASSUMED_WORKERS)
+    try:
+        for chunk in chunks:
+            # The crossing model is no part of a controller.
+            sent.append(
+                (chunk, executor.submit(run_chunk, replace(chunk, policies=replace(chunk.policies, model=None))))
+            )
+            if len(sent) >= most:
+                yield sent[0][0], sent.popleft()[1].result()
+        while sent:
+            yield sent[0][0], sent.popleft()[1].result()
+    finally:
+        for _, future in sent:
+            future.cancel()
 
 
 def run_chunk(chunk: Chunk, spectator: Spectator | None = None) -> Rollouts:
@@ -176,23 +213,28 @@ class _EpisodeSlots:
         simulator, controller = self.simulator, self.controller
         touches = simulator.touched if isinstance(simulator, Touching) else None
         labels = simulator.labels if self.chunk.traces and isinstance(simulator, Labelling) else None
+        observe = simulator.observe
+        if isinstance(simulator, Streamlined) and not spectator:
+            simulator.skip_rewards()
+            observe = simulator.observe_packed if controller.quick else observe
         self.refill(np.arange(len(self.episode)))
         if spectator:
             spectator(simulator, controller.targets.copy(), None)
         while (running := controller.running).any():
             targets = controller.targets.copy()
-            observation = simulator.observe(targets)
+            observation = observe(targets)
             if labels:
                 self.labels = labels().astype(np.uint8)
-            decision = controller.decide(observation)
-            step = simulator.step(world_actions(observation, decision.actions), targets)
+            decision = controller.decide(observation) if self.chunk.traces else None
+            actions = decision.actions if decision else controller.choose(observation, self.chunk.coded)
+            step = simulator.step(world_actions(observation, actions), targets)
             controller.react()
             self.hits += step.hit
             self.timeouts += step.timeout
             self.broken |= step.broken
             touched = touches() if touches and step.hit.any() else NONE
             ended = (step.exit != NONE) | step.failed | controller.violates(touched)
-            if self.chunk.traces:
+            if decision:
                 self.trace(running & ((self.entries < MAX_TRACE) | ended | step.hit | step.timeout), decision, step)
             if spectator:
                 spectator(simulator, targets, step)

@@ -181,7 +181,7 @@ def test_bench_compares_with_the_baselines(cli, tiny_run, tiny, hall):
 def test_a_loaded_controller_does_what_was_measured(tiny_run):
     run = roomwise.Run(tiny_run)
     controller, world, measured = roomwise.load(tiny_run), run.world(), run.outcome.measured
-    seeds = fresh_seeds(world, controller.policies, controller.plan, measured.episodes, seed=0, attempt=1)
+    seeds = fresh_seeds(world, controller.policies, controller.plan, seed=0, attempt=1)(0, measured.episodes)
     simulator = world.simulator(len(seeds))
     controller.reset(simulator.reset(np.arange(len(seeds)), seeds))
     while controller.running.any():

@@ -28,7 +28,9 @@ class Rehearsal:
     def train(self, job, resources, journal, total, start, focus):
         self.totals.append(total)
         self.foci.append(focus)
-        return SimpleNamespace(steps=total, seconds=1.0, round=(total - 100) // 50)
+        return SimpleNamespace(
+            steps=total, spent=total, all_steps=total, inherited=0, seconds=1.0, round=(total - 100) // 50
+        )
 
     def plan(self, job, resources, trained, verification, leg_models):
         trained.policies = trained.round  # an attempt sees only the policies
@@ -47,6 +49,7 @@ class Rehearsal:
             patch.multiple(pipeline, train=self.train, verify=lambda *given: (None, None), plan=self.plan),
             patch.object(Job, "training_done", lambda job, trained, total: trained.steps >= total),
             patch.object(self.job.method, "certify", self.certify),
+            patch.object(self.job.method, "runs_episodes", False),  # so that the prediction stands for the pilot
         ):
             return refine(self.job, Resources(None, Bars(False)), Unsaved(), start)
 
@@ -73,8 +76,16 @@ def test_attempts_go_to_controllers_that_could_meet_the_target(tiny_run, rounds,
 
 def test_a_resumed_run_goes_on_from_its_last_whole_round(tiny_run):
     rehearsal = Rehearsal(tiny_run, [(0.5, 0.48)] * 4)
-    rehearsal.refine(SimpleNamespace(steps=170, spent=170))
+    rehearsal.refine(SimpleNamespace(steps=170, spent=170, inherited=0))
     assert rehearsal.totals == [150, 200, 250]
+
+
+def test_an_easy_target_is_certified_after_a_small_part_of_the_budget(tmp_path):
+    (map := tmp_path / "map.txt").write_text("I..#...\n...X..G\n")
+    small = {"training": {"practice": False, "slots": 256, "batch": 256, "reuse": 0.5}, "latent": {"walks": 0}}
+    result = roomwise.run(map, target=0.9, workers=1, progress=False, **small)
+    assert result.met and result.certified.attempt == 1
+    assert result.training.steps < 4_000_000 / 50 and result.measured.episodes == 1000
 
 
 def test_a_target_out_of_reach_ends_with_status_1_and_a_controller(cli, tiny, tmp_path):

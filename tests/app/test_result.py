@@ -122,7 +122,7 @@ def test_a_target_that_the_episodes_rule_out_spends_no_attempt(cli, speeding, tm
 
 @pytest.mark.parametrize(
     ("successes", "target", "ruled_out"),
-    [(9570, 0.99999, True), (9998, 0.99999, True), (10_000, 0.99999, False), (9570, 0.95, False)],
+    [(9570, 0.99999, True), (9995, 0.99999, True), (10_000, 0.99999, False), (9570, 0.95, False)],
 )
 def test_only_a_hopeless_target_is_ruled_out(tiny_run, successes, target, ruled_out):
     from roomwise.claims import out_of_reach
@@ -136,4 +136,4 @@ def test_the_cost_of_a_target_within_reach_is_said_first(cli, tiny, hall, capfd)
     world = roomwise.world(hall)
     result = roomwise.synthesize(world, roomwise.baseline(world, "shortest"), config=tiny, target=0.99, workers=1)
     before = capfd.readouterr().err.partition("certify:")[0]
-    assert result.met and f"takes {result.measured.episodes:,} episodes, in place of 100" in before
+    assert result.met and f"takes up to {result.certified.looks[-1]:,} episodes" in before

@@ -13,7 +13,7 @@ import pytest
 import roomwise
 from rooms.grid.envs import shortest_route
 from rooms.plugins import Code
-from rooms.protocol import CLOCK, NONE
+from rooms.protocol import CLOCK, NONE, Extended
 from rooms.registry import WORLDS, world_type
 from roomwise.storage import identity
 from synthesis.logic.goals import compile_goal
@@ -42,7 +42,7 @@ GUARDED = "###############\n#I  X 5 X 4  G#\n#   #   #     #\n###############\n"
 def digest_of_episodes(world, slots, steps):
     """Of all that a random walker sees and meets."""
     random, digest, graph = np.random.default_rng(0), hashlib.sha256(), world.graph
-    targets = np.full(slots, NONE)
+    targets, earlier = np.full(slots, NONE), world.earlier_shapes() if isinstance(world, Extended) else {}
 
     def aim(entrance):
         choices = graph.targets(entrance)
@@ -55,7 +55,9 @@ def digest_of_episodes(world, slots, steps):
             seen = simulator.observe(targets)
             # The clock follows from the steps below, and policies that were stored without it do not read it.
             for key in sorted(seen.keys() - ({CLOCK} - set(world.observation_space.spaces))):
-                digest.update(np.round(np.asarray(seen[key], np.float64), 4).tobytes())
+                # Features that a world has gained since have a pin of their own.
+                value = seen[key][:, : earlier[key][0]] if key in earlier else seen[key]
+                digest.update(np.round(np.asarray(value, np.float64), 4).tobytes())
             step = simulator.step(random.integers(len(world.actions), size=slots), targets)
             digest.update(np.array([step.exit, step.hit, step.timeout, step.failed, step.broken], np.int64).tobytes())
             for slot in np.flatnonzero(step.exit != NONE):

@@ -4,10 +4,8 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
-from rooms.errors import InputError
 from synthesis.certificates.budget import attempt_delta
 from synthesis.certificates.protocol import fingerprint, fresh_seeds
-from synthesis.certificates.rollouts import episodes_needed
 from synthesis.intervals import lower_bound, upper_bound
 from synthesis.logic.goals import compile_goal
 from synthesis.planning.solving import best_plan
@@ -81,13 +79,13 @@ def test_it_says_how_and_where_episodes_failed():
 
 
 def test_only_the_same_question_gets_the_same_episodes():
-    asked = {"world": RISKY, "policies": ONE, "plan": PLAN, "count": 1000, "seed": 0, "attempt": 1}
+    asked = {"world": RISKY, "policies": ONE, "plan": PLAN, "seed": 0, "attempt": 1}
     late = replace(PLAN, goal=replace(PLAN.goal, deadline=9))
     changes = {"world": corridors(LINE), "policies": ONE.single(TablePolicy(1)), "plan": late, "seed": 1, "attempt": 2}
-    seeds = fresh_seeds(**asked)
-    assert np.array_equal(seeds, fresh_seeds(**asked))
+    seeds = fresh_seeds(**asked)(0, 1000)
+    assert np.array_equal(seeds, fresh_seeds(**asked)(0, 1000))
     for name, other in changes.items():
-        assert not np.isin(fresh_seeds(**asked | {name: other}), seeds).any()
+        assert not np.isin(fresh_seeds(**asked | {name: other})(0, 1000), seeds).any()
     assert set(certify(RISKY, ONE, PLAN, QUICK, seed=0, attempt=1)[1].examples["success"]) < set(seeds)
 
 
@@ -123,11 +121,3 @@ def test_rules_of_conduct_get_a_third_bound():
     assert measured.compliant == 2000 - measured.collisions
     assert certificate.compliant == pytest.approx(lower_bound(measured.compliant, 2000, 0.005 / 3))
     assert 0.75 < certificate.compliant < 0.8
-
-
-def test_a_target_raises_the_episodes_only_where_it_must():
-    assert episodes_needed(CertificateSettings(target=0.95), 0.0025) == 10_000
-    needed = episodes_needed(CertificateSettings(target=0.9999), 0.0025)
-    assert lower_bound(needed - 1, needed, 0.0025) > 0.9999 and needed < 200_000
-    with pytest.raises(InputError, match="more than the limit"):
-        episodes_needed(CertificateSettings(target=1 - 1e-12), 0.0025)

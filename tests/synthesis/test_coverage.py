@@ -16,6 +16,7 @@ from scipy.stats import binom
 from latent.policies import Policies, Trained
 from roomwise import pipeline
 from roomwise.job import Job, prepare
+from roomwise.piloting import PilotRun
 from roomwise.progress import Bars
 from roomwise.refinement import refine
 from roomwise.storage.records import Candidate
@@ -63,7 +64,7 @@ def solved(case):
 
 
 def hopeful_refinement(job, journal, case):
-    """Training changes nothing and prediction promises everything. Certifying is real."""
+    """Training changes nothing and the pilot promises everything. Certifying is real."""
 
     def train(job, resources, journal, total, start, focus):
         return Trained(Policies.single(Retrained(version=total)), total, 0.0)
@@ -75,6 +76,7 @@ def hopeful_refinement(job, journal, case):
     with (
         patch.multiple(pipeline, train=train, verify=lambda *given: (None, None), plan=plan),
         patch.object(Job, "training_done", lambda job, trained, total: trained.steps >= total),
+        patch("roomwise.refinement.run_pilot", lambda *given: PilotRun(True, 1.0)),
     ):
         return refine(job, Resources(None, Bars(False)), journal)
 
@@ -85,7 +87,7 @@ def misses_of_refinement(method, confidence, trials=TRIALS, cases=(0, 1), looks=
         (world, deadline), truth = WORLDS[case], solved(case)[1]
         options = {"method": method, "confidence": confidence, "target": truth + 1e-9, "deadline": deadline}
         budgets = {"episodes": 200, "refine": {"rounds": looks - 1}, "compositional": {"steps": 600, "stock": 0}}
-        job = prepare(world, None, options | budgets)
+        job = prepare(world, None, options | budgets | {"steps": 100})
         for seed in range(case, trials, len(cases)):
             journal, seeded = Unsaved(), replace(job, config=job.config.model_copy(update={"seed": seed}))
             bound = hopeful_refinement(seeded, journal, case).certified.probability
