@@ -20,6 +20,8 @@ from benchmarks._grid import ALONE
 
 ENVIRONMENTS = 256
 FINAL_EPSILON, EXPLORING = 0.02, 0.1
+PPO_SLOTS, PPO_HORIZON, PPO_EPOCHS, PPO_MINIBATCHES = 512, 32, 2, 8
+PPO_DISCOUNT, PPO_LAMBDA, PPO_RATE, PPO_ENTROPY = 0.97, 0.8, 3e-3, 0.02
 
 
 @cache
@@ -143,6 +145,88 @@ def train_sb3(world, seed, *, steps=None, cpu_seconds=None, threads=1):
     return roomwise.Policies.single(
         GreedyPolicy(network, network[0].weight.detach().T.contiguous())
     ), model.num_timesteps
+
+
+@dataclass(frozen=True, eq=False)
+class PpoPolicy:
+    """The likeliest action of a PPO actor, as a room policy."""
+
+    trunk: torch.nn.Module
+    head: torch.nn.Linear
+    bits = 2
+    on_bits = False
+
+    def outputs(self, packed):
+        """The four actions' logits and the state's value, as [n, 5]."""
+        return self.head(self.trunk({"view": torch.from_numpy(packed)}))
+
+    @torch.inference_mode()
+    def decide(self, observation):
+        actions = self.outputs(np.packbits(observation["view"], axis=1, bitorder="little"))[:, :-1].argmax(1).numpy()
+        return roomwise.Decision(actions, actions)
+
+    def predict(self, codes):
+        return None
+
+    def fingerprint(self):
+        return hashlib.sha256(b"".join(w.detach().numpy().tobytes() for w in self.trunk.parameters())).hexdigest()
+
+
+def _collect(policy, practice):
+    """A batch of steps with their generalised advantage estimates. A truncated episode bootstraps."""
+    steps, packed = [], practice.observe()["view"]
+    for _ in range(PPO_HORIZON):
+        outputs = policy.outputs(packed)
+        choice = torch.distributions.Categorical(logits=outputs[:, :-1], validate_args=False)
+        actions = choice.sample()
+        records = practice.step(actions.numpy())
+        flags = [
+            torch.from_numpy(part.copy()) for part in (records["reward"], records["terminal"], records["action"] < 0)
+        ]
+        steps.append((packed, actions, choice.log_prob(actions), outputs[:, -1], *flags))
+        packed = practice.observe()["view"]
+    later, advantage, advantages = policy.outputs(packed)[:, -1], 0, []
+    for *_, value, reward, terminal, cut in reversed(steps):
+        advantage = (reward + PPO_DISCOUNT * ~terminal * (later + PPO_LAMBDA * advantage) - value) * ~cut
+        later = value
+        advantages.append(advantage)
+    views, *columns = zip(*steps, strict=True)
+    actions, logs, values, _, _, cut = map(torch.cat, columns)
+    return np.concatenate(views)[~cut], actions[~cut], logs[~cut], values[~cut], torch.cat(advantages[::-1])[~cut]
+
+
+def train_ppo(world, seed, *, steps=None, cpu_seconds=None, threads=1):
+    """PPO (Schulman et al., 2017) with our sparse first layer. Its arguments and results are as for `train_sb3`."""
+    torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)
+    torch.manual_seed(seed)
+    settings = default_training().model_copy(update={"slots": PPO_SLOTS})
+    practice = roomwise.Practice(world, settings, np.random.default_rng(seed))
+    policy = PpoPolicy(roomwise.Trunk(world.observation_space, 128), torch.nn.Linear(128, len(world.actions) + 1))
+    policy.head.weight.data *= 0.1
+    weights = [*policy.trunk.parameters(), *policy.head.parameters()]
+    optimiser, began, taken = torch.optim.Adam(weights, eps=1e-5, fused=True), time.process_time(), 0
+    while (left := 1 - (taken / steps if steps else (time.process_time() - began) / cpu_seconds)) > 0:
+        with torch.no_grad():
+            views, actions, logs, values, advantages = _collect(policy, practice)
+        taken, optimiser.param_groups[0]["lr"] = taken + len(views), PPO_RATE * left
+        returns, advantages = values + advantages, (advantages - advantages.mean()) / (advantages.std() + 1e-8)
+        for rows in (rows for _ in range(PPO_EPOCHS) for rows in torch.randperm(len(views)).chunk(PPO_MINIBATCHES)):
+            outputs = policy.outputs(views[rows.numpy()])
+            choice = torch.distributions.Categorical(logits=outputs[:, :-1], validate_args=False)
+            ratio = (choice.log_prob(actions[rows]) - logs[rows]).exp()
+            gain = torch.minimum(ratio * advantages[rows], ratio.clamp(0.8, 1.2) * advantages[rows])
+            loss = (outputs[:, -1] - returns[rows]).square() - gain - PPO_ENTROPY * left * choice.entropy()
+            optimiser.zero_grad()
+            loss.mean().backward()
+            torch.nn.utils.clip_grad_norm_(weights, 1.0)
+            optimiser.step()
+    practice.close()
+    torch.set_flush_denormal(False)
+    return roomwise.Policies.single(policy), taken
+
+
+LEARNERS = {"ppo": train_ppo, "sb3": train_sb3}
 
 
 def flattened(world):

@@ -1,7 +1,7 @@
-"""Success on the grid maps: roomwise against scripted policies, Stable-Baselines3 DQN and a flat DQN.
+"""Success on the grid maps: roomwise against scripted policies, PPO, Stable-Baselines3's DQN and a flat DQN.
 
-For each seed, roomwise trains with its defaults on rooms-9 and on each crowded map. Stable-Baselines3 gets as much
-processor time, in the same worlds with the same features and rewards. Every policy but the flat one is planned over.
+For each seed, roomwise trains with its defaults on rooms-9 and on each crowded map. PPO and DQN each get as much
+processor time, in the same worlds with the same features and rewards. All but the flat policy are planned over.
 """
 
 from collections import defaultdict
@@ -29,7 +29,8 @@ ROWS = {
 UNSEEN = {"unseen-9": (3, 0.028), "unseen-16": (4, 0.015), "unseen-36": (6, 0.022)}
 """Rooms a side and adversaries per cell, as in the crowded map of that size."""
 SCRIPTS = ("shortest", "dodger")
-PEERS = (*SCRIPTS, "sb3", "flat")
+LEARNERS = ("sb3", "ppo")
+PEERS = (*SCRIPTS, *LEARNERS, "flat")
 PEER_EPISODES = 7000
 PEER_SAMPLES = {"verify": {"crossings": 8000}, "planner": {"predict_episodes": 100}, "sampling": {"chunk": 7000}}
 """Peers get the same search for a plan. Their latent models are of no interest, so they are sampled less."""
@@ -37,6 +38,9 @@ PEER_SAMPLES = {"verify": {"crossings": 8000}, "planner": {"predict_episodes": 1
 
 def arguments(parser):
     _grid.arguments(parser)
+    parser.add_argument("--maps", nargs="+", choices=ROWS, default=list(ROWS), help="the maps to train on")
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
+    parser.add_argument("--peer-seeds", type=int, help="on how many of the seeds the peers train; by default all")
     parser.add_argument("--picture", type=Path, help="draw the learning curves in this file")
 
 
@@ -53,14 +57,10 @@ def rival(world, policies, seed, options, episodes=PEER_EPISODES, **more):
     return roomwise.synthesize(world, policies, seed=seed, **ALONE, **tables).measured.probability
 
 
-def planned_job(seed, home, options):
-    from benchmarks import _peers
-
-    tables, world = _grid.settings(options.quick), world_of(home, 1, 200, options)
+def our_job(seed, home, options):
+    tables = _grid.settings(options.quick)
     with Clock() as clock:
         trained = _grid.trained_policies(_grid.map_of(home, options), seed=seed, **tables)
-    sb3, sb3_steps = _peers.train_sb3(world, seed, cpu_seconds=clock.cpu)
-
     rows = []
     for row in ROWS[home]:
         world = world_of(*row, options)
@@ -73,10 +73,25 @@ def planned_job(seed, home, options):
             "timeouts": result.measured.timeouts / result.measured.episodes,
             "crossing_gap": max(abs(leg.value - measured.get(leg.leg, 0)) for leg in result.predicted.route),
         }
-        rows.append({"row": row, **figures, "sb3": rival(world, sb3, seed, options)})
+        rows.append({"row": row, **figures})
     curve = [[point["steps"], round(point["success"], 4)] for point in trained.curves if point["policy"] == "all"]
-    training = {"map": home, "seed": seed, "cpu_seconds": clock.cpu, "steps": trained.steps, "sb3_steps": sb3_steps}
+    training = {
+        "learner": "ours",
+        "map": home,
+        "seed": seed,
+        "cpu_seconds": round(clock.cpu, 1),
+        "steps": trained.steps,
+    }
     return {"training": training | {"curve": curve}, "rows": rows}
+
+
+def learner_job(name, seed, home, cpu_seconds, options):
+    from benchmarks import _peers
+
+    policies, steps = _peers.LEARNERS[name](world_of(home, 1, 200, options), seed, cpu_seconds=cpu_seconds)
+    rows = [{"row": row, name: rival(world_of(*row, options), policies, seed, options)} for row in ROWS[home]]
+    training = {"learner": name, "map": home, "seed": seed, "cpu_seconds": cpu_seconds, "steps": steps}
+    return {"training": training, "rows": rows}
 
 
 def flat_job(seed, options):
@@ -93,30 +108,32 @@ def flat_job(seed, options):
     return {"rows": rows}
 
 
-def scripted_job(name, options):
-    """A script has no training seed, so it is planned over once, and measured on all its episodes at once."""
+def scripted_job(name, home, options):
+    """A script has no training seed, so it is planned over once."""
     rows = []
-    for row in (row for home in homes(options) for row in ROWS[home]):
+    for row in ROWS[home]:
         world = world_of(*row, options)
-        rows.append({"row": row, name: rival(world, roomwise.baseline(world, name), 0, options, 3 * PEER_EPISODES)})
+        rows.append({"row": row, name: rival(world, roomwise.baseline(world, name), 0, options)})
     return {"rows": rows}
 
 
-def job(seed, home, options):
-    if home in SCRIPTS:
-        return scripted_job(home, options)
-    return flat_job(seed, options) if home == "flat" else planned_job(seed, home, options)
-
-
 def homes(options):
-    return ["crowded-9"] if options.quick else list(ROWS)
+    return ["crowded-9"] if options.quick else options.maps
 
 
 def measure(options):
     seeds = range(1 if options.quick else options.seeds)
-    jobs = [(seed, home) for seed in seeds for home in homes(options)]
-    jobs += [(0, name) for name in SCRIPTS] + [(seed, "flat") for seed in seeds]
-    results = _grid.run_jobs(job, jobs, options)
+    results = _grid.run_jobs(our_job, [(seed, home) for seed in seeds for home in homes(options)], options)
+    seeds = seeds[: options.peer_seeds]
+    budgets = [(one["seed"], one["map"], one["cpu_seconds"]) for one in (result["training"] for result in results)]
+    jobs = {
+        learner_job: [
+            (name, *one) for one in budgets for name in LEARNERS if name in options.peers and one[0] in seeds
+        ],
+        scripted_job: [(name, home) for name in SCRIPTS for home in homes(options) if name in options.peers],
+        flat_job: [(seed,) for seed in seeds if "flat" in options.peers],
+    }
+    results += [result for function, some in jobs.items() for result in _grid.run_jobs(function, some, options)]
     by_row = defaultdict(list)
     for result in results:
         for row in result["rows"]:
@@ -125,10 +142,10 @@ def measure(options):
     for (name, lives, room_steps), found in by_row.items():
         seeds = [one for one in found if "ours" in one]
         keys = (*PEERS, "ours", "predicted", "certified")
-        means = {key: fmean(one[key] for one in found if key in one) for key in keys}
-        failures = 1 - max(means["dodger"], means["sb3"])
+        means = {key: fmean(some) if (some := [one[key] for one in found if key in one]) else None for key in keys}
+        failures = 1 - max(means[key] or 0 for key in ("dodger", *LEARNERS))
         worst = {
-            "failure_ratio": (1 - means["ours"]) / failures if failures > 0.01 else None,
+            "failure_ratio": (1 - means["ours"]) / failures if 0.002 < failures < 1 else None,
             "lowest": min(seed["ours"] for seed in seeds),
             "lowest_certified": min(seed["certified"] for seed in seeds),
             "most_timeouts": max(seed["timeouts"] for seed in seeds),
@@ -138,7 +155,7 @@ def measure(options):
         rows.append({"map": name, "lives": lives, "room_steps": room_steps, **means, **worst})
     training = [result["training"] for result in results if "training" in result]
     if options.picture:
-        draw(training, options.picture)
+        draw([run for run in training if "curve" in run], options.picture)
     return {"rows": rows, "training": [{key: run[key] for key in run if key != "curve"} for run in training]}
 
 

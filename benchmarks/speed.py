@@ -1,7 +1,7 @@
 """Time to a good controller, simulator steps, time per action, and each command's start-up. Run it on a quiet machine.
 
-Both learners have schedules that span the budget, so each trains afresh on a ladder of budgets. The time is that
-of the first rung whose controller measures 0.95 on rooms-9 under our planner. Imports and compiling are not counted.
+All learners have schedules that span the budget, so each trains afresh on a ladder of budgets. The time is that
+of the first rung whose controller measures 0.99 on rooms-9 under our planner. Imports and compiling are not counted.
 """
 
 import os
@@ -18,8 +18,8 @@ import roomwise
 from benchmarks import Clock, _grid
 from benchmarks._grid import ALONE
 
-AIM = 0.95
-LADDER = [round(12.5 * 2 ** (rung / 2)) * 1000 for rung in range(17)]
+AIM = 0.99
+LADDER = [round(25 * 2 ** (rung / 2)) * 1000 for rung in range(15)]
 JUDGE = {
     "verify": {"crossings": 2000},
     "planner": {"rounds": 3, "episodes": 400, "predict_episodes": 100},
@@ -40,14 +40,15 @@ def learning(options):
     world = roomwise.world(map)
 
     def ours(seed, steps):
-        tables = _grid.settings(options.quick, {"training": {"steps": steps}})
+        tables = _grid.settings(options.quick, {"training": {"steps": steps}, "latent": {"walks": 0}})
         return _grid.trained_policies(map, seed=seed, **tables).policies
 
-    def sb3(seed, steps):
-        return _peers.train_sb3(world, seed, steps=steps, threads=len(os.sched_getaffinity(0)))[0]
+    def peer(name):
+        threads = len(os.sched_getaffinity(0))
+        return lambda seed, steps: _peers.LEARNERS[name](world, seed, steps=steps, threads=threads)[0]
 
     rows = []
-    for name, train in (("roomwise", ours), ("SB3 DQN", sb3)):
+    for name, train in (("roomwise", ours), ("SB3 DQN", peer("sb3")), ("PPO", peer("ppo"))):
         train(0, 4000)
         for seed in range(1 if options.quick else options.seeds):
             for steps in [4000] if options.quick else LADDER:
@@ -56,7 +57,7 @@ def learning(options):
                 result = roomwise.synthesize(world, policies, **ALONE, **_grid.settings(options.quick, JUDGE))
                 if result.measured.probability >= AIM:
                     break
-            row = {"learner": name, "seed": seed, "steps": steps, "seconds": clock.wall}
+            row = {"learner": name, "seed": seed, "steps": steps, "seconds": clock.wall, "cpu_seconds": clock.cpu}
             rows.append(row | {"measured": result.measured.probability})
     return rows
 
@@ -96,6 +97,7 @@ def simulator(options):
 
 
 def acting(options, folder):
+    """Along episodes on crowded-9, where a view seldom comes up twice. Only the calls that choose are timed."""
     import torch
 
     from benchmarks import _peers
@@ -103,14 +105,20 @@ def acting(options, folder):
     torch.set_num_threads(1)
     world, controller = roomwise.Run(folder).world(), roomwise.load(folder)
     peer, rows = _peers.sb3_model(world, 0, 1000), []
-    for size in (1, 1024):
-        simulator, seconds = world.simulator(size), 0.05 if options.quick else 1
-        controller.reset(simulator.reset(np.arange(size), np.arange(size)))
-        seen = simulator.observe(controller.targets)
-        calls = {"roomwise": lambda seen=seen: controller.act(seen)}
-        calls["SB3 DQN"] = lambda seen=seen: peer.predict(seen["view"], deterministic=True)
-        rows.append({"batch": size} | {f"{name} µs": 1e6 / size / rate(call, seconds) for name, call in calls.items()})
-    return rows
+    for size, steps in ((1, 3), (1, 3000), (1024, 100)):
+        simulator, seconds, asked = world.simulator(size), np.zeros(2), 0
+        controller.open(size)
+        for number in range(3 if options.quick else steps):
+            if len(idle := np.flatnonzero(~controller.running)):
+                controller.reset(simulator.reset(idle, number * size + idle), idle)
+            seen, began = simulator.observe(controller.targets), time.perf_counter()
+            actions, between = controller.act(seen), time.perf_counter()
+            peer.predict(seen["view"], deterministic=True)
+            seconds, asked = seconds + (between - began, time.perf_counter() - between), asked + size
+            step = simulator.step(actions, controller.targets)
+            controller.advance(step.exit, step.failed)
+        rows.append({"batch": size} | dict(zip(("roomwise µs", "SB3 DQN µs"), 1e6 * seconds / asked, strict=True)))
+    return rows[1:]  # the first only warms up
 
 
 def commands(options, folder):
@@ -143,19 +151,19 @@ def measure(options):
     parts = options.only or PARTS
     figures = {part.__name__: part(options) for part in (learning, simulator) if part.__name__ in parts}
     if "learning" in figures:
-        ours, theirs = (
+        ours, *theirs = (
             median(row["seconds"] for row in figures["learning"] if row["learner"] == name)
-            for name in ("roomwise", "SB3 DQN")
+            for name in ("roomwise", "SB3 DQN", "PPO")
         )
-        figures["time_ratio"] = ours / theirs
+        figures["time_ratio"] = ours / min(theirs)
     with TemporaryDirectory() as scratch:
         folder = Path(scratch, "run")
-        roomwise.run(out=folder, **ALONE, **_grid.QUICK)
+        roomwise.synthesize("crowded-9", out=folder, **ALONE, **_grid.QUICK)
         return figures | {part.__name__: part(options, folder) for part in (acting, commands) if part.__name__ in parts}
 
 
 def show(figures):
     tables = [roomwise.table(figures[part], part.capitalize()) for part in PARTS if part in figures]
     if "time_ratio" in figures:
-        tables.insert(1, f"Our median time is {figures['time_ratio']:.2f} of theirs.")
+        tables.insert(1, f"Our median time is {figures['time_ratio']:.2f} of the quicker peer's.")
     return "\n\n".join(tables)
