@@ -9,13 +9,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium import spaces
 
 from latent.learned import LatentPolicy
 from latent.policies import Policies
 from latent.protocol import class_shift
 from rooms.errors import InputError, suggestion
-from rooms.grid import features
-from rooms.grid.features import VIEW
 from rooms.protocol import Observation, World
 from rooms.seeds import Purpose, episode_seeds
 from roomwise.formatting import exact, percent, printable
@@ -272,8 +271,9 @@ def encode(
     task = network.task
     shapes = {key: part.shape for key, part in task.space.items()}
     given = {key: np.asarray(value) for key, value in observation.items()} if isinstance(observation, Mapping) else {}
-    if shapes.get(VIEW) == (features.EARLIER_SIZE,) and VIEW in given and given[VIEW].shape[-1:] == (features.SIZE,):
-        given[VIEW] = given[VIEW][..., : features.EARLIER_SIZE]
+    for key, part in task.space.items():
+        if isinstance(part, spaces.MultiBinary) and len(part.shape) == 1 and key in given and given[key].ndim:
+            given[key] = given[key][..., : part.shape[0]]  # the world may have gained features since
     single = all(key in given and given[key].shape == shape for key, shape in shapes.items())
     if not single and not all(key in given and given[key].shape[1:] == shape for key, shape in shapes.items()):
         raise InputError(f"an observation is a dict of arrays with the shapes {shapes}, or a batch of those")

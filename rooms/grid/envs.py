@@ -17,9 +17,9 @@ from gymnasium.vector.utils import batch_space
 from rooms.environments import Seeds, env_metadata, reseed, reset_mask
 from rooms.errors import InputError
 from rooms.graph import RoomGraph
+from rooms.grid.features import VIEW
 from rooms.grid.layout import SHIPPED, read_layout
 from rooms.grid.rules import GridRules
-from rooms.grid.simulator import VIEW
 from rooms.grid.world import GridWorld
 from rooms.protocol import NONE, world_actions
 

@@ -81,13 +81,13 @@ def hopeful_refinement(job, journal, case):
         return refine(job, Resources(None, Bars(False)), journal)
 
 
-def misses_of_refinement(method, confidence, trials=TRIALS, cases=(0, 1), looks=LOOKS):
+def misses_of_refinement(method, confidence, trials=TRIALS, cases=(0, 1), looks=LOOKS, **more):
     misses = 0
     for case in cases:
         (world, deadline), truth = WORLDS[case], solved(case)[1]
         options = {"method": method, "confidence": confidence, "target": truth + 1e-9, "deadline": deadline}
         budgets = {"episodes": 200, "refine": {"rounds": looks - 1}, "compositional": {"steps": 600, "stock": 0}}
-        job = prepare(world, None, options | budgets | {"steps": 100})
+        job = prepare(world, None, options | budgets | {"steps": 100} | more)
         for seed in range(case, trials, len(cases)):
             journal, seeded = Unsaved(), replace(job, config=job.config.model_copy(update={"seed": seed}))
             bound = hopeful_refinement(seeded, journal, case).certified.probability
@@ -133,7 +133,7 @@ def test_a_plan_chosen_from_the_store_is_covered_by_that_store(confidence):
 
 def test_it_catches_looks_that_each_spend_the_whole_budget(monkeypatch):
     monkeypatch.setattr(budget, "attempt_delta", lambda confidence, attempt: 1 - confidence)
-    misses = misses_of_refinement("rollouts", 0.8, 40, cases=(0,), looks=12)
+    misses = misses_of_refinement("rollouts", 0.8, 40, cases=(0,), looks=12, certificate={"looks": 1})
     print(f"\nunshared attempts: {misses} of 40 above the truth")
     assert misses > allowed(0.8, 40)
 
