@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
+from latent.adam import Adam
 from latent.threads import one_thread
 
 HELD_OUT = 6
@@ -57,14 +58,14 @@ def fit_until_stalled(
         return losses(judging)
 
     weights = [weight for weight in module.parameters() if weight.requires_grad]
-    optimiser = torch.optim.AdamW(weights, learning_rate, (0.9, 0.99), weight_decay=weight_decay, fused=True)
+    optimiser = Adam(weights, learning_rate, beta2=0.99, weight_decay=weight_decay)
+    module.zero_grad()
     first = best = judge()
     first_state = best_state = copy.deepcopy(module.state_dict())
     stalls = 0
     for _ in range(min(most_updates, _FEWEST_UPDATES + len(training)) // _CHECK_EVERY):
         module.train()
         for _ in range(_CHECK_EVERY):
-            optimiser.zero_grad()
             rows = training if len(training) <= _BATCH else training[torch.randint(len(training), (_BATCH,))]
             losses(rows).mean().backward()
             optimiser.step()
@@ -78,10 +79,10 @@ def fit_until_stalled(
                 break
             if not left:
                 module.load_state_dict(best_state)
-                optimiser.param_groups[0]["lr"] *= _DECAY
+                optimiser.learning_rate *= _DECAY
     gains = first - best
     if gains.mean() < evidence * gains.std(correction=0) / len(gains) ** 0.5:
         best, best_state = first, first_state
     module.load_state_dict(best_state)
-    module.eval().zero_grad()
+    module.eval()
     return float(best.mean())

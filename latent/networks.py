@@ -50,12 +50,6 @@ class Veto(NamedTuple):
         return scores - unpack(inputs[self.key][:, -int(bits) // 8 :], bits) @ self.penalties
 
 
-def anneal(optimiser: torch.optim.Optimizer, learning_rate: float, progress: float) -> None:
-    """Decay the learning rate linearly, to 2% of its first value."""
-    for group in optimiser.param_groups:
-        group["lr"] = learning_rate * max(1 - progress, 0.02)
-
-
 class Trunk(nn.Module):
     """From inputs to a vector of features: a first layer for each key, summed, and then dense layers."""
 

@@ -5,9 +5,10 @@ import copy
 import torch
 from torch import Tensor
 
+from latent.adam import Adam
 from latent.dqn.losses import advantage_returns, categorical_td_loss, imitation_loss, project, squared_td_loss
 from latent.dqn.networks import QNetwork
-from latent.networks import anneal, mask
+from latent.networks import mask
 from latent.protocol import Batch, Inputs, Task
 
 _TEMPERATURES = 16
@@ -28,7 +29,7 @@ class Rainbow:
         self.first_epsilon = 0.0 if task.settings.training.hold else 0.5
         self.actor = QNetwork(task).to(task.settings.training.device)
         self.target: QNetwork | None = None
-        self.optimiser = torch.optim.Adam(self.actor.parameters(), eps=1e-6, fused=True)
+        self.optimiser = Adam(self.actor.parameters(), eps=1e-6)
 
     @torch.no_grad()
     def explore(self, inputs: Inputs, progress: float) -> Tensor:
@@ -79,10 +80,9 @@ class Rainbow:
             losses, errors = losses + self.imitation_weight * imitation, errors.abs() + actor.trust * imitation
 
         (batch.weights * losses).mean().backward()
-        anneal(self.optimiser, self.settings.rate, progress)
+        self.optimiser.anneal(self.settings.rate, progress)
+        # This step includes what a latent model has added to the gradients since the last.
         self.optimiser.step()
-        # Cleared afterwards, so that the next step includes what a latent model adds to the gradients meanwhile.
-        self.optimiser.zero_grad()
         with torch.no_grad():
             assert self.target is not None
             for target, online in zip(self.target.parameters(), actor.parameters(), strict=True):

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from latent.adam import Adam
 from latent.external.box import BoxNetwork
 from latent.external.teaching import TaughtSimulator, TaughtWorld
 from latent.inputs import flatten, to_inputs
-from latent.networks import anneal
 from latent.settings import TrainingSettings
 from latent.training.collecting import Practice
 
@@ -21,7 +21,7 @@ def clone(world: TaughtWorld, network: BoxNetwork, settings: TrainingSettings, s
     """Fit `network` to the world's teacher, who acts in the first round and labels the network's states in the rest."""
     assert settings.sharing is not None
     random, group = np.random.default_rng(seed), "all" if settings.sharing == "all" else "direction:own"
-    optimiser = torch.optim.Adam(network.parameters())
+    optimiser = Adam(network.parameters())
     seen, wanted = [], []
     with closing(
         Practice(world, settings.model_copy(update={"route": 0.0}), random, settings.sharing, group)
@@ -42,8 +42,7 @@ def clone(world: TaughtWorld, network: BoxNetwork, settings: TrainingSettings, s
                 network.mean, network.deviation = flat.mean(0), torch.where(flat.std(0) > 1e-6, flat.std(0), 1)
             for update in range(_UPDATES):
                 rows = torch.from_numpy(random.integers(len(flat), size=_BATCH))
-                anneal(optimiser, _RATE, (number * _UPDATES + update) / (_ROUNDS * _UPDATES))
-                optimiser.zero_grad()
+                optimiser.anneal(_RATE, (number * _UPDATES + update) / (_ROUNDS * _UPDATES))
                 outputs = network.out(network.hidden(network.standardise(flat[rows])))
                 functional.mse_loss(network.stretch(outputs), actions[rows]).backward()
                 optimiser.step()

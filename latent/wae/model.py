@@ -8,9 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from latent.adam import Adam
 from latent.early_stopping import fit_until_stalled
 from latent.inputs import flat_size
-from latent.networks import anneal, binarise
+from latent.networks import binarise
 from latent.protocol import FeatureScoring, Label, LatentBatch, Task
 from latent.wae import losses
 from rooms.errors import InputError
@@ -181,14 +182,13 @@ class WaeTrainer:
         self.critic = Critic(pair + state, width).to(device)
         self.transition_critic = Critic(pair + state, width).to(device) if self.settings.transition_critic else None
         parts = filter(None, (model, self.critic, self.transition_critic))
-        self.optimiser = torch.optim.Adam([weight for part in parts for weight in part.parameters()], fused=True)
+        self.optimiser = Adam(weight for part in parts for weight in part.parameters())
 
     def learn(self, batch: LatentBatch, progress: float) -> dict[str, float]:
         terms, loss = self.losses(batch)
         loss.backward()
-        anneal(self.optimiser, self.settings.rate, progress)
+        self.optimiser.anneal(self.settings.rate, progress)
         self.optimiser.step()
-        self.optimiser.zero_grad()
         if self.settings.policy == "distilled":
             with torch.no_grad():
                 states = to_bits(torch.arange(2**self.model.bits, device=loss.device), self.model.bits)
