@@ -13,7 +13,7 @@ from benchmarks._grid import ALONE
 
 BASE = {
     "training": {"steps": 400_000, "route": 0},
-    "rainbow": {"double": True, "noisy": True},
+    "rainbow": {"double": True, "noisy": True, "distributional": True},
     "latent": {"every": 3},
     "verify": {"crossings": 8000},
 }

@@ -383,8 +383,8 @@ def _refuse_new_policies(layers: Sequence[Layer], origin: PolicyOrigin) -> None:
 
 def _build_inheriting(origin: PolicyOrigin, name: str, layers: Sequence[Layer], source: Source, kind: WorldType) -> Job:
     """The job whose defaults are the settings of `origin`."""
-    # The stored networks can only be read by the code that made them, whatever a full config says.
-    readers = Layer({table: {"name": getattr(origin.config, table).name} for table in _BUILT_IN})
+    # The stored networks can only be read by the code and in the form that made them, whatever a full config says.
+    readers = Layer(origin.config.model_dump(mode="json", include={table: set(keys) for table, keys in _FORM.items()}))
     fixed = kind.fixed_by_map(source.map) if source.map else frozenset()
     taken = origin.layer(name, kind, fixed)
     job = build([taken, *layers, readers], source, kind)
