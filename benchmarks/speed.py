@@ -1,16 +1,12 @@
-"""Time to a good controller, simulator steps, time per action, and each command's start-up. Run it on a quiet machine.
+"""Time to a good controller, simulator steps, and time per action. Run it on a quiet machine.
 
 All learners have schedules that span the budget, so each trains afresh on a ladder of budgets. The time is that
 of the first rung whose controller measures 0.99 on rooms-9 under our planner. Imports and compiling are not counted.
 """
 
 import os
-import subprocess
-import sys
 import time
-from pathlib import Path
 from statistics import median
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -25,7 +21,7 @@ JUDGE = {
     "planner": {"rounds": 3, "episodes": 400, "predict_episodes": 100},
     "certificate": {"episodes": 2000},
 }
-PARTS = ("learning", "simulator", "acting", "commands")
+PARTS = ("learning", "simulator", "acting")
 
 
 def arguments(parser):
@@ -96,14 +92,17 @@ def simulator(options):
     return rows
 
 
-def acting(options, folder):
+def acting(options):
     """Along episodes on crowded-9, where a view seldom comes up twice. Only the calls that choose are timed."""
     import torch
 
     from benchmarks import _peers
 
     torch.set_num_threads(1)
-    world, controller = roomwise.Run(folder).world(), roomwise.load(folder)
+    world, controller = (
+        roomwise.world("crowded-9"),
+        roomwise.synthesize("crowded-9", **ALONE, **_grid.QUICK).controller(),
+    )
     peer, rows = _peers.sb3_model(world, 0, 1000), []
     for size, steps in ((1, 3), (1, 3000), (1024, 100)):
         simulator, seconds, asked = world.simulator(size), np.zeros(2), 0
@@ -121,45 +120,16 @@ def acting(options, folder):
     return rows[1:]  # the first only warms up
 
 
-def commands(options, folder):
-    """Each command with almost no work to do, so that what is timed is its start-up."""
-    small, scratch = folder.with_name("small.toml"), folder.with_name("scratch")
-    lines = {
-        "--help": ["--help"],
-        "map": ["map", "rooms-9"],
-        "show": ["show", folder],
-        "export": ["export", folder, "--format", "drn", "--out", folder.with_name("model.drn"), "--force"],
-        "report": ["report", folder],
-        "verify": ["verify", folder],
-        "certify": ["certify", folder],
-        "synthesize": ["synthesize", "rooms-9", "--policies", folder, "--out", scratch, "--force"],
-        "train": ["train", "rooms-9", "--config", small, "--out", scratch, "--force"],
-        "run": ["run", "--config", small, "--out", scratch, "--force"],
-    }
-    small.write_text(
-        "".join(f"{t}.{k} = {str(v).lower()}\n" for t, keys in _grid.QUICK.items() for k, v in keys.items())
-    )
-    rows = []
-    for name, words in list(lines.items())[: 1 if options.quick else None]:
-        with Clock() as clock:
-            subprocess.run([sys.executable, "-m", "roomwise", *map(str, words)], check=True, capture_output=True)
-        rows.append({"command": name, "seconds": clock.wall})
-    return rows
-
-
 def measure(options):
     parts = options.only or PARTS
-    figures = {part.__name__: part(options) for part in (learning, simulator) if part.__name__ in parts}
+    figures = {part.__name__: part(options) for part in (learning, simulator, acting) if part.__name__ in parts}
     if "learning" in figures:
         ours, *theirs = (
             median(row["seconds"] for row in figures["learning"] if row["learner"] == name)
             for name in ("roomwise", "SB3 DQN", "PPO")
         )
         figures["time_ratio"] = ours / min(theirs)
-    with TemporaryDirectory() as scratch:
-        folder = Path(scratch, "run")
-        roomwise.synthesize("crowded-9", out=folder, **ALONE, **_grid.QUICK)
-        return figures | {part.__name__: part(options, folder) for part in (acting, commands) if part.__name__ in parts}
+    return figures
 
 
 def show(figures):
