@@ -1,8 +1,14 @@
 """The planner: what reading the latent class gains, planning with no simulation, its growth, and three hard maps.
 
-Each seed trains once, on crowded-9, and those policies serve every map.
+Each seed trains once, on crowded-9, and those policies serve every map. With `--release`, that release trains them,
+so that its planner can use them too.
 """
 
+import json
+import os
+import subprocess
+import sys
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
@@ -14,6 +20,14 @@ import roomwise
 from benchmarks import Clock, _grid
 from benchmarks._grid import ALONE
 from benchmarks.quality import world_of
+from latent import storage
+from latent.settings import LearningSettings
+from roomwise.storage.layout import POLICIES
+from synthesis.plan import Plan
+from synthesis.settings import SynthesisSettings, VerifySettings
+from synthesis.simulation.records import Ending
+from synthesis.simulation.rollouts import run_episodes
+from synthesis.verification.fitting import fit_model
 
 CROWDED = ("crowded-9", "unseen-9", "crowded-16", "unseen-16", "crowded-36", "unseen-36")
 GENERATED = {"25": (5, 0.022), "100": (10, 0.016), "400": (20, 0.012)}
@@ -27,27 +41,50 @@ PLACES = "abcdefgh"
 def arguments(parser):
     _grid.arguments(parser)
     parser.add_argument("--policies", type=Path, help="a run folder of grid policies, in place of training")
+    parser.add_argument("--release", type=Path, help="a checkout of release 0.1.0, to compare with its planner")
     parser.add_argument("--only", nargs="+", default=[], metavar="NAME", help="parts or maps; by default all")
     parser.add_argument("--episodes", type=int, default=10_000, help="to measure each plan")
     parser.add_argument("--budget", type=float, default=1, help="a factor on the samples that verify and plan take")
     parser.add_argument("--hard", type=Path, help="a folder with a wide-door.cut and a places.txt, in place of ours")
 
 
-def planned(world, policies, seed, options, spec="F goal", **planner):
-    budgets = {
-        "verify": {"crossings": round(40_000 * options.budget)},
+def budgets(options, **planner):
+    return {
+        "verify": {"crossings": round(VerifySettings().crossings * options.budget)},
         "planner": {"episodes": round(2000 * options.budget), "steps": round(2e6 * options.budget), **planner},
-        "certificate": {"episodes": options.episodes},
     }
-    tables = _grid.settings(options.quick, budgets, {"planner": {"predict_episodes": 1}})
+
+
+def planned(world, policies, seed, options, spec="F goal", **planner):
+    samples = {"planner": {"predict_episodes": 1}, "certificate": {"episodes": options.episodes}}
+    tables = _grid.settings(options.quick, budgets(options, **planner), samples)
     return roomwise.synthesize(world, policies, seed=seed, spec=spec, **ALONE, **tables)
+
+
+def in_release(options, *arguments):
+    script = Path(__file__).with_name("_release.py").read_text()
+    environment = os.environ | {"PYTHONPATH": str(options.release.resolve())}
+    words = [str(one.resolve() if isinstance(one, Path) else one) for one in arguments]
+    subprocess.run([sys.executable, "-c", script, *words], cwd=options.release, env=environment, check=True)
+
+
+def released(name, world, policies, seed, options):
+    """The success of the plan that the release makes, from its own default samples."""
+    if not (path := options.trained / f"release-{name}-{seed}.plan").exists():
+        (text := path.with_suffix(".txt")).write_text(world.layout.text())
+        tables = {"planner": {"predict_episodes": 1}, "certificate": {"episodes": 1}}
+        in_release(options, "plan", text, run_of(seed, options) / POLICIES, seed, json.dumps(tables), path)
+    seeds = roomwise.episode_seeds(seed, roomwise.Purpose.SHOW, options.episodes)
+    sample = run_episodes(world, policies, Plan.from_json(path.read_text()), seeds, SynthesisSettings().sampling)
+    return float((sample.episodes.ending == Ending.SUCCESS).mean())
 
 
 def classes(name, policies, seed, options):
     world = world_of(name, 1, 200, options)
+    figures = {"release": released(name, world, policies, seed, options)} if options.release else {}
     read, hidden = (planned(world, policies, seed, options, classes=reads) for reads in (True, False))
-    figures = {"class_hidden": hidden.measured.probability, "class_read": read.measured.probability}
-    return figures | {"predicted": read.predicted.probability}
+    figures |= {"class_hidden": hidden.measured.probability, "class_read": read.measured.probability}
+    return figures | {"predicted": read.predicted.probability, "its_steps": read.predicted.steps}
 
 
 def unsampled(name, policies, seed, options):
@@ -119,8 +156,28 @@ def _places():
     return cells
 
 
+def run_of(seed, options):
+    return options.policies or options.trained / f"policies-{seed}"
+
+
+def prepare(seed, options):
+    """Train unless policies are given, and fit their model as training does if they have none."""
+    folder, tables = run_of(seed, options), _grid.settings(options.quick)
+    if options.release and not (folder / POLICIES).exists():
+        in_release(options, "train", folder, seed)
+    elif not (options.policies or options.release):
+        roomwise.train("crowded-9", folder, seed=seed, resume=folder.exists(), **ALONE, **tables)
+    if not (path := options.trained / f"fitted-{seed}.safetensors").exists():
+        trained, settings = storage.load((folder / POLICIES).read_bytes()), LearningSettings()
+        if trained.policies.model is None:
+            world, steps = roomwise.world("crowded-9"), round(settings.latent.walks * trained.steps)
+            fitted = fit_model(world, trained.policies, settings, SynthesisSettings().sampling, steps=steps, seed=seed)
+            trained = replace(trained, policies=fitted)
+        path.write_bytes(storage.dump(trained))
+
+
 def job(part, name, seed, options):
-    policies = roomwise.Run(options.policies or options.trained / f"policies-{seed}").trained().policies
+    policies = storage.load((options.trained / f"fitted-{seed}.safetensors").read_bytes()).policies
     measured = {"classes": classes, "unsampled": unsampled, "growth": growth, "hard": hard}[part]
     sizes = {} if part == "growth" else {"budget": options.budget, "episodes": options.episodes}
     return {"part": part, "map": name, "seed": seed, **sizes, **measured(name, policies, seed, options)}
@@ -137,15 +194,15 @@ def measure(options):
     ]
     with TemporaryDirectory() as scratch:
         options.trained = options.keep or Path(scratch)
-        for seed in () if options.policies else seeds:
-            folder = options.trained / f"policies-{seed}"
-            tables = _grid.settings(options.quick)
-            roomwise.train("crowded-9", folder, seed=seed, resume=folder.exists(), **ALONE, **tables)
+        options.trained.mkdir(parents=True, exist_ok=True)
+        for seed in seeds:
+            prepare(seed, options)
         rows = _grid.run_jobs(job, jobs, options)
     figures = {part: [row for row in rows if row["part"] == part] for part in PARTS}
     if found := figures["classes"]:
-        read, hidden = (fmean(1 - row[key] for row in found) for key in ("class_read", "class_hidden"))
-        figures["failure_ratio"] = read / hidden if hidden else None
+        # Each row is held against whichever did better on it.
+        rival = fmean(1 - max(row["class_hidden"], row.get("release", 0)) for row in found)
+        figures["failure_ratio"] = fmean(1 - row["class_read"] for row in found) / rival if rival else None
     return figures
 
 
@@ -162,4 +219,6 @@ def show(figures):
         if figures[part]
     ]
     ratio = figures.get("failure_ratio")
-    return "\n\n".join([*tables, *([f"Reading the class fails {ratio:.2f} times as often."] if ratio else [])])
+    return "\n\n".join(
+        [*tables, *([f"Reading the class fails {ratio:.2f} times as often as the best rival."] if ratio else [])]
+    )

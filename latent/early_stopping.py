@@ -14,12 +14,14 @@ HELD_OUT = 6
 """One episode in this many is held out."""
 _BATCH = 512
 _CHECK_EVERY = 25
+"""Updates, or half an epoch if that is more."""
 _FEWEST_UPDATES = 100
 """There is at most one more update for each training row, so that a small sample is quickly done."""
+_MOST_UPDATES, _MOST_CHECKS = 2000, 20
 _PATIENCE, _DECAYS, _DECAY = 2, 3, 0.3
 _TOLERANCE = 1e-3
 """A relative gain below this is no progress."""
-_MOST_HELD_OUT = 8192
+_MOST_HELD_OUT = 32_768
 
 
 @contextmanager
@@ -37,7 +39,7 @@ def fit_until_stalled(
     *,
     learning_rate: float = 1e-2,
     weight_decay: float = 0.0,
-    most_updates: int = 2000,
+    most_updates: int | None = None,
     evidence: float = 0.0,
 ) -> float:
     """Minimise the mean of `losses(rows)` [rows], and leave `module` at its best held-out loss, which is returned.
@@ -62,10 +64,12 @@ def fit_until_stalled(
     module.zero_grad()
     first = best = judge()
     first_state = best_state = copy.deepcopy(module.state_dict())
-    stalls = 0
-    for _ in range(min(most_updates, _FEWEST_UPDATES + len(training)) // _CHECK_EVERY):
+    stalls, between = 0, max(_CHECK_EVERY, len(training) // _BATCH // 2)
+    if most_updates is None:
+        most_updates = max(_MOST_UPDATES, _MOST_CHECKS * between)
+    for _ in range(min(most_updates, _FEWEST_UPDATES + len(training)) // between):
         module.train()
-        for _ in range(_CHECK_EVERY):
+        for _ in range(between):
             rows = training if len(training) <= _BATCH else training[torch.randint(len(training), (_BATCH,))]
             losses(rows).mean().backward()
             optimiser.step()

@@ -148,9 +148,7 @@ class LatentSettings(Settings):
     """Estimate the transition regulariser with a second critic, as the paper does, and not in closed form."""
     walks: float = Field(0.3, ge=0, le=100)
     """The most steps of the frozen policies to fit the crossing model to, as a share of the training steps."""
-    rehearsal: float = Field(0.15, ge=0, le=100)
-    """The steps of that model's own plans, on generated maps, to fine-tune it on, as a share of the training steps."""
-    classes: int = Field(4, ge=1, le=16)
+    classes: int = Field(6, ge=1, le=16)
     """The risk classes that the code tells apart at an entrance. Their bits come on top of `bits`."""
 
 

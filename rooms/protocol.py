@@ -211,10 +211,10 @@ class Practising(Protocol):
 
 @runtime_checkable
 class Varied(Protocol):
-    """A `Described` world that can make up other maps, on which the latent model tries out its plans."""
+    """A `Described` world that can make up other maps, from which the latent model learns what descriptions mean."""
 
     def variant(self, seed: int) -> World | None:
-        """A new map of many rooms, with these rules and spaces and an exit labelled "goal"; or None for no such map."""
+        """Hundreds of new rooms with these rules and spaces, and from each start a way to a "goal"; or None."""
 
 
 @runtime_checkable

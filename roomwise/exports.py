@@ -86,19 +86,22 @@ def _model(
 def _latent_mdp(run: Run, language: Literal["prism", "drn"], name: str | None) -> str:
     """Over the commonest codes of verification's walks."""
     from roomwise.queries import network_of
-    from synthesis.mdp.export import latent_mdp
+    from synthesis.mdp.export import with_actions
+    from synthesis.queries.latent_mdp import latent_mdp
+    from synthesis.simulation.records import select
 
     policies, models = run.trained().policies, run.leg_models
     name, network = network_of(policies, name)
-    if models is None or not models.crossings[models.choices[2] == sorted(policies.members).index(name)].any():
-        raise InputError("this policy's codes were not sampled on this map, as with planner.sample = false", run.path)
-    states = models.chains.states
-    own = models.choices[2, states.leg] == sorted(policies.members).index(name)
-    codes, group = np.unique(states.code[own], return_inverse=True)
-    entrance = np.bincount(group, (states.entrance * models.crossings[states.leg])[own])
-    # The commonest first code is among them, however seldom it is visited.
-    order = np.lexsort((-np.bincount(group, states.visits[own]), entrance < entrance.max()))
-    kept = np.sort(order[: run.config.verify.codes])
-    if (chances := network.transitions(codes[kept])) is None:
-        raise InputError(f"the latent model of {name!r} has no method `transitions`, so it has no actions to export")
-    return latent_mdp(codes[kept], entrance[kept], chances, network.model.table()[codes[kept]].numpy(), language, name)
+    number = sorted(policies.members).index(name)
+    if models is None or models.codes is None or number not in models.codes.policy:
+        cause = "this policy's codes were not counted on this map, as with planner.sample = false or a run of 0.1.0"
+        raise InputError(f"{cause}; `roomwise synthesize` with these policies counts them", run.path)
+
+    def transitions(codes: np.ndarray) -> np.ndarray:
+        if (chances := network.transitions(codes)) is None:
+            raise InputError(f"the latent model of {name!r} has no method `transitions`, and so no actions to export")
+        return chances
+
+    counts = select(models.codes, models.codes.policy == number)
+    mdp = latent_mdp(counts, transitions, models.label_names, run.config.verify.codes)
+    return with_actions(mdp, network.model.table().numpy(), models.label_names, language, name)

@@ -90,8 +90,7 @@ def train(
 
 
 def fit_model(job: Job, resources: Resources, trained: Trained) -> Trained:
-    """Fit the risk classes and the crossing model, last, to walks of the frozen policies and to its own plans."""
-    from synthesis.planning.rehearsal import rehearse
+    """Fit the risk classes and the crossing model, last, to walks of the frozen policies."""
     from synthesis.verification import fitting
 
     config, began = job.config, time.monotonic()
@@ -100,8 +99,6 @@ def fit_model(job: Job, resources: Resources, trained: Trained) -> Trained:
     policies = fitting.fit_model(
         job.world, trained.policies, config, config.sampling, steps=steps, seed=config.seed, executor=resources.executor
     )
-    steps = round(config.latent.rehearsal * trained.steps) * config.training.practice
-    policies = rehearse(job.world, policies, steps=steps, seed=config.seed, executor=resources.executor)
     return replace(trained, policies=policies, seconds=trained.seconds + time.monotonic() - began)
 
 

@@ -17,10 +17,10 @@ from latent.crossings.forecast import Durations, End, Forecast, Observed, Ways, 
 from latent.early_stopping import HELD_OUT, fit_until_stalled
 
 _WIDTH, _EMBEDDING, _COMPONENTS = 64, 8, 3
-_FORGETTING = 0.1
+_FORGETTING = 0.25
 """The share of training rows whose embedding is left out, so that a leg which has none is an ordinary input."""
 _PSEUDO_COUNT = 0.1
-_WEIGHT_DECAY = 0.02
+_WEIGHT_DECAY = 0.1
 _EVIDENCE = 1.0
 """The standard errors by which fitting must beat the first weights, which keeps a small sample from spoiling them."""
 _BLOCK = 16_384

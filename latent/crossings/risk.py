@@ -13,6 +13,8 @@ from latent.early_stopping import fit_until_stalled
 
 _WIDTH = 16
 _WEIGHT_DECAY = 0.1
+_ROOT, _HIGHEST_SCORE = 4.0, 6.0
+"""Classes are clusters of this root of the odds."""
 
 
 class RiskEncoder(nn.Module):
@@ -73,9 +75,11 @@ def set_thresholds(encoders: Sequence[RiskEncoder], summaries: Sequence[Tensor])
     """Cut all the encoders' scores in the same places, by k-means, so that a class means the same for every policy."""
     scores = torch.cat([one.score(rows) for one, rows in zip(encoders, summaries, strict=True)]).double().numpy()
     count = encoders[0].classes
+    # On the log-odds, most classes would go to risks that are too small to matter.
+    scores = np.exp(scores.clip(max=_HIGHEST_SCORE) / _ROOT)
     first = np.quantile(scores, (np.arange(count) + 0.5) / count)
     # With few distinct entrances a cluster stays empty, and its class is simply never given.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         centres = np.sort(kmeans2(scores, first, 20, minit="matrix")[0])
     for encoder in encoders:
-        encoder.thresholds = torch.tensor((centres[1:] + centres[:-1]) / 2).float()
+        encoder.thresholds = torch.tensor(_ROOT * np.log((centres[1:] + centres[:-1]) / 2)).float()

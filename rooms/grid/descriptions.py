@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import ndimage, sparse
+from scipy.sparse.csgraph import dijkstra
 
 from rooms.grid import scene
 from rooms.grid.scene import CHASER, COLUMN_STEP, FAR, PATROLLER, ROW_STEP, WANDERER
@@ -12,8 +13,9 @@ LANE_WIDTH = 3
 """In cells. It is less than a U-turn through a door costs, so rounding to a lane never makes one look like a gain."""
 MAX_LANES = 32
 _KINDS = {"patrollers": PATROLLER, "chasers": CHASER, "wanderers": WANDERER}
-_NEAR, _WITHIN_CHASE = 3, 15
+_NEAR, _AT_HAND, _WITHIN_CHASE = 3, 7, 15
 """In rows and columns."""
+_FARTHEST_ROOM = 30
 _DENSE = 30
 """Cells for each adversary in a crowded room."""
 
@@ -114,7 +116,9 @@ def _of_what_moves(tables: Tables, walks: _Walks) -> dict[str, np.ndarray]:
     adjacent = sparse.csr_array((np.ones(len(doors)), (doors["room"], doors["to"])), shape=(count, count)).sign()
     # What stays in its room is no threat to the next one.
     roaming = rules["adversary_speed"] * (1 - rules["independent"])
-    found: dict[str, np.ndarray] = {}
+    # Things have left their homes by the time that the agent has come far.
+    hops = dijkstra(adjacent, indices=exits["to"][tables.starts], unweighted=True, min_only=True)
+    found = {"rooms from a start": roaming * np.log1p(hops[room].clip(max=_FARTHEST_ROOM)) / 2}
     for name, kind in _KINDS.items():
         homes = _counts(room_of.shape, tables.homes[tables.homes["kind"] == kind])
         if kind == WANDERER:
@@ -134,6 +138,9 @@ def _of_what_moves(tables: Tables, walks: _Walks) -> dict[str, np.ndarray]:
             f"{name} next door": roaming * np.log1p(nearby[room]) / 2,
             f"{name} in the district": roaming * np.log1p(_DENSE * walks.mean(_around(homes, _WITHIN_CHASE))),
         }
+        if kind == CHASER:
+            at_hand = roaming * np.log1p((2 * _AT_HAND + 1) ** 2 * _around(homes, _AT_HAND))
+            found |= {"chasers at the entrance": at_hand[walks.first], "chasers at the target": at_hand[walks.last]}
     cherries = np.bincount(room_of[tables.cherries["row"], tables.cherries["column"]], minlength=count)
     poses = np.repeat(1 / tables.vehicles["poses"], tables.vehicles["poses"])
     covered = _counts(room_of.shape, tables.footprints, np.repeat(poses, tables.poses["cells"]))

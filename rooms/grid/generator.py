@@ -27,7 +27,7 @@ _THREATS = ((WANDERER, PATROLLER), (WANDERER, WANDERER), (CHASER,), (WANDERER,))
 """The adversaries of each kind of room. The last kind is the goal's."""
 _CLEARANCE = 4
 """The fewest steps from a door to an adversary's home, to which it returns whenever the agent comes in."""
-_SUBMAPS = 48
+_SUBMAPS, _VARIED_SUBMAPS = 48, 24
 _PLACES = b"abcdef"
 
 
@@ -153,15 +153,24 @@ def stacked_practice_maps(seed: int) -> tuple[Layout, list[int]]:
         _add_lava(submap, random)
     for submap in submaps[1::8]:
         submap.flat[random.choice(np.flatnonzero(submap == FLOOR), 2 * len(_PLACES), replace=False)] = [*_PLACES] * 2
+    return _stacked(submaps)
+
+
+def varied_maps(seed: int) -> tuple[Layout, list[int]]:
+    """Maps of 9 to 36 rooms whose crowding, clutter and doors are drawn too, stacked as the practice maps are."""
+    random, submaps = np.random.default_rng(seed), []
+    for one in random.integers(2**32, size=_VARIED_SUBMAPS).tolist():
+        crowding, clutter, doors = random.uniform((0.004, 0.02, 0.2), (0.032, 0.07, 0.7))
+        rows, columns = random.integers(3, 7, 2).tolist()
+        layout = generate(rows, columns, seed=one, room_size=(8, 20), doors=doors, clutter=clutter, crowding=crowding)
+        submaps.append(layout.cells)
+    return _stacked(submaps)
+
+
+def _stacked(submaps: list[np.ndarray]) -> tuple[Layout, list[int]]:
     width = max(submap.shape[1] for submap in submaps)
     padded = [np.pad(submap, ((0, 0), (0, width - submap.shape[1])), constant_values=WALL) for submap in submaps]
     return Layout(np.concatenate(padded), source="practice maps"), np.cumsum([0, *map(len, submaps[:-1])]).tolist()
-
-
-def varied_map(seed: int) -> Layout:
-    """A map of 64 rooms, whose crowding, clutter and number of doors are drawn too."""
-    crowding, clutter, doors = np.random.default_rng(seed).uniform((0.006, 0.02, 0.2), (0.03, 0.07, 0.7))
-    return generate(8, 8, seed=seed, room_size=(8, 19), doors=doors, clutter=clutter, crowding=crowding)
 
 
 def _add_lava(submap: np.ndarray, random: np.random.Generator) -> None:

@@ -119,11 +119,12 @@ class GridWorld:
 
     def variant(self, seed: int) -> World | None:
         """Generated maps have no people, vehicles or bodies, so they do not stand for a world that has."""
-        from rooms.grid.generator import varied_map
+        from rooms.grid.generator import varied_maps
 
         if self.vehicles or self.traffic.crowd or self.traffic.reach or self.traffic.stops:
             return None
-        return GridWorld(varied_map(seed), self.rules.model_copy(update={"room_rewards": {}}))
+        stack, submaps = varied_maps(seed)
+        return GridWorld(stack, self.rules.model_copy(update={"room_rewards": {}}), submaps=submaps)
 
     def patient(self) -> World | None:
         """Waiting pays where cherries appear and their power lasts into the next room."""

@@ -10,7 +10,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     # Actions differ by hundredths of a contact's cost, so the teacher's weight and the exploration are small too.
     "rainbow": {"trust": 0.002, "temperature": 0.01, "n_step": 3, "rate": 2e-3, "target_rate": 0.03}
     | {"atoms": 8, "values": (-1.3, 0.1)},
-    "latent": {"every": 32, "rehearsal": 0.0},
+    "latent": {"every": 32},
     "verify": {"per_leg": 100, "crossings": 8000},
     "planner": {"classes": False, "haste": 2e-3, "rounds": 2, "episodes": 1000},
     "certificate": {"episodes": 10_000},

@@ -8,19 +8,18 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from latent.protocol import Label
 from rooms.errors import InputError
 from rooms.graph import RoomGraph
 from synthesis.mdp.models import LabelledModel, MarkovModel
 from synthesis.plan import Plan
 from synthesis.planning.product import product_mdp
+from synthesis.queries.latent_mdp import LatentMdp
 from synthesis.results import Leg
 from synthesis.settings import PlannerSettings
-from synthesis.simulation.records import offsets
+from synthesis.simulation.records import spread
 from synthesis.verification.chains import LegModels
 
 Format = Literal["prism", "drn"]
-_NEGLIGIBLE = 1e-5
 
 
 def stitched(
@@ -81,24 +80,19 @@ def stepwise(chain: LabelledModel, format: Format, subject: str) -> str:
     return write(chain.rooted(), format, f"The learned model, step by step, of {_quoted(subject)}")
 
 
-def latent_mdp(
-    codes: np.ndarray, entrance: np.ndarray, chances: np.ndarray, table: np.ndarray, format: Format, policy: str
-) -> str:
-    """A policy's learned MDP over `codes` [n], entered by `entrance` [n], in which the policy takes `table` [n].
+def with_actions(mdp: LatentMdp, table: np.ndarray, names: Sequence[str], format: Format, policy: str) -> str:
+    """A policy's learned MDP, in which it takes the action `table[code]`. `names` are the user's labels."""
 
-    `chances` [n, action, each code and then each `Label`] is renormalised, without its negligible entries.
-    """
-    (size, actions, _), labels = chances.shape, [label.name.lower() for label in Label]
-    rows = np.where(chances > _NEGLIGIBLE * chances.sum(2, keepdims=True), chances, 0).reshape(size * actions, -1)
-    rows = np.vstack([np.pad(entrance, (0, len(Label))), rows, np.eye(len(Label), size + len(Label), size)])
-    matrix = sparse.csr_array(np.pad(rows / rows.sum(1, keepdims=True), ((0, 0), (1, 0))))
-    first, states = offsets(np.array([1, *[actions] * size, *[1] * len(Label)])), np.arange(1 + size + len(Label))
-    held = {name: states == 1 + size + index for index, name in enumerate(labels)} | {"done": states > size}
-    model = LabelledModel(matrix, first, (states == 0) * 1.0, held, (states > 0) & (states <= size))
-    about = [f"code {code}, where the policy takes a{action}" for code, action in zip(codes, table, strict=True)]
-    names = ["", *[f"a{action}" for action in range(actions)] * size, *[""] * len(Label)]
-    title = f"The learned MDP of the policy {_quoted(policy)}"
-    return write(model, format, title, ["before the entrance", *about, *labels], actions=names)
+    def about(code: int, labels: int) -> str:
+        held = "".join(f", {_quoted(name)}" for bit, name in enumerate(names) if labels >> bit & 1)
+        return f"code {code}{held}, where the policy takes a{table[code]}"
+
+    states = ["before the entrance", *map(about, mdp.codes.tolist(), mdp.labels.tolist())]
+    assert mdp.model.first is not None
+    state, action = spread(np.diff(mdp.model.first))
+    actions = [f"a{one}" if 0 < at < len(states) else "" for at, one in zip(state, action, strict=True)]
+    states += [""] * (len(mdp.model.initial) - len(states))
+    return write(mdp.model, format, f"The learned MDP of the policy {_quoted(policy)}", states, actions=actions)
 
 
 def _number(leg_models: LegModels, graph: RoomGraph, leg: Leg, policies: Sequence[str]) -> int:

@@ -14,6 +14,8 @@ from scipy.special import expit
 
 _TAIL = 2.0
 """The slope of the log prior in its tails: the most events by which the fit can differ from a group's count."""
+_USUAL_GROUPS = 2.0
+"""As how many well-sampled groups the first guess at a dispersion counts."""
 
 
 class Grouping(NamedTuple):
@@ -51,6 +53,18 @@ class PooledOdds:
     def doubt(self) -> np.ndarray:
         """[case]: about the standard deviation of the chance."""
         return np.sqrt(self._design @ self._variances) * self.chances * (1 - self.chances)
+
+
+def dispersion(chances: np.ndarray, groups: np.ndarray, trials: np.ndarray, events: np.ndarray) -> float:
+    """The standard deviation, in log-odds, of the groups' departures from `chances`, less what sampling explains.
+
+    All arguments are [case]. It is a moment estimate (DerSimonian and Laird, 1986), which is 1 with no trials.
+    """
+    excess = np.bincount(groups, events - trials * chances)
+    variance = np.bincount(groups, trials * chances * (1 - chances))
+    weights = (1 + variance) ** -2
+    squares = (weights * (excess**2 - variance)).sum() + _USUAL_GROUPS
+    return float(np.sqrt(max(squares, 0) / ((weights * variance**2).sum() + _USUAL_GROUPS)))
 
 
 def _indicators(groups: np.ndarray) -> sparse.csr_array:

@@ -14,20 +14,22 @@ from latent.crossings.forecast import End, Forecast
 from rooms.graph import OUTSIDE
 from rooms.protocol import NONE
 from synthesis.planning.lanes import LanedLegs
-from synthesis.planning.pooling import Grouping, PooledOdds
+from synthesis.planning.pooling import Grouping, PooledOdds, dispersion
 from synthesis.settings import PlannerSettings
 from synthesis.simulation.estimates import CLASS_BITS, Estimates
 from synthesis.simulation.records import Crossings, distinct, select, spread, stack
 
 _FLAT_RISK = 0.02
 _LEAST_RISK = 1e-9
-_DURATION_WEIGHT, _CLASS_WEIGHT = 3.0, 20.0
+_DURATION_WEIGHT, _CLASS_WEIGHT = 3.0, 10.0
 """As how many crossings a forecast counts: of the duration, and of the next class."""
 _QUANTILES = 8
 """The durations that stand for a forecast's under a deadline."""
 _RARE_CLASS = 2e-3
 """A next class that is less likely is left out, which keeps the product sparse."""
 _LAPS = 3
+_DISPERSIONS = 0.4, 1.5
+"""In log-odds: the least and the most by which a leg is expected to differ from what the prior says."""
 
 
 class Sampled(IntEnum):
@@ -64,23 +66,27 @@ class CrossingLog(NamedTuple):
         crossings: Crossings,
         classes: np.ndarray,
         sampled: Sampled,
-        cut: np.ndarray | None = None,
+        circled: np.ndarray | None = None,
+        won: np.ndarray | None = None,
     ) -> "CrossingLog":
-        """From `crossings` and their `classes` [crossing]. `cut` [episode] marks those that went round in circles.
+        """From `crossings` and their `classes` [crossing]. `circled` and `won` are bool [episode].
 
-        Such an episode fails where it begins one lap too many. Its many crossings would otherwise look like successes.
+        An episode that went round in circles has only its first laps counted, as the rest would look like successes.
+        Unless it was won, it fails where it begins one lap too many: the model does not know that what it was waiting
+        out could stay for ever.
         """
         episode, exit = crossings.episode, crossings.exit
         opening = np.diff(episode, prepend=-1) != 0
         # An episode that begins at a wide door does so in a lane that nobody knows.
         kept = ~(opening & (laned.counts[crossings.entrance] > 1))
-        if cut is not None and cut.any():
+        if circled is not None and circled.any():
             lap = np.empty(len(episode), np.int64)
             repeats = distinct(episode, crossings.entrance, crossings.target)[1]
             lap[np.argsort(repeats, kind="stable")] = spread(np.bincount(repeats))[1]
-            circling = np.cumsum(cut[episode] & (lap >= _LAPS))
+            spare, saved = circled[episode] & (lap >= _LAPS), False if won is None else won[episode]
+            circling = np.cumsum(spare & np.logical_not(saved))
             circling -= np.append(0, circling)[np.maximum.accumulate(np.where(opening, np.arange(len(lap)), 0))]
-            kept &= (circling == 0) | (opening | (np.roll(circling, 1) == 0))
+            kept &= ((circling == 0) | opening | (np.roll(circling, 1) == 0)) & ~(spare & saved)
             exit = np.where(circling > 0, NONE, exit)
         after = np.where(np.roll(opening, -1) | (exit == NONE), NONE, np.roll(classes, -1))
         sampled_as = np.full(len(episode), sampled)
@@ -143,27 +149,31 @@ class Posterior:
         goes_on = select(log, log.after != NONE)
         counts = np.zeros(prior.following.shape)
         np.add.at(counts, (goes_on.row, goes_on.before, goes_on.after), 1)
-        self._following = _normalised(counts + _CLASS_WEIGHT * prior.following)
+        self._following = counts + _CLASS_WEIGHT * prior.following
         self._outcomes = self._given_survival()
 
-    def draw(self, random: np.random.Generator) -> np.ndarray:
-        """[row, class]: chances of failing, drawn from the posterior."""
-        return self._on_plan(self._odds.draw(random))
+    def draw(self, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """From the posterior: chances of failing [row, class], and weights of the next classes [row, class, next]."""
+        return self._on_plan(self._odds.draw(random)), random.gamma(self._following) + 1e-9 * self._following
 
     def doubt(self) -> np.ndarray:
         """[row]: about the standard deviation of its chance of failing."""
         return (self._on_plan(self._odds.doubt()) * self._classes[self.laned.entrance]).sum(1)
 
-    def estimates(self, read: np.ndarray, survival: np.ndarray | None = None) -> Estimates:
+    def estimates(
+        self, read: np.ndarray, survival: np.ndarray | None = None, following: np.ndarray | None = None
+    ) -> Estimates:
         """Estimates that tell classes apart at the entrances `read` (bool [exit]), and average over them elsewhere.
 
-        `survival` [row, class] takes the place of the chance of passing some exit.
+        `survival` [row, class] takes the place of the chance of passing some exit, and `following`, as from `draw`,
+        that of the next classes'.
         """
         laned, rows, count = self.laned, self._outcomes, self.prior.classes
         survival = 1 - self.risk if survival is None else survival
         entrance = laned.entrance[rows.leg]
         share = survival[rows.leg, rows.before] * np.where(read[entrance], 1, self._classes[entrance, rows.before])
-        following = np.where(read[rows.exit, None], self._following[rows.leg, rows.before], np.eye(1, count))
+        following = _normalised(self._following if following is None else following)
+        following = np.where(read[rows.exit, None], following[rows.leg, rows.before], np.eye(1, count))
         following = _normalised(following * (following >= _RARE_CLASS))
         row, after = np.nonzero(following)
         rows, share = select(rows, row), share[row] * following[row, after]
@@ -187,21 +197,26 @@ class Posterior:
         row, planned = cell // count, np.arange(len(cell)) < prior.size
         leg = laned.leg[row]
         rooms = np.array([exit.room for exit in laned.legs.graph.exits])[laned.legs.target[leg]] - OUTSIDE
-        scale = 1 if self.prior.learned else 2
-        levels = [
-            Grouping(np.zeros_like(row), 0.5 * scale),
-            Grouping(laned.legs.policy[leg] * count + cell % count, 0.3 * scale),
-            Grouping(laned.kind[row], 0.4 * scale),
-            Grouping(rooms, 0.3 * scale),
-            Grouping(leg, 0.3 * scale),
-            Grouping(cell, 0.3),
-            Grouping(np.where(planned, 0, -1), 0.5),
-            Grouping(np.where(planned, leg, -1), 0.3),
-        ]
+        counts = np.bincount(case, minlength=len(cell)), np.bincount(case, happened, len(cell))
         logits = logit(prior.ravel().clip(_LEAST_RISK, 1 - _LEAST_RISK))[cell]
-        return PooledOdds(
-            logits, levels, np.bincount(case, minlength=len(cell)), np.bincount(case, happened, len(cell))
-        )
+        common = [
+            Grouping(np.zeros_like(row), 0.5 if self.prior.learned else 1.0),
+            Grouping(laned.legs.policy[leg] * count + cell % count, 0.3),
+            Grouping(np.where(planned, 0, -1), 0.5),
+        ]
+        # How far single legs depart from the prior is learned from the map: far if it is crowded, little if it is bare.
+        judged = planned if on_plan.any() else ~planned
+        chances = PooledOdds(logits, common, *counts).chances
+        scale = float(np.clip(dispersion(chances, leg, *(one * judged for one in counts)), *_DISPERSIONS))
+        single = [
+            Grouping(laned.kind[row], 0.5 * scale),
+            Grouping(rooms, 0.4 * scale),
+            Grouping(distinct(laned.entrance, laned.target)[1][row], 0.4 * scale),
+            Grouping(leg, 0.4 * scale),
+            Grouping(cell, 0.5 * scale),
+            Grouping(np.where(planned, leg, -1), 0.5 * scale),
+        ]
+        return PooledOdds(logits, common + single, *counts)
 
     def _on_plan(self, cases: np.ndarray) -> np.ndarray:
         return cases[: self.prior.risk.size].reshape(self.prior.risk.shape)

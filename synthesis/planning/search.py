@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
 
@@ -22,15 +22,16 @@ from rooms.errors import InputError
 from rooms.protocol import Described, Enterable, Separable, Varied, World
 from rooms.seeds import Purpose, episode_seeds
 from synthesis.logic.goals import ACCEPTED, Goal
+from synthesis.mdp import storm
 from synthesis.plan import Plan
 from synthesis.planning.lanes import LanedLegs
 from synthesis.planning.posterior import CrossingLog, Posterior, Prior, Sampled
-from synthesis.planning.product import product_mdp, state_keys
+from synthesis.planning.product import BEGIN, product_mdp, state_keys
 from synthesis.planning.solving import Reacting, best_plan, objective_value
 from synthesis.settings import PlannerSettings, SynthesisSettings
 from synthesis.simulation.estimates import Estimates
 from synthesis.simulation.legs import Legs
-from synthesis.simulation.records import Ending, Rollouts, distinct, join, stack
+from synthesis.simulation.records import Ending, Rollouts, join, stack
 from synthesis.simulation.rollouts import Chunk, Watch, crossing_limit, run_chunks
 from synthesis.verification.chains import LegModels
 from synthesis.verification.forecasts import classes_of, forecast, suits, ways_of
@@ -53,7 +54,11 @@ USUAL_ROOMS = 100
 DRAFT_TICKS = 32
 RELATIVE_REGRET = 0.05
 """The search stops when the expected regret is below this share of the plan's failures, or of its successes."""
-MIN_REGRET = 2e-4
+MIN_REGRET = 3e-4
+PILOT, FIRST_ROUND, RACE = 0.25, 0.5, 0.5
+"""Shares of `planner.episodes`: for the first plan alone, for the first round, and for each plan in the last race."""
+KNOWN = 0.01
+"""Nor does it stop before the episodes along the plan's route have this standard error."""
 CHALLENGERS = 2
 MARGIN = 1.0
 """The standard errors by which a challenger must win."""
@@ -91,23 +96,31 @@ def find_plan(
     most = math.ceil(options.rounds * max(len(world.graph.rooms) / USUAL_ROOMS, 1) ** 0.5)
     most *= options.sample and options.refit
     random, race, rounds = np.random.default_rng([seed, Purpose.PLAN]), Race(options), 0
-    while rounds < most:
-        draws = [planner.draw(random, factor) for factor in RISK_FACTORS]
-        plans = [plan, *map(planner.solve, draws)]
-        if rounds > 1 and _converged(planner.legs, plan, plans[1:], draws, planner.draft):
-            break
-        samples = runner.run(plans, math.ceil(planner.episodes(plan) / len(plans)))
+
+    def try_out(plans: list[Plan], share: float) -> None:
+        samples = runner.run(plans, math.ceil(share * planner.episodes(plans[0]) / len(plans)))
         for one, sample in zip(plans, samples, strict=True):
             race.record(one, sample)
-        planner.learn(join(samples), Sampled.ON_PLAN)
+        planner.learn(join(samples), Sampled.ON_PLAN, np.concatenate(list(map(_circled, plans, samples))))
+
+    if most:
+        try_out([plan], PILOT)
+    while most and not planner.suffices(plan, settings.certificate.target):
+        plan = planner.next_plan(plan)
+        draws = [planner.draw(random, factor) for factor in RISK_FACTORS if rounds < most]
+        plans = [plan, *map(planner.solve, draws)]
+        if not draws or (rounds and race.knows(plan) and planner.converged(plan, plans[1:], draws)):
+            plan = planner.finished(plan)
+            plan = race.winner(plan, partial(runner.run, episodes=math.ceil(RACE * planner.episodes(plan))))
+            break
+        try_out(plans := plans + planner.unhurried_plans(), 1 if rounds else FIRST_ROUND)
         if spots := runner.run_from(plans, [planner.doubtful_entrances(one, random) for one in plans]):
             planner.learn(spots, Sampled.OTHERWISE)
-        plan, rounds = planner.next_plan(plan), rounds + 1
+        rounds += 1
         if watch:
             watch(rounds, most + 1)
-    if goal.deadline is not None:
-        plan = planner.solve(planner.costed(planner.posterior.risk), options)
-    plan = race.winner(plan, lambda plans: runner.run(plans, planner.episodes(plans[0])))
+    else:
+        plan = planner.finished(plan)
     if watch:
         watch(most + 1, most + 1)
     estimates = planner.posterior.estimates(planner.read | _reacts_at(plan))
@@ -141,9 +154,9 @@ class _Planner:
         # Where rooms are independent a plan must suit the compositional certificate, which knows no class.
         independent = isinstance(world, Separable) and world.dependence() is None
         shifts = np.array([class_shift(policies.members[name]) for name in legs.policies])
-        self.reacting = Reacting(shifts, retargets=_may_retarget(world, settings))
-        has_choice = self.reacting.retargets or len(distinct(legs.entrance, legs.target)[0]) < len(legs)
-        self.reads = settings.classes and prior.classes > 1 and has_choice and not (timed or independent)
+        self.reacting = Reacting(shifts, _may_retarget(world, settings)) if settings.classes else None
+        self.tracks = prior.classes > 1 and not independent
+        self.reads = self.tracks and not timed
         self.read = np.zeros(len(legs.graph.exits), np.bool_)
         doors = np.array([exit.door for exit in legs.graph.exits])
         self.turns_back = ((doors[laned.entrance] == doors[laned.target]) & (doors[laned.target] != ""))[:, None]
@@ -161,24 +174,60 @@ class _Planner:
     def solve(self, estimates: Estimates, settings: PlannerSettings | None = None) -> Plan:
         return best_plan(self.legs, estimates, self.goal, settings or self.draft, self.reacting)
 
-    def costed(self, risk: np.ndarray) -> Estimates:
+    def unhurried_plans(self) -> list[Plan]:
+        """Under a deadline, the best plan for none, as a rival.
+
+        A clock and the classes together make too large a product, and without classes a crossing gets no credit for
+        what it gains the next.
+        """
+        if self.reads or not self.tracks:
+            return []
+        goal, risk = replace(self.goal, deadline=None), self.posterior.risk
+        route = best_plan(self.legs, self.costed(risk), goal, self.draft)
+        estimates = self.posterior.estimates(self._around(route), self._survival(risk))
+        return [replace(best_plan(self.legs, estimates, goal, self.draft), goal=self.goal)]
+
+    def suffices(self, plan: Plan, target: float | None) -> bool:
+        """Whether no plan can gain enough to matter, or this one fails at most half as often as `target` allows."""
+        if self.settings.objective == "value" or self.settings.collision_cost:
+            return False
+        product = product_mdp(self.legs, self.posterior.estimates(self.read), self.goal, self.draft).follow(plan)
+        failures = 1 - storm.reach(product.model(product.transitions.chance))[BEGIN]
+        return bool(failures <= max(MIN_REGRET, (1 - target) / 2 if target else 0))
+
+    def costed(self, risk: np.ndarray, following: np.ndarray | None = None) -> Estimates:
         """Estimates for the chances of failing `risk` [row, class], less the costs of collisions and U-turns."""
+        return self.posterior.estimates(self.read, self._survival(risk), following)
+
+    def _survival(self, risk: np.ndarray) -> np.ndarray:
         costs = self.settings.collision_cost * self.posterior.collision * risk / self.posterior.risk.clip(1e-300)
-        return self.posterior.estimates(
-            self.read, (1 - risk).clip(1e-9) / (1 + costs) * (1 - TURN_COST * self.turns_back)
-        )
+        return (1 - risk).clip(1e-9) / (1 + costs) * (1 - TURN_COST * self.turns_back)
 
     def draw(self, random: np.random.Generator, factor: float) -> Estimates:
         untried = FAMILIAR / (FAMILIAR + self.posterior.tried[:, None])
-        risk = self.posterior.draw(random)
+        risk, following = self.posterior.draw(random)
         # On the odds, so that a leg which always fails is not tried again and again.
         factors = 1 - (1 - factor) * untried
-        return self.costed(factors * risk / (factors * risk + 1 - risk))
+        return self.costed(factors * risk / (factors * risk + 1 - risk), following)
 
-    def learn(self, sample: Rollouts, sampled: Sampled) -> None:
-        cut = (sample.episodes.ending == Ending.CUT) & (sampled == Sampled.ON_PLAN)
+    def converged(self, plan: Plan, optima: list[Plan], draws: list[Estimates]) -> bool:
+        """Whether the plan's mean regret is small, against the `optima` for the `draws` from the posterior."""
+        values = []
+        for optimum, draw in zip(optima, draws, strict=True):
+            product = product_mdp(self.legs, draw, self.goal, self.draft)
+            values.append([objective_value(product, one, self.draft) for one in (optimum, plan)])
+        best, ours = np.mean(values, axis=0)
+        return best - ours <= min(max(RELATIVE_REGRET * (1 - best), MIN_REGRET), RELATIVE_REGRET * best / 4)
+
+    def finished(self, draft: Plan) -> Plan:
+        """Under a deadline, the plan for the whole clock in place of a draft."""
+        return draft if self.goal.deadline is None else self.solve(self.costed(self.posterior.risk), self.settings)
+
+    def learn(self, sample: Rollouts, sampled: Sampled, circled: np.ndarray | None = None) -> None:
+        """`circled` is as for `CrossingLog.of`."""
         classes = classes_of(self.policies, sample.crossings).clip(max=self.posterior.prior.classes - 1)
-        log = CrossingLog.of(self.laned, sample.crossings, classes, sampled, cut)
+        won = sample.episodes.ending == Ending.SUCCESS
+        log = CrossingLog.of(self.laned, sample.crossings, classes, sampled, circled, won)
         self.posterior = self._believe(stack([self.posterior.log, log]))
 
     def tried(self) -> np.ndarray:
@@ -212,9 +261,9 @@ class _Planner:
 
 
 def _may_retarget(world: World, settings: PlannerSettings) -> bool:
-    """Going back to wait can be fatal in ways that walks never show, so some plans must have tried it.
+    """Going back to wait can be fatal in ways that a few walks never show, so it must have been tried.
 
-    They do so in the rounds of sampling, or else when the model is rehearsed on made-up maps.
+    Plans try it in the rounds of sampling. Otherwise the model must have met it on made-up maps.
     """
     if not (isinstance(world, Described) and settings.refit):
         return False
@@ -282,14 +331,11 @@ def is_unfamiliar(world: World, policies: Policies) -> bool:
     return features.shape[1] == len(low) and bool((np.abs(features - low) > 1e-3)[:, low == high].any())
 
 
-def _converged(legs: Legs, plan: Plan, optima: list[Plan], draws: list[Estimates], settings: PlannerSettings) -> bool:
-    """Whether the plan's mean regret is small, against the `optima` for the `draws` from the posterior."""
-    values = []
-    for optimum, draw in zip(optima, draws, strict=True):
-        product = product_mdp(legs, draw, plan.goal, settings)
-        values.append([objective_value(product, optimum, settings), objective_value(product, plan, settings)])
-    best, ours = np.mean(values, axis=0)
-    return best - ours <= min(max(RELATIVE_REGRET * (1 - best), MIN_REGRET), RELATIVE_REGRET * best / 4)
+def _circled(plan: Plan, sample: Rollouts) -> np.ndarray:
+    """bool [episode]: those that were cut, or used up the plan's reactions."""
+    episodes = sample.episodes
+    crossings = np.bincount(sample.crossings.episode, minlength=len(episodes.start))
+    return (episodes.ending == Ending.CUT) | (crossings > (plan.reactions.limit if plan.reactions else np.inf))
 
 
 def _require_route(plan: Plan) -> None:
@@ -311,6 +357,11 @@ class Race:
         route = tuple(chain(*plan.routes()))
         self.plans[route] = plan
         self.scores[route] = np.append(self.scores.get(route, []), self._scores(sample))
+
+    def knows(self, plan: Plan) -> bool:
+        """Whether enough episodes have taken the plan's route to tell its worth, and so to predict it."""
+        scores = self.scores.get(tuple(chain(*plan.routes())))
+        return scores is not None and bool(scores.var() / len(scores) <= KNOWN**2)
 
     def winner(self, favourite: Plan, run: Callable[[Sequence[Plan]], list[Rollouts]]) -> Plan:
         """The favourite, unless a plan that has looked better so far beats it in fresh episodes."""

@@ -15,7 +15,7 @@ from synthesis.plan import Plan
 from synthesis.simulation.estimates import Estimates, Evidence
 from synthesis.simulation.legs import Legs
 from synthesis.simulation.records import Crossings, Rollouts, Traces, distinct, locate, offsets, select, spread
-from synthesis.verification.labels import LabelCounts
+from synthesis.verification.labels import CodeCounts, LabelCounts
 
 if TYPE_CHECKING:
     from latent.crossings.model import CrossingModel
@@ -166,6 +166,8 @@ class LegModels:
     label_names: tuple[str, ...] = ()
     labels: LabelCounts | None = None
     """Of the world's own labels, where it has any and was sampled."""
+    codes: CodeCounts | None = None
+    """Where the map was sampled, unless by 0.1.0."""
 
     @classmethod
     def fit(cls, legs: Legs, sample: Rollouts, discount: float) -> "LegModels":
@@ -175,7 +177,7 @@ class LegModels:
         counted = Evidence.of(legs, sample.crossings, discount)
         # A chain knows nothing of the steps that a trace leaves out, and so would overstate the value.
         estimates = counted.estimates if sample.shortened.any() else chains.estimates(counted, discount)
-        return cls(legs.columns, estimates, counted.crossings, chains)
+        return cls(legs.columns, estimates, counted.crossings, chains, codes=CodeCounts.of(sample))
 
     @classmethod
     def unsampled(cls, legs: Legs, estimates: Estimates) -> "LegModels":
@@ -192,6 +194,8 @@ def dump(models: LegModels) -> bytes:
     """The models as a safetensors file."""
     tables: dict[str, Any] = {"estimates": models.estimates, **vars(models.chains)}
     arrays = {"choices": models.choices, "crossings": models.crossings}
+    if models.codes:
+        tables["codes"] = models.codes
     if models.labels:
         tables["labels"], arrays["label_names"] = (
             models.labels,
@@ -224,6 +228,8 @@ def load(data: bytes) -> LegModels:
 
             model = CrossingModel.from_bytes(arrays["model"].tobytes())
         models = LegModels(arrays["choices"], table(Estimates, "estimates"), arrays["crossings"], chains, model)
+        if "codes.code" in arrays:
+            models = replace(models, codes=table(CodeCounts, "codes"))
         if "label_names" not in arrays:
             return models
         names = tuple(json.loads(arrays["label_names"].tobytes()))

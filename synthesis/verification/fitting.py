@@ -4,8 +4,10 @@ The risk encoders are fitted first, then the crossing model on their classes. Bo
 """
 
 import math
+from collections.abc import Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +22,8 @@ from latent.learned import LatentPolicy
 from latent.policies import Policies
 from latent.protocol import RoomPolicy
 from latent.settings import LearningSettings
-from rooms.protocol import NONE, Described, Observation, Practising, Simulator, Step, World
+from latent.training.collecting import toward_goal
+from rooms.protocol import NONE, Described, Observation, Practising, Simulator, Step, Varied, World
 from rooms.seeds import Purpose, episode_seeds
 from rooms.wrappers import SimulatorWrapper, WorldWrapper
 from synthesis.settings import SamplingSettings
@@ -36,32 +39,44 @@ CROSSINGS_PER_LEG, FEWEST_CROSSINGS = 200, 4000
 """A world is walked until it has both, or its share of the steps is spent."""
 FEWEST_PRACTICE_STEPS = 20_000
 """A smaller budget goes to the given map alone."""
+STEPS_PER_VARIANT = 250_000
+"""Few enough that most legs of a made-up world are taken a few times only: more legs teach more than more repeats."""
+VARIANT_WALK, VARIANT_HASTE = 14, 5.0
+"""There a walk stands for a plan. It begins at a start, is this long, and prefers the way to the goal by this much."""
+_OWN_SHARE = 0.2
 HORIZONS = 3
 """A risk class is trained to tell failure on this crossing and the next two."""
 FEWEST_FAILURES = 100
 """With fewer for each policy, classes would be noise."""
 _PILOT_EPISODES = 32
-_REDRAWS = 2
+_TURNING_BACK = 0.25
 
 
 class OnwardWalk(RandomWalk):
-    """A random walk that seldom turns back through the door by which it came, as a plan seldom does."""
+    """A random walk that draws legs by their `weights` [leg], so that it can go about as a plan does."""
+
+    def __init__(self, legs: Legs, weights: np.ndarray, seed: int = 0) -> None:
+        super().__init__(legs, seed)
+        self._weights, self._cumulative = weights, np.append(0, np.cumsum(weights))
+
+    @classmethod
+    def of(cls, legs: Legs, haste: float = 1.0) -> "OnwardWalk":
+        """It seldom turns back through a door, and is `haste` times as likely to go toward the goal as elsewhere."""
+        doors, toward = np.array([exit.door for exit in legs.graph.exits]), toward_goal(legs.graph)
+        back = (doors[legs.target] == doors[legs.entrance]) & (doors[legs.entrance] != "")
+        onward = np.array([pair in toward for pair in zip(legs.entrance.tolist(), legs.target.tolist(), strict=True)])
+        return cls(legs, np.where(back, _TURNING_BACK, np.where(onward, haste, 1)))
 
     def reseeded(self, seed: int) -> "OnwardWalk":
-        return OnwardWalk(self.legs, seed)
-
-    def __init__(self, legs: Legs, seed: int = 0) -> None:
-        super().__init__(legs, seed)
-        self._doors = np.array([*(exit.door for exit in legs.graph.exits), ""])
+        return OnwardWalk(self.legs, self._weights, seed)
 
     def choose(
         self, entrances: np.ndarray, states: np.ndarray, elapsed: np.ndarray, classes: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        targets, members = super().choose(entrances, states, elapsed)
-        for _ in range(_REDRAWS):
-            back = (self._doors[targets] == self._doors[entrances]) & (self._doors[entrances] != "")
-            targets[back], members[back] = super().choose(entrances[back], states[back], elapsed[back])
-        return targets, members
+        first, end = self.legs.first[entrances], self.legs.first[entrances + 1]
+        drawn = self._random.uniform(self._cumulative[first], self._cumulative[end])
+        legs = np.where(first < end, np.minimum(np.searchsorted(self._cumulative, drawn, "right"), end) - 1, -1)
+        return self._targets[legs], self._members[legs]
 
 
 class _EntranceLog(SimulatorWrapper):
@@ -145,21 +160,24 @@ class _Walker:
     episodes: int = 0
     latest: Rollouts | None = None
 
-    def walk(self, world: World, legs: Legs, steps: float) -> list[_Walked]:
+    def walk(self, world: World, legs: Legs, steps: float, made_up: bool) -> list[_Walked]:
         """Walks of about `steps` steps, or fewer if they give enough crossings."""
-        walked = [] if self.latest else self.run(world, legs, _PILOT_EPISODES)
+        walked = [] if self.latest else self.run(world, legs, _PILOT_EPISODES, made_up)
         assert self.latest is not None
         wanted = max(CROSSINGS_PER_LEG * len(legs), FEWEST_CROSSINGS)
         share = max(self.latest.steps / steps, len(self.latest.crossings.steps) / wanted, 1 / wanted)
         episodes = math.ceil(len(self.latest.episodes.start) / share) - _PILOT_EPISODES * bool(walked)
-        return walked + (self.run(world, legs, episodes) if episodes > 0 else [])
+        return walked + (self.run(world, legs, episodes, made_up) if episodes > 0 else [])
 
-    def run(self, world: World, legs: Legs, episodes: int) -> list[_Walked]:
+    def run(self, world: World, legs: Legs, episodes: int, made_up: bool) -> list[_Walked]:
         random, (length, anywhere) = np.random.default_rng([self.seed, self.episodes]), walk_length(world, WALK)
         exits = len(legs.graph.exits)
         entrances = random.choice(exits, episodes, p=origins(legs, exits, random, False)) if anywhere else None
+        guide = OnwardWalk.of(legs, VARIANT_HASTE if made_up else 1)
+        if made_up:
+            length, entrances = VARIANT_WALK, None
         seeds = episode_seeds(self.seed, Purpose.TRAIN, episodes, first=self.episodes)
-        whole = Chunk(world, self.policies, OnwardWalk(legs), seeds, self.sampling.slots, length, False, entrances)
+        whole = Chunk(world, self.policies, guide, seeds, self.sampling.slots, length, False, entrances)
         walked = list((self.executor.map if self.executor else map)(_walk, whole.cut(self.sampling.chunk)))
         self.episodes, self.latest = self.episodes + episodes, join([part.sample for part in walked])
         return walked
@@ -176,18 +194,13 @@ def fit_model(
     executor: Executor | None = None,
 ) -> Policies:
     """The same policies with risk encoders and a crossing model, from walks of about `steps` steps in all."""
-    worlds = [world]
-    practice = settings.training.practice and steps >= FEWEST_PRACTICE_STEPS
-    if practice and isinstance(world, Practising) and isinstance(world, Described):
-        # Each is from a draw of its own, for as many different rooms as can be had.
-        offered = [world.practice(seed + number)[number] for number in range(len(world.practice(seed)))]
-        worlds += [one for one in offered if one.graph != world.graph]
+    worlds = _worlds(world, steps if settings.training.practice else 0, seed)
     tables, summaries, episodes = [], dict[int, list[np.ndarray]](), 0
     walker = _Walker(policies, sampling, seed, executor)
-    for one in worlds:
+    for one, share, made_up in worlds:
         if not len(legs := Legs.of(one.graph, policies)):
             continue
-        walked = walker.walk(one, legs, steps / len(worlds))
+        walked = walker.walk(one, legs, steps * share, made_up)
         sample = join([part.sample for part in walked])
         ways, seen = observations(one, legs, sample, np.zeros(len(sample.crossings.steps), np.int64))
         ways = ways if one is world else ways._replace(leg=np.full(len(ways.leg), -1))
@@ -210,6 +223,23 @@ def fit_model(
         model = CrossingModel.fitted(ways, seen, len(names), classes, world.fingerprint())
     members = {name: _with_encoder(one, encoders.get(names.index(name))) for name, one in policies.members.items()}
     return Policies(members, policies.groups, model)
+
+
+def _worlds(world: World, steps: int, seed: int) -> Iterator[tuple[World, float, bool]]:
+    """The worlds to walk, each with its share of the `steps` and whether it is a `variant`. The given one is first."""
+    if steps >= STEPS_PER_VARIANT and isinstance(world, Varied):
+        count = round(steps * (1 - _OWN_SHARE) / STEPS_PER_VARIANT)
+        variants = map(world.variant, np.random.SeedSequence([seed, Purpose.TRAIN]).generate_state(count).tolist())
+        if first := next(variants):
+            yield world, _OWN_SHARE, False
+            yield from ((one, (1 - _OWN_SHARE) / count, True) for one in chain([first], variants) if one)
+            return
+    worlds = [world]
+    if steps >= FEWEST_PRACTICE_STEPS and isinstance(world, Practising) and isinstance(world, Described):
+        # Each is from a draw of its own, for as many different rooms as can be had.
+        offered = [world.practice(seed + number)[number] for number in range(len(world.practice(seed)))]
+        worlds += [one for one in offered if one.graph != world.graph]
+    yield from ((one, 1 / len(worlds), False) for one in worlds)
 
 
 def _risk_encoders(

@@ -20,6 +20,31 @@ def label_names(world: World) -> tuple[str, ...]:
     return tuple(world.label_names) if isinstance(world, Labelled) else ()
 
 
+class CodeCounts(NamedTuple):
+    """One row for each policy, latent state, labels of the step before, and whether the step cost a life."""
+
+    policy: np.ndarray
+    code: np.ndarray
+    labels: np.ndarray
+    before: np.ndarray
+    """`ENTERING` on the first step of a crossing."""
+    hit: np.ndarray
+    timeout: np.ndarray
+    times: np.ndarray
+
+    @classmethod
+    def of(cls, sample: Rollouts) -> "CodeCounts":
+        """From a sample with traces."""
+        traces = sample.traces
+        assert traces is not None
+        (crossing, clock), labels = spread(sample.crossings.traced), traces.labels.astype(np.int64)
+        before = np.where(clock == 0, ENTERING, np.roll(labels, 1))
+        lost = traces.hit.astype(np.int64), (traces.timeout & ~traces.hit).astype(np.int64)
+        columns = sample.crossings.policy[crossing], traces.code, labels, before, *lost
+        rows, group = distinct(*columns)
+        return cls._make([*(column[rows] for column in columns), np.bincount(group)])
+
+
 class LabelCounts(NamedTuple):
     """One row for each leg, step of the crossing, label state and what followed."""
 

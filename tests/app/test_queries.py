@@ -74,7 +74,7 @@ def test_risk_classes_are_stored_with_the_policies_and_change_no_action(tiny_run
     trained, world, config = run.trained(), run.world(), run.config
     fitted = fitting.fit_model(world, trained.policies, config, config.sampling, steps=15_000, seed=0)
     stored = storage.load(storage.dump(replace(trained, policies=fitted))).policies
-    assert stored.classes == 4 and stored.model.to_bytes() == fitted.model.to_bytes()
+    assert stored.classes == 6 and stored.model.to_bytes() == fitted.model.to_bytes()
     assert stored.fingerprint() == fitted.fingerprint() != trained.policies.fingerprint()
 
     simulator, doors = world.simulator(20), np.flatnonzero([bool(exit.door) for exit in world.graph.exits])[:20]

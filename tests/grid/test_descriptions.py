@@ -1,23 +1,19 @@
 """What the grid says of its legs with no simulation."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from latent.crossings.forecast import End
-from latent.crossings.model import CrossingModel
-from latent.early_stopping import seeded
 from latent.policies import Policies, ScriptedPolicy
+from latent.settings import LearningSettings
 from rooms.grid.generator import generate
 from rooms.grid.layout import parse_layout
 from rooms.grid.rules import GridRules
 from rooms.grid.world import GridWorld
-from synthesis.planning import rehearsal
 from synthesis.planning.search import is_unfamiliar
 from synthesis.settings import SamplingSettings
 from synthesis.simulation.legs import Legs
-from synthesis.simulation.rollouts import RandomWalk, run_episodes
-from synthesis.verification.forecasts import forecast, observations
+from synthesis.verification import fitting
+from synthesis.verification.forecasts import forecast
 
 HALLS = """
 ###########
@@ -62,17 +58,19 @@ def test_a_neighbour_counts_only_if_it_can_come_in():
         assert (features("5", **rules) != features(".", **rules)).any(axis=1).tolist() == [False, True]
 
 
-def test_rehearsal_fits_the_model_to_the_plans_that_it_makes(monkeypatch):
-    """A model that has seen only empty rooms learns that a shortest walk through a crowd often fails."""
-    monkeypatch.setattr(rehearsal, "STEPS_PER_MAP", 10_000)
+def test_made_up_maps_teach_the_model_what_the_given_one_lacks(monkeypatch):
+    """A model that has seen only empty rooms does not know that a shortest walk through a crowd often fails."""
+    monkeypatch.setattr(fitting, "STEPS_PER_VARIANT", 30_000)
     empty, crowded = (GridWorld(generate(3, 3, seed=1, crowding=crowding)) for crowding in (0, 0.02))
-    policies = Policies.single(ScriptedPolicy("shortest", empty.baselines()["shortest"], 2))
-    legs = Legs.of(empty.graph, policies)
-    walks = run_episodes(empty, policies, RandomWalk(legs), np.arange(30), SamplingSettings(), crossings=20)
-    with seeded(0):
-        model = CrossingModel.fitted(*observations(empty, legs, walks, 0 * walks.crossings.steps), 1, 1, "")
-    policies = replace(policies, model=model)
-    assert is_unfamiliar(crowded, policies) and not is_unfamiliar(empty, policies)
-    rehearsed = rehearsal.rehearse(empty, policies, steps=30_000, seed=0)
-    before, after = (forecast(one.model, empty, legs, np.arange(len(legs))) for one in (policies, rehearsed))
-    assert before.endings[..., End.HIT].mean() < 0.02 < 0.05 < after.endings[..., End.HIT].mean()
+    script = Policies.single(ScriptedPolicy("shortest", empty.baselines()["shortest"], 2))
+    narrow, wide = (
+        fitting.fit_model(empty, script, LearningSettings(training=training), SamplingSettings(), steps=steps, seed=0)
+        for training, steps in (({"practice": False}, 10_000), ({}, 40_000))
+    )
+    assert is_unfamiliar(crowded, narrow) and not is_unfamiliar(empty, narrow) and not is_unfamiliar(crowded, wide)
+
+    def hits(policies, world):
+        legs = Legs.of(world.graph, policies)
+        return forecast(policies.model, world, legs, np.arange(len(legs))).endings[..., End.HIT].mean()
+
+    assert max(hits(narrow, crowded), hits(wide, empty)) < 0.02 < 0.05 < hits(wide, crowded)

@@ -6,12 +6,14 @@ from functools import cache
 import numpy as np
 import pytest
 
+from latent.protocol import Label
 from rooms.errors import InputError
 from synthesis.logic.goals import compile_goal
-from synthesis.mdp import export
+from synthesis.mdp import export, storm
 from synthesis.planning.prediction import predict
 from synthesis.planning.search import find_plan
 from synthesis.queries.crossings import StepModel
+from synthesis.queries.latent_mdp import latent_mdp
 from synthesis.queries.paths import crossing_paths, episode_paths
 from synthesis.queries.properties import Property
 from synthesis.queries.unrolling import VERDICT_LABELS, leg_chain, plan_chain
@@ -19,6 +21,7 @@ from synthesis.settings import VerifySettings
 from synthesis.simulation.records import Ending
 from synthesis.simulation.rollouts import run_episodes
 from synthesis.verification import chains
+from synthesis.verification.labels import ENTERING, CodeCounts
 from synthesis.verification.verify import verify
 from tests.synthesis import queries
 from tests.synthesis.tabular import ONE, QUICK, TabularSimulator, TabularWorld, graph_of, true_value
@@ -172,3 +175,16 @@ def test_thresholds_and_inner_probabilities():
     nested = asked('P>=0.5 [F P<0.5 [F "goal"]]')
     assert (nested.holds(nested.answer(first_leg())), nested.decidable) == (False, False)
     assert asked('P<0.5 [F "bad"]').holds(0.4) and asked('P=? [F "bad"]').decidable
+
+
+def test_the_learned_mdp_keeps_labels_apart_under_one_code_and_tells_time_outs_from_hits():
+    """One code. One in four dry steps is followed by a wet one, wet stays wet, and only wet steps time out."""
+    rows = [(0, ENTERING, 0, 0, 9000), (0, 0, 0, 0, 2000), (0, 0, 1, 0, 1000), (1, 0, 0, 1, 1000), (1, 1, 0, 0, 5000)]
+    counts = CodeCounts(*np.array([(0, 7, *row) for row in rows]).T)
+    chances = np.zeros((1, 2, 1 + len(Label)))
+    chances[0, 0, [0, 1 + Label.BAD]], chances[0, 1, 1 + Label.GOAL] = 0.5, 1
+    mdp = latent_mdp(counts, lambda codes: chances, ["wet"], 10)
+    assert (mdp.codes.tolist(), mdp.labels.tolist()) == ([7, 7], [0, 1])
+    # Staying dry has the chance 3/8 at each step, and getting wet 1/8.
+    for query, expected in (('max=? [F "wet"]', 0.2), ('max=? [F "timeout"]', 0.2), ('max=? [F "bad"]', 0.8)):
+        assert storm.check(mdp.model, f"P{query}")[0] == pytest.approx(expected, abs=1e-3)

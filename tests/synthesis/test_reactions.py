@@ -30,6 +30,7 @@ from synthesis.verification.forecasts import classes_of, observations
 from tests.synthesis.tabular import (
     ONE,
     QUICK,
+    TWO,
     TablePolicy,
     TabularSimulator,
     TabularWorld,
@@ -192,3 +193,31 @@ def test_a_wide_door_is_no_short_cut():
     assert len(best_plan(legs, safe, search.plan.goal, settings.planner).route()) == 3
     blurred = safe.averaged(*np.zeros((3, 0), np.int64))
     assert len(best_plan(legs, blurred, search.plan.goal, settings.planner).route()) == 5
+
+
+def test_rules_that_read_no_class_get_the_credit_for_the_class_that_they_leave():
+    """The quick policy is safe, but leaves the next crossing a risk of 0.5. The other risks 0.1 and leaves none."""
+    graph = graph_of(">s", "s>t", "t>goal")
+    legs = Legs.of(graph, TWO)
+    (quick, patient), door, goal = range(2), number(graph, "s>t"), number(graph, "t>goal")
+    rows = [(quick, door, 1.0, 0, 1), (patient, door, 0.9, 0, 0)]
+    rows += [(leg, goal, chance, before, 0) for leg in (2, 3) for before, chance in enumerate((1, 0.5))]
+    leg, exit, chance, before, after = map(np.array, zip(*rows, strict=True))
+    estimates = Estimates(leg, exit, 0 * leg + 2, chance, chance, before, after)
+    plan = best_plan(legs, estimates, compile_goal("F goal", graph), PlannerSettings())
+    assert plan.reactions is None and plan.route()[0][2] == patient
+
+
+def test_rules_are_not_chosen_for_reactions_that_they_will_not_have():
+    """Behind the first door, one who saw the class would always pick the safe exit, and one who does not fails half."""
+    graph = graph_of(">s", "s>t", "s>goal", "t>goal:1", "t>goal:2")
+    legs = Legs.of(graph, ONE)
+    door, direct, first, second = (number(graph, name) for name in ("s>t", "s>goal", "t>goal:1", "t>goal:2"))
+    rows = [(door, 0.5, 0, 0), (door, 0.5, 0, 1), (direct, 0.4, 0, 0), (first, 1, 0, 0), (second, 1, 1, 0)]
+    rows += [(first, 1e-9, 1, 0), (second, 1e-9, 0, 0)]
+    for chance, crossings in ((0.4, 2), (0.6, 1)):
+        rows[2] = direct, chance, 0, 0
+        exit, chances, before, after = map(np.array, zip(*rows, strict=True))
+        leg = np.array([legs.target.tolist().index(one) for one in exit])
+        estimates = Estimates(leg, exit, 0 * leg + 2, chances, chances, before, after)
+        assert len(best_plan(legs, estimates, compile_goal("F goal", graph), PlannerSettings()).route()) == crossings

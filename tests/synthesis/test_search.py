@@ -17,7 +17,7 @@ from synthesis.planning.posterior import CrossingLog, Posterior, Prior, Sampled
 from synthesis.planning.prediction import evaluate, predict
 from synthesis.planning.search import Race, find_plan, within_budget
 from synthesis.planning.solving import best_plan
-from synthesis.settings import PlannerSettings
+from synthesis.settings import CertificateSettings, PlannerSettings
 from synthesis.simulation.estimates import Estimates
 from synthesis.simulation.legs import Legs
 from synthesis.simulation.records import Ending
@@ -164,6 +164,15 @@ def test_a_leg_that_goes_round_in_circles_now_and_then_counts_as_failing():
     log = CrossingLog.of(laned, sample.crossings, 0 * sample.crossings.steps, Sampled.ON_PLAN, cut)
     assert (log.exit == -1).sum() == cut.sum() > 0
     assert len(log.exit) == 2 * 50 + 7 * cut.sum()
+    spared = CrossingLog.of(laned, sample.crossings, 0 * sample.crossings.steps, Sampled.ON_PLAN, cut, won=cut)
+    assert (spared.exit != -1).all() and len(spared.exit) == 2 * 50 + 6 * cut.sum()
+
+
+def test_sampling_stops_at_once_where_the_first_plan_is_well_above_the_target():
+    world, goal = corridors(FORK, {("s>short", "short>goal"): 0.99}), compile_goal("F goal", FORK)
+    aiming = QUICK.model_copy(update={"certificate": CertificateSettings(target=0.8)})
+    easy, best = (find_plan(world, ONE, goal, options, seed=0) for options in (aiming, QUICK))
+    assert easy.rounds == 0 < best.rounds and 0 < easy.steps < best.steps / 3
 
 
 def test_legs_that_whole_episodes_never_reach_are_sampled_where_they_begin():
