@@ -6,9 +6,9 @@ so that its planner can use them too.
 
 import json
 import os
+import pickle
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
@@ -20,22 +20,20 @@ import roomwise
 from benchmarks import Clock, _grid
 from benchmarks._grid import ALONE
 from benchmarks.quality import world_of
-from latent import storage
-from latent.settings import LearningSettings
-from roomwise.storage.layout import POLICIES
-from synthesis.plan import Plan
-from synthesis.settings import SynthesisSettings, VerifySettings
-from synthesis.simulation.records import Ending
-from synthesis.simulation.rollouts import run_episodes
-from synthesis.verification.fitting import fit_model
 
 CROWDED = ("crowded-9", "unseen-9", "crowded-16", "unseen-16", "crowded-36", "unseen-36")
 GENERATED = {"25": (5, 0.022), "100": (10, 0.016), "400": (20, 0.012)}
 """By their rooms, the rooms a side and the adversaries per cell of the maps that are planned with no simulation."""
 SIZES = {"250": (10, 25), "2500": (50, 50)}
 HARD = ("wide-door", "blocked", "places")
-PARTS = {"classes": CROWDED, "unsampled": tuple(GENERATED), "growth": tuple(SIZES), "hard": HARD}
+PARTS = {"release": CROWDED, "classes": CROWDED, "unsampled": tuple(GENERATED), "growth": tuple(SIZES), "hard": HARD}
 PLACES = "abcdefgh"
+IN_RELEASE = """
+import json, sys, roomwise
+verb, keywords = sys.argv[1], json.loads(sys.argv[2])
+result = getattr(roomwise, verb)(**keywords, workers=1, progress=False)
+print(result.measured.probability if verb == "synthesize" else 0)
+"""
 
 
 def arguments(parser):
@@ -48,42 +46,36 @@ def arguments(parser):
     parser.add_argument("--hard", type=Path, help="a folder with a wide-door.cut and a places.txt, in place of ours")
 
 
-def budgets(options, **planner):
-    return {
-        "verify": {"crossings": round(VerifySettings().crossings * options.budget)},
+def tables_of(options, **planner):
+    budgets = {
+        "verify": {"crossings": round(40_000 * options.budget)},
         "planner": {"episodes": round(2000 * options.budget), "steps": round(2e6 * options.budget), **planner},
+        "certificate": {"episodes": options.episodes},
     }
+    return _grid.settings(options.quick, budgets, {"planner": {"predict_episodes": 1}})
 
 
 def planned(world, policies, seed, options, spec="F goal", **planner):
-    samples = {"planner": {"predict_episodes": 1}, "certificate": {"episodes": options.episodes}}
-    tables = _grid.settings(options.quick, budgets(options, **planner), samples)
-    return roomwise.synthesize(world, policies, seed=seed, spec=spec, **ALONE, **tables)
+    return roomwise.synthesize(world, policies, seed=seed, spec=spec, **ALONE, **tables_of(options, **planner))
 
 
-def in_release(options, *arguments):
-    script = Path(__file__).with_name("_release.py").read_text()
-    environment = os.environ | {"PYTHONPATH": str(options.release.resolve())}
-    words = [str(one.resolve() if isinstance(one, Path) else one) for one in arguments]
-    subprocess.run([sys.executable, "-c", script, *words], cwd=options.release, env=environment, check=True)
+def in_release(options, verb, **keywords):
+    """Call a function of the release's API in its checkout, and return the success that it measured."""
+    checkout = options.release.resolve()
+    command = [sys.executable, "-c", IN_RELEASE, verb, json.dumps(keywords, default=lambda path: str(path.resolve()))]
+    return float(subprocess.check_output(command, cwd=checkout, env=os.environ | {"PYTHONPATH": str(checkout)}))
 
 
-def released(name, world, policies, seed, options):
-    """The success of the plan that the release makes, from its own default samples."""
-    if not (path := options.trained / f"release-{name}-{seed}.plan").exists():
-        (text := path.with_suffix(".txt")).write_text(world.layout.text())
-        tables = {"planner": {"predict_episodes": 1}, "certificate": {"episodes": 1}}
-        in_release(options, "plan", text, run_of(seed, options) / POLICIES, seed, json.dumps(tables), path)
-    seeds = roomwise.episode_seeds(seed, roomwise.Purpose.SHOW, options.episodes)
-    sample = run_episodes(world, policies, Plan.from_json(path.read_text()), seeds, SynthesisSettings().sampling)
-    return float((sample.episodes.ending == Ending.SUCCESS).mean())
+def release(name, policies, seed, options):
+    (map := options.trained / f"{name}-{seed}.txt").write_text(world_of(name, 1, 200, options).layout.text())
+    given = {"map": map, "policies": run_of(seed, options), "seed": seed, **tables_of(options)}
+    return {"measured": in_release(options, "synthesize", **given)}
 
 
 def classes(name, policies, seed, options):
     world = world_of(name, 1, 200, options)
-    figures = {"release": released(name, world, policies, seed, options)} if options.release else {}
     read, hidden = (planned(world, policies, seed, options, classes=reads) for reads in (True, False))
-    figures |= {"class_hidden": hidden.measured.probability, "class_read": read.measured.probability}
+    figures = {"class_hidden": hidden.measured.probability, "class_read": read.measured.probability}
     return figures | {"predicted": read.predicted.probability, "its_steps": read.predicted.steps}
 
 
@@ -162,23 +154,22 @@ def run_of(seed, options):
 
 def prepare(seed, options):
     """Train unless policies are given, and fit their model as training does if they have none."""
-    folder, tables = run_of(seed, options), _grid.settings(options.quick)
-    if options.release and not (folder / POLICIES).exists():
-        in_release(options, "train", folder, seed)
-    elif not (options.policies or options.release):
-        roomwise.train("crowded-9", folder, seed=seed, resume=folder.exists(), **ALONE, **tables)
-    if not (path := options.trained / f"fitted-{seed}.safetensors").exists():
-        trained, settings = storage.load((folder / POLICIES).read_bytes()), LearningSettings()
-        if trained.policies.model is None:
-            world, steps = roomwise.world("crowded-9"), round(settings.latent.walks * trained.steps)
-            fitted = fit_model(world, trained.policies, settings, SynthesisSettings().sampling, steps=steps, seed=seed)
-            trained = replace(trained, policies=fitted)
-        path.write_bytes(storage.dump(trained))
+    folder = run_of(seed, options)
+    if not options.policies:
+        given = {"map": "crowded-9", "out": folder, "seed": seed, "resume": folder.exists()}
+        given |= _grid.settings(options.quick)
+        if options.release:
+            in_release(options, "train", **given)
+        else:
+            roomwise.train(**given, **ALONE)
+    if not (path := options.trained / f"fitted-{seed}.pickle").exists():
+        policies = roomwise.load_policies(folder)
+        path.write_bytes(pickle.dumps(policies if policies.model else roomwise.fit_model(folder, seed=seed, **ALONE)))
 
 
 def job(part, name, seed, options):
-    policies = storage.load((options.trained / f"fitted-{seed}.safetensors").read_bytes()).policies
-    measured = {"classes": classes, "unsampled": unsampled, "growth": growth, "hard": hard}[part]
+    policies = pickle.loads((options.trained / f"fitted-{seed}.pickle").read_bytes())
+    measured = {"release": release, "classes": classes, "unsampled": unsampled, "growth": growth, "hard": hard}[part]
     sizes = {} if part == "growth" else {"budget": options.budget, "episodes": options.episodes}
     return {"part": part, "map": name, "seed": seed, **sizes, **measured(name, policies, seed, options)}
 
@@ -190,7 +181,7 @@ def measure(options):
         for seed in seeds
         for part, names in PARTS.items()
         for name in names[: 1 if options.quick else None]
-        if not options.only or {part, name} & set(options.only)
+        if (not options.only or {part, name} & set(options.only)) and (options.release or part != "release")
     ]
     with TemporaryDirectory() as scratch:
         options.trained = options.keep or Path(scratch)
@@ -201,13 +192,15 @@ def measure(options):
     figures = {part: [row for row in rows if row["part"] == part] for part in PARTS}
     if found := figures["classes"]:
         # Each row is held against whichever did better on it.
-        rival = fmean(1 - max(row["class_hidden"], row.get("release", 0)) for row in found)
+        old = {(row["map"], row["seed"]): row["measured"] for row in figures["release"]}
+        rival = fmean(1 - max(row["class_hidden"], old.get((row["map"], row["seed"]), 0)) for row in found)
         figures["failure_ratio"] = fmean(1 - row["class_read"] for row in found) / rival if rival else None
     return figures
 
 
 def show(figures):
     titles = {
+        "release": "Success under the planner of release 0.1.0",
         "classes": "Success with the latent class hidden and read",
         "unsampled": "Generated maps of so many rooms, planned from the model alone",
         "growth": "Planning from the model alone",

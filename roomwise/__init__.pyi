@@ -45,6 +45,7 @@ from rooms.registry import WorldType as WorldType
 from rooms.seeds import Purpose as Purpose
 from rooms.seeds import episode_seeds as episode_seeds
 from roomwise.api import certify as certify
+from roomwise.api import fit_model as fit_model
 from roomwise.api import load as load
 from roomwise.api import load_policies as load_policies
 from roomwise.api import report as report

@@ -127,6 +127,22 @@ def verify(
     return verification
 
 
+def fit_model(
+    folder: File | Run,
+    *,
+    code: Files = None,
+    workers: Workers = None,
+    scheduler: str | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> Policies:
+    """A run's policies with new risk classes and a new crossing model, as training fits them. Nothing is stored."""
+    folder = open_run(folder, code)
+    job = folder.job(**options)
+    with acquire(workers, scheduler, progress) as resources:
+        return pipeline.fit_model(job, resources, folder.trained()).policies
+
+
 def synthesize(
     map: Map = None,
     policies: File | Run | Result | Policies | None = None,
