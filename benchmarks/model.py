@@ -9,8 +9,10 @@ from benchmarks import Rows, _grid
 from benchmarks._grid import ALONE
 from benchmarks._gym_stock import TASKS, environments
 
-STEP_BOUNDS = (15, 20, 25, 30)
-TRUTH_EPISODES = 4000
+STEP_BOUNDS = (15, 20, 25, 30, 40)
+TRUTH_EPISODES = 2000
+DISCOUNTS = (0.99, 0.97)
+"""Of training in the wind: the default, which takes its time, and one that hurries."""
 
 
 def arguments(parser):
@@ -38,12 +40,12 @@ def crowded(seed, options):
     }
 
 
-def wind(seed, options):
+def wind(seed, discount, options):
     # A quick run is too short to find the way through the wind.
     figures, task = {}, TASKS["lake-4"]._replace(arguments={"desc": ["SG"]}) if options.quick else TASKS["wind"]
     with TemporaryDirectory() as scratch:
         (map := Path(scratch, "wind.json")).write_text(json.dumps(task.map()))
-        tables = _grid.settings(options.quick, {"certificate": {"episodes": 100}})
+        tables = _grid.settings(options.quick, {"certificate": {"episodes": 100}, "training": {"discount": discount}})
         run = roomwise.run(map, Path(scratch, "run"), seed=seed, **ALONE, **tables).path
         for steps in STEP_BOUNDS[: 1 if options.quick else None]:
             asked = {"episodes": 20 if options.quick else TRUTH_EPISODES, "code": [environments.__file__]}
@@ -54,9 +56,14 @@ def wind(seed, options):
 
 def measure(options):
     rows, seeds = Rows(options.keep), range(1 if options.quick else options.seeds)
+    discounts = DISCOUNTS[: 1 if options.quick else None]
     return {
-        task.__name__: [rows.get({"task": task.__name__, "seed": seed}, task, seed, options) for seed in seeds]
-        for task in (crowded, wind)
+        "crowded": [rows.get({"task": "crowded", "seed": seed}, crowded, seed, options) for seed in seeds],
+        "wind": [
+            rows.get({"task": "wind", "seed": seed, "discount": discount}, wind, seed, discount, options)
+            for seed in seeds
+            for discount in discounts
+        ],
     }
 
 

@@ -1,7 +1,7 @@
 """The planner: what reading the latent class gains, planning with no simulation, its growth, and three hard maps.
 
-Each seed trains once, on crowded-9, and those policies serve every map. With `--release`, that release trains them,
-so that its planner can use them too.
+Each seed trains once, on crowded-9, and those policies serve every map. With `--release`, the crowded maps get
+policies that the release trains, so that its planner can use them too.
 """
 
 import json
@@ -40,6 +40,7 @@ def arguments(parser):
     _grid.arguments(parser)
     parser.add_argument("--policies", type=Path, help="a run folder of grid policies, in place of training")
     parser.add_argument("--release", type=Path, help="a checkout of release 0.1.0, to compare with its planner")
+    parser.add_argument("--release-policies", type=Path, help="a run folder of that release, in place of training")
     parser.add_argument("--only", nargs="+", default=[], metavar="NAME", help="parts or maps; by default all")
     parser.add_argument("--episodes", type=int, default=10_000, help="to measure each plan")
     parser.add_argument("--budget", type=float, default=1, help="a factor on the samples that verify and plan take")
@@ -68,7 +69,7 @@ def in_release(options, verb, **keywords):
 
 def release(name, policies, seed, options):
     (map := options.trained / f"{name}-{seed}.txt").write_text(world_of(name, 1, 200, options).layout.text())
-    given = {"map": map, "policies": run_of(seed, options), "seed": seed, **tables_of(options)}
+    given = {"map": map, "policies": run_of(True, seed, options), "seed": seed, **tables_of(options)}
     return {"measured": in_release(options, "synthesize", **given)}
 
 
@@ -148,27 +149,36 @@ def _places():
     return cells
 
 
-def run_of(seed, options):
-    return options.policies or options.trained / f"policies-{seed}"
+def is_released(part, options):
+    """Whether this part uses the release's policies."""
+    return bool(options.release) and part in ("release", "classes")
 
 
-def prepare(seed, options):
+def run_of(released, seed, options):
+    given = options.release_policies if released else options.policies
+    return given or options.trained / f"{'released' if released else 'policies'}-{seed}"
+
+
+def fitted_path(released, seed, options):
+    return options.trained / f"{'released' if released else 'policies'}-{seed}.pickle"
+
+
+def prepare(released, seed, options):
     """Train unless policies are given, and fit their model as training does if they have none."""
-    folder = run_of(seed, options)
-    if not options.policies:
-        given = {"map": "crowded-9", "out": folder, "seed": seed, "resume": folder.exists()}
-        given |= _grid.settings(options.quick)
-        if options.release:
-            in_release(options, "train", **given)
-        else:
-            roomwise.train(**given, **ALONE)
-    if not (path := options.trained / f"fitted-{seed}.pickle").exists():
-        policies = roomwise.load_policies(folder)
-        path.write_bytes(pickle.dumps(policies if policies.model else roomwise.fit_model(folder, seed=seed, **ALONE)))
+    if (path := fitted_path(released, seed, options)).exists():
+        return
+    folder = run_of(released, seed, options)
+    given = {"map": "crowded-9", "out": folder, "seed": seed, "resume": folder.exists()} | _grid.settings(options.quick)
+    if released and not options.release_policies:
+        in_release(options, "train", **given)
+    elif not (released or options.policies):
+        roomwise.train(**given, **ALONE)
+    policies = roomwise.load_policies(folder)
+    path.write_bytes(pickle.dumps(policies if policies.model else roomwise.fit_model(folder, seed=seed, **ALONE)))
 
 
 def job(part, name, seed, options):
-    policies = pickle.loads((options.trained / f"fitted-{seed}.pickle").read_bytes())
+    policies = pickle.loads(fitted_path(is_released(part, options), seed, options).read_bytes())
     measured = {"release": release, "classes": classes, "unsampled": unsampled, "growth": growth, "hard": hard}[part]
     sizes = {} if part == "growth" else {"budget": options.budget, "episodes": options.episodes}
     return {"part": part, "map": name, "seed": seed, **sizes, **measured(name, policies, seed, options)}
@@ -186,8 +196,8 @@ def measure(options):
     with TemporaryDirectory() as scratch:
         options.trained = options.keep or Path(scratch)
         options.trained.mkdir(parents=True, exist_ok=True)
-        for seed in seeds:
-            prepare(seed, options)
+        for released, seed in sorted({(is_released(part, options), seed) for part, _, seed in jobs}):
+            prepare(released, seed, options)
         rows = _grid.run_jobs(job, jobs, options)
     figures = {part: [row for row in rows if row["part"] == part] for part in PARTS}
     if found := figures["classes"]:
