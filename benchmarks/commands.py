@@ -47,7 +47,7 @@ def _site(folder, width, height):
 
 
 def _lakes(folder, count):
-    doors = [{"from": f"r{n}", "exit": "goal", "to": f"r{n + 1}", "entrance": "start"} for n in range(count - 1)]
+    doors = [{"from": f"r{n}", "exit": "goal", "to": f"r{n + 1}", "one_way": True} for n in range(count - 1)]
     doors.append({"from": f"r{count - 1}", "exit": "goal", "name": "out"})
     graph = {"env": "FrozenLake-v1", "outcome": "reward", "arguments": {"is_slippery": False}, "sharing": "all"}
     graph |= {"rooms": [f"r{n}" for n in range(count)], "doors": doors, "start": "r0", "goal": "out"}

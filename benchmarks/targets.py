@@ -63,20 +63,26 @@ def _poll(process, cpu):
 def certificate(checkout, *words):
     result, spent = timed(checkout, *words)
     measured, training = result["measured"], result["training"]
-    figures = {"certified": result["certified"]["probability"], "episodes": measured["episodes"]}
+    figures = {
+        "certified": result["certified"]["probability"],
+        "episodes": measured["episodes"],
+        "steps": measured["steps"],
+    }
     figures |= {"failures": measured["episodes"] - measured["successes"], "attempt": result["certified"]["attempt"]}
     return figures | {"training_steps": training["steps"], "training_seconds": round(training["seconds"], 1)} | spent
 
 
-def certifying(checkout, map, folder, episodes):
+def certifying(checkout, map, policies, folder, episodes):
     """The rate from the difference between two sizes, so that start-up and the report cancel."""
     if not (folder / "result.json").exists():
-        timed(checkout, "run" if checkout != HERE else "synthesize", map, "--out", folder, "--force")
+        timed(checkout, "synthesize", map, "--policies", policies, "--episodes", 100, "--out", folder, "--force")
     few, many = (certificate(checkout, "certify", folder, "--episodes", count) for count in (episodes // 10, episodes))
+    steps = round(many["steps"] / episodes)
     rates = {f"per_{key[:-1]}": round(0.9 * episodes / (many[key] - few[key])) for key in ("seconds", "cpu_seconds")}
     return {
         "episodes": episodes,
         "failures": many["failures"],
+        "steps_each": steps,
         **rates,
         "megabytes": [few["megabytes"], many["megabytes"]],
     }
@@ -103,10 +109,13 @@ def measure(options):
             if map in options.maps:
                 row({"part": "nines", "map": map, "target": target, "seed": seed}, "run", map, "--target", target)
     if "certifying" in options.only and not options.quick:
-        for map, episodes in (("rooms-9", 100_000), ("crowded-36", 10_000)):
+        for map, episodes in (("rooms-9", 50_000), ("crowded-36", 5000)):
             for code, checkout in checkouts.items():
                 key, count = {"part": "certifying", "code": code, "map": map}, episodes * (4 if code == "now" else 1)
-                rows.get(key, certifying, checkout, map, folder / f"certifying-{code}-{map}", count)
+                if code != "now":  # that release trains for its whole budget, whatever the target
+                    row({"part": "easy", "code": code, "seed": 0}, "run", "rooms-9", "--target", 0.99)
+                policies = "shipped" if code == "now" else folder / f"easy-{code}-0"
+                rows.get(key, certifying, checkout, map, policies, folder / f"certifying-{code}-{map}", count)
     return {"rows": list(rows)}
 
 

@@ -164,7 +164,7 @@ def synthesize(
     if out is not None:
         source.check_storable(Path(out))
         check_vacant(Path(out), force, resumable=False)
-    job = prepare(map, config, options, source.origin, file_list(code)).check()
+    job = prepare(map, config, options, source.origin, file_list(code), source.budgets).check()
     with acquire(workers, scheduler, progress) as resources:
         resources.note(job.notes())
         trained = source.trained(job)

@@ -329,8 +329,12 @@ def prepare(
     options: Mapping[str, Any],
     origin: PolicyOrigin | None = None,
     code: Iterable[str | Path] = (),
+    defaults: Mapping[str, Any] | None = None,
 ) -> Job:
-    """A new job, from a map, a config file and options. `code` trusts files that a run's own config names."""
+    """A new job, from a map, a config file and options. `code` trusts files that a run's own config names.
+
+    `defaults` are tables that come before the config file.
+    """
     base = Path(config).parent if config else Path()
     layers = user_layers(config, options)
     stored = _run_of(config)
@@ -357,7 +361,7 @@ def prepare(
         source.copies = input_copies(base, stored, source.map)
         if origin and map is None and name == origin.config.world["name"]:
             origin.require_map(source.map)
-    layers = [Layer({"world": {"name": name}}), migration(stored, name), *layers]
+    layers = [Layer({"world": {"name": name}}), Layer(dict(defaults or {})), migration(stored, name), *layers]
     job = _build_inheriting(origin, name, layers, source, kind) if origin else build(layers, source, kind)
     return replace(job, config_file=Path(config) if config else None)
 

@@ -10,9 +10,10 @@ from roomwise import claims
 from roomwise.job import Job
 from roomwise.storage.records import Candidate
 from roomwise.workers import Resources
+from synthesis.results import Leg
 from synthesis.simulation.measuring import measure_prefixes
 
-_FAILURES = 2
+_FAILURES = 3
 """A pilot has as many episodes as the target allows this many failures in."""
 _SHARE = 0.1
 """And at least this share of the certificate's episodes."""
@@ -23,6 +24,8 @@ class PilotRun(NamedTuple):
     success: float
     """The share of its episodes that met the goal and broke no rule, or the prediction if none was run."""
     episodes: int = 0
+    weakest: Leg | None = None
+    """The leg on which most episodes were lost."""
 
     def __str__(self) -> str:
         if not self.episodes:
@@ -47,4 +50,6 @@ def run_pilot(job: Job, resources: Resources, candidate: Candidate, attempt: int
         failures = measured.episodes - (measured.successes if measured.compliant is None else measured.compliant)
         if not (promising := claims.expected_to_certify(job, 1 - failures / most, attempt)):
             break
-    return PilotRun(promising, 1 - failures / measured.episodes, measured.episodes)
+    lossy = (leg for leg in measured.legs if leg.failure)
+    weakest = max(lossy, key=lambda leg: (leg.failure or 0) * leg.crossings, default=None)
+    return PilotRun(promising, 1 - failures / measured.episodes, measured.episodes, weakest.leg if weakest else None)

@@ -4,7 +4,7 @@ Stages import torch and Storm when they run, so that a command that skips a stag
 """
 
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -20,7 +20,7 @@ from roomwise.storage.run import Run, Storage
 from roomwise.workers import Resources
 from synthesis.certificates.compositional.store import KindStore
 from synthesis.certificates.protocol import Attempt
-from synthesis.results import Verification
+from synthesis.results import Leg, Verification
 
 if TYPE_CHECKING:
     from synthesis.verification.chains import LegModels
@@ -94,7 +94,7 @@ def fit_model(job: Job, resources: Resources, trained: Trained) -> Trained:
     from synthesis.verification import fitting
 
     config, began = job.config, time.monotonic()
-    if not (steps := round(config.latent.walks * trained.steps)):
+    if not (steps := round(config.latent.walks * trained.all_steps)):
         return trained
     policies = fitting.fit_model(
         job.world, trained.policies, config, config.sampling, steps=steps, seed=config.seed, executor=resources.executor
@@ -125,14 +125,21 @@ def verify_if_sampling(
 
 
 def plan(
-    job: Job, resources: Resources, trained: Trained, verification: Verification | None, leg_models: "LegModels | None"
+    job: Job,
+    resources: Resources,
+    trained: Trained,
+    verification: Verification | None,
+    leg_models: "LegModels | None",
+    shunned: Collection[Leg] = (),
 ) -> Candidate:
     """Solve the product of the rooms' models and the goal's automaton, then predict how that plan will do."""
     from synthesis.planning.prediction import predict
     from synthesis.planning.search import find_plan
 
     world, policies, config, seed = job.world, trained.policies, job.config, job.config.seed
-    search = find_plan(world, policies, job.goal, config, leg_models=leg_models, seed=seed, **resources.stage("plan"))
+    search = find_plan(
+        world, policies, job.goal, config, leg_models=leg_models, shunned=shunned, seed=seed, **resources.stage("plan")
+    )
     predicted, pac, leg_models = predict(
         world, policies, search, config, leg_models=leg_models, seed=seed, **resources.stage("predict")
     )

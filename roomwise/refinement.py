@@ -14,10 +14,12 @@ from roomwise.result import Result, stored_result
 from roomwise.storage.records import Candidate, Training
 from roomwise.storage.run import Run, Storage
 from roomwise.workers import Resources
+from synthesis.results import Leg
 
 _EARLY_SHARES = (1 / 64, 1 / 16, 1 / 4)
 """The shares of the training budget after which an easy target may be in reach already."""
 _FEWEST_STEPS, _LEAST_SAMPLING = 50_000, 0.05
+_RARELY_FAILING = 0.998
 
 
 def refine(
@@ -43,11 +45,7 @@ def refine(
     for steps in schedule:
         trained = pipeline.train(job, resources, storage, steps, trained, focus)
         last = job.training_done(trained, schedule[-1])
-        sampling = job if last else _with_less_sampling(job, trained)
-        candidate = pipeline.plan(
-            sampling, resources, trained, *pipeline.verify_if_sampling(sampling, resources, trained)
-        )
-        pilot = run_pilot(job, resources, candidate, storage.attempts + 1)
+        candidate, pilot = _best_candidate(job, resources, trained, storage.attempts + 1, last)
         if pilot.promising:
             best = try_candidate(candidate)
         elif untried is None or pilot.success >= promise:
@@ -84,6 +82,28 @@ def resume(job: Job, resources: Resources, run: Run, checkpoint: Trained) -> Res
     return refine(job, resources, run, checkpoint, best)
 
 
+def _best_candidate(
+    job: Job, resources: Resources, trained: Trained, attempt: int, last: bool
+) -> tuple[Candidate, PilotRun]:
+    """A plan for these policies, with its pilot.
+
+    The planner cannot see failures that are rare. So where a pilot finds too many of those, it plans again without the
+    leg that lost most, which gives another route or the patient policy.
+    """
+    sampling = job if last else _with_less_sampling(job, trained)
+    verified = pipeline.verify_if_sampling(sampling, resources, trained)
+    tried, shunned = list[tuple[Candidate, PilotRun]](), list[Leg]()
+    for _ in range(1 + job.config.refine.detours):
+        candidate = pipeline.plan(sampling, resources, trained, *verified, shunned)
+        tried.append((candidate, pilot := run_pilot(job, resources, candidate, attempt)))
+        if pilot.promising or pilot.success < _RARELY_FAILING or pilot.weakest in (None, *shunned):
+            break
+        assert pilot.weakest
+        shunned.append(pilot.weakest)
+        resources.bars.say(f"{pilot}, most in room {pilot.weakest.room!r}. Trying another way.")
+    return max(tried, key=lambda pair: (pair[1].promising, pair[1].success))
+
+
 def _schedule(job: Job, start: Trained | None = None) -> list[int]:
     """The training steps taken in all by the end of each round, from the last round that `start` completed."""
     config, steps = job.config, job.config.training.steps
@@ -112,7 +132,7 @@ def _with_less_sampling(job: Job, trained: Trained) -> Job:
 
 
 def _shortfall(pilot: PilotRun, candidate: Candidate) -> str:
-    weakest = candidate.predicted.weakest
+    weakest = pilot.weakest.room if pilot.weakest else candidate.predicted.weakest
     where = f" The weakest room is {weakest!r}." if weakest else ""
     return f"The target is not certified yet ({pilot}).{where} Training on."
 

@@ -45,6 +45,8 @@ class PolicySource:
     path: Path | None = None
     bare: bool = False
     """Whether they are Python objects, which a run folder may be unable to hold."""
+    budgets: Mapping[str, Any] | None = None
+    """Tables of defaults for planning and certifying with them."""
 
     @classmethod
     def of(
@@ -53,7 +55,7 @@ class PolicySource:
         """None and the word "shipped" mean the package's own, unless a run has that name."""
         named = isinstance(given, str | Path) and str(given) == shipped.NAME and not Path(given, MANIFEST).exists()
         if given is None or named:
-            return cls(_shipped, path=Path(shipped.NAME) if named else None)
+            return cls(_shipped, path=Path(shipped.NAME) if named else None, budgets=shipped.BUDGETS)
         if isinstance(given, Policies):
             return cls(lambda job: Trained(given, 0, 0.0), bare=True)
         if isinstance(given, Result) and given.job:

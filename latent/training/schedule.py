@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Container, Iterator
 from concurrent.futures import Executor, as_completed
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -53,7 +54,12 @@ def train(
     sharing, groups = check(world, settings)
     groups = [group for group in groups if only is None or group in only]
     start = start or Trained(Policies({}, {}), 0, 0.0)
-    members, served = dict(start.policies.members), dict(start.policies.groups)
+    # Risk classes belong with the crossing model, which is fitted again after training.
+    members = {
+        name: replace(one, risk=None) if isinstance(one, LatentPolicy) and one.risk else one
+        for name, one in start.policies.members.items()
+    }
+    served = dict(start.policies.groups)
     curves, began = list(start.curves), time.monotonic()
     total, cap = settings.training.steps, settings.training.seconds
     done = Counter({str(point["policy"]): int(point["steps"]) for point in curves})

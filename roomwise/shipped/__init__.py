@@ -8,7 +8,13 @@ from rooms.errors import InputError
 NAME = "shipped"
 """What stands for these in place of a run folder."""
 FOLDER = Path(__file__).parent
-WORLDS = ("grid", "floorplan", "robot")
+WORLDS = ("grid", "floorplan")
+BUDGETS = {
+    "verify": {"crossings": 1500, "codes": 64},
+    "planner": {"rounds": 2, "episodes": 600, "predict_episodes": 50},
+    "certificate": {"episodes": 3000},
+}
+"""The defaults of `synthesize` with these policies. Their model has seen many maps, so it needs few samples."""
 
 
 def path_of(world: str) -> Path:

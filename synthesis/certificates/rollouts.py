@@ -16,7 +16,7 @@ ASSUMPTIONS = (
     "The plan, the policies and the numbers of episodes at which to look were fixed before these episodes ran.",
     "Every earlier attempt to certify this run is counted in the attempt's number.",
 )
-_HOPELESS = 0.001
+_HOPELESS = 0.05
 """An attempt gives up once a controller that would pass its last look has this chance of doing so badly."""
 
 

@@ -5,7 +5,7 @@ best plan for each of a few draws from the posterior, which spends episodes only
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -28,6 +28,7 @@ from synthesis.planning.lanes import LanedLegs
 from synthesis.planning.posterior import CrossingLog, Posterior, Prior, Sampled
 from synthesis.planning.product import BEGIN, product_mdp, state_keys
 from synthesis.planning.solving import Reacting, best_plan, objective_value
+from synthesis.results import Leg
 from synthesis.settings import PlannerSettings, SynthesisSettings
 from synthesis.simulation.estimates import Estimates
 from synthesis.simulation.legs import Legs
@@ -49,6 +50,7 @@ READ_TRANSITIONS = 300_000
 """Classes are read at the entrances nearest to the route, as far as the product MDP stays about this small."""
 TURN_COST = 2e-3
 """The share of its probability that a plan must gain to turn back through a door. Less is the model's noise."""
+SHUN_COST = 0.5
 USUAL_ROOMS = 100
 """On a larger map the limit on rounds grows with the root of the rooms, as a route does."""
 DRAFT_TICKS = 32
@@ -84,12 +86,17 @@ def find_plan(
     *,
     seed: int,
     leg_models: LegModels | None = None,
+    shunned: Collection[Leg] = (),
     executor: Executor | None = None,
     watch: Watch | None = None,
 ) -> Search:
-    """The best plan found for `goal`. `leg_models`, from `verify` on this world and these policies, start it off."""
+    """The best plan found for `goal`. `leg_models`, from `verify` on this world and these policies, start it off.
+
+    It keeps off the legs that are `shunned`, wherever there is a way round.
+    """
     options = settings.planner
     planner = _Planner(world, policies, goal, options, leg_models)
+    planner.shun(shunned)
     runner = _PlanRunner(world, policies, settings, seed, executor)
     plan = planner.first_plan()
     _require_route(plan)
@@ -159,7 +166,16 @@ class _Planner:
         self.reads = self.tracks and not timed
         self.read = np.zeros(len(legs.graph.exits), np.bool_)
         doors = np.array([exit.door for exit in legs.graph.exits])
-        self.turns_back = ((doors[laned.entrance] == doors[laned.target]) & (doors[laned.target] != ""))[:, None]
+        turns_back = (doors[laned.entrance] == doors[laned.target]) & (doors[laned.target] != "")
+        self.kept = 1 - TURN_COST * turns_back[:, None]
+        """[row, 1]: the share of a plan's worth that is left after the costs that are no risks."""
+
+    def shun(self, legs: Collection[Leg]) -> None:
+        exits = {exit.name: index for index, exit in enumerate(self.legs.graph.exits)}
+        numbers = self.legs.along(
+            (exits[one.entrance], exits[one.target], self.legs.policies.index(one.policy)) for one in legs
+        )
+        self.kept = self.kept * (1 - SHUN_COST * np.isin(self.laned.leg, numbers)[:, None])
 
     def first_plan(self) -> Plan:
         plan = self.solve(self.costed(self.posterior.risk))
@@ -201,7 +217,7 @@ class _Planner:
 
     def _survival(self, risk: np.ndarray) -> np.ndarray:
         costs = self.settings.collision_cost * self.posterior.collision * risk / self.posterior.risk.clip(1e-300)
-        return (1 - risk).clip(1e-9) / (1 + costs) * (1 - TURN_COST * self.turns_back)
+        return (1 - risk).clip(1e-9) / (1 + costs) * self.kept
 
     def draw(self, random: np.random.Generator, factor: float) -> Estimates:
         untried = FAMILIAR / (FAMILIAR + self.posterior.tried[:, None])

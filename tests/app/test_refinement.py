@@ -7,14 +7,17 @@ from unittest.mock import patch
 import pytest
 
 import roomwise
+from latent.policies import Trained
 from roomwise import pipeline
+from roomwise.config import RefineSettings
 from roomwise.job import Job, prepare
 from roomwise.progress import Bars
-from roomwise.refinement import refine
+from roomwise.refinement import _best_candidate, refine
 from roomwise.result import stored_result
 from roomwise.storage.run import Unsaved
 from roomwise.workers import Resources
 from synthesis.certificates.protocol import Certification, fingerprint
+from tests.synthesis.tabular import ONE, corridors, graph_of
 
 
 class Rehearsal:
@@ -32,7 +35,7 @@ class Rehearsal:
             steps=total, spent=total, all_steps=total, inherited=0, seconds=1.0, round=(total - 100) // 50
         )
 
-    def plan(self, job, resources, trained, verification, leg_models):
+    def plan(self, job, resources, trained, verification, leg_models, shunned):
         trained.policies = trained.round  # an attempt sees only the policies
         predicted = replace(self.kept.predicted, probability=self.rounds[trained.round][0])
         return replace(self.kept.candidate, trained=trained, predicted=predicted)
@@ -86,6 +89,19 @@ def test_an_easy_target_is_certified_after_a_small_part_of_the_budget(tmp_path):
     result = roomwise.run(map, target=0.9, workers=1, progress=False, **small)
     assert result.met and result.certified.attempt == 1
     assert result.training.steps < 4_000_000 / 50 and result.measured.episodes == 1000
+
+
+def test_a_rare_failure_that_the_planner_misses_is_routed_around():
+    """The short way loses 1 episode in 2,000, and the long way none."""
+    graph = graph_of(">a", "a>goal", "a>b", "b>goal")
+    job = prepare(
+        corridors(graph, {(">a", "a>goal"): 0.9995}), None, {"target": 0.9999, "planner.rounds": 0, "verify.per_leg": 4}
+    )
+    found = [
+        _best_candidate(job.with_config(config), Resources(None, Bars(False)), Trained(ONE, 0, 0.0), 1, True)
+        for config in (job.config.model_copy(update={"refine": RefineSettings(detours=n)}) for n in (0, 1))
+    ]
+    assert [(len(candidate.plan.route()), pilot.promising) for candidate, pilot in found] == [(1, False), (2, True)]
 
 
 def test_a_target_out_of_reach_ends_with_status_1_and_a_controller(cli, tiny, tmp_path):

@@ -69,7 +69,7 @@ def hopeful_refinement(job, journal, case):
     def train(job, resources, journal, total, start, focus):
         return Trained(Policies.single(Retrained(version=total)), total, 0.0)
 
-    def plan(job, resources, trained, verification, leg_models):
+    def plan(job, resources, trained, verification, leg_models, shunned):
         hope = {"probability": 1.0, "value": 1.0, "optimum": 1.0, "route": (), "costs": (), "weakest": None}
         return Candidate(trained, solved(case)[0], Predicted(**hope))
 
