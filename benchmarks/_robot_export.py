@@ -33,6 +33,7 @@ GROUND = {
 GROUND_PLACES = {"west": (4.5, 1.0), "east": (19.5, 1.0), "before": (7.0, 10.0), "after": (15.0, 10.0)}
 GROUND_PLACES |= {"under": (20.0, 12.8), "over": (20.0, 16.2), "open": (7.0, 15.0)}
 FORKLIFT = {"length": 2.0, "width": 1.0}
+EMPTY = {"people": {"count": 0}, "vehicles": {"forklifts": {"count": 0}}}
 WAY, WALL_ROOM = 0.5, 0.1
 """A way past a vehicle counts if the robot's body keeps this many metres from it, and from walls."""
 
@@ -147,9 +148,7 @@ class Trials:
             }
         else:
             site = {"config": config_of(self.options, name)}
-            changes = (
-                changes if traffic else {"people": {"count": 0}, "vehicles": {"forklifts": {"count": 0}}} | changes
-            )
+            changes = changes if traffic else EMPTY | changes
         if name == "ground" and name not in self.models:
             self.models[name] = exported(self.options, name, **site)[0]
         elif name not in self.models:
@@ -161,8 +160,11 @@ class Trials:
         names = course.site.place_names
         return [(one, other) for one in names for other in names if one != other][: 1 if self.options.quick else None]
 
-    def empty(self):
+    def empty(self, replanned):
+        """Unless it is `replanned` for the empty site, the export keeps the routes that avoid the usual traffic."""
         course, endings, ratios = self.course(self.main), Counter(), []
+        if replanned:
+            course.model = exported(self.options, "empty", config=config_of(self.options, self.main), world=EMPTY)[0]
         for seed, (origin, goal) in enumerate(self.pairs(course)):
             ending, _, log = course.trip(origin, goal, seed)
             robot, place = log[-1][1], course.site.place_xy[course.site.place_names.index(goal)]
@@ -246,7 +248,8 @@ def _row(endings, figure):
 
 def rows(options):
     trials, site = Trials(options), options.sites[0]
-    yield f"the empty {site}", trials.empty
+    yield f"the empty {site}", partial(trials.empty, True)
+    yield f"the empty {site}, on routes for its traffic", partial(trials.empty, False)
     yield f"a vehicle parked in the {site}", partial(trials.parked, site, 1 if options.quick else 30)
     yield "a vehicle parked in an aisle or at a door", partial(trials.parked, "ground", len(trials.seeds))
     yield "a person standing in a 1.8 m aisle", trials.person

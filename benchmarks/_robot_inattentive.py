@@ -1,54 +1,54 @@
 """The learned controller beside the classical ones, behind the same shield, where a fifth of the people never look."""
 
-from functools import partial, reduce
+from functools import partial
 from statistics import fmean
 
 import roomwise
-from benchmarks._robot_runs import QUICK, config_of, default_run, outcomes, shortened
+from benchmarks._robot_runs import QUICK, default_run, keywords, outcomes
 
 TITLE = "With a fifth of the people inattentive"
 TRAINS = True
 CROWD = {"world.people.attentive": 0.8}
-CAUTIONS = {"follower": (None,), "dwa": (8, 30), "mppi": (3, 8, 20, 50)}
-PLANNED = (("follower", None), ("dwa", 8), ("mppi", 20))
+CAUTIONS = {"follower": (None,), "dwa": (8,), "mppi": (3, 8, 20, 50)}
+PLANNED = (("follower", None), ("dwa", 8), ("mppi", 8))
 """The baselines that also run under the planner."""
 SLOWER = 1.1
 """A baseline is compared with if it takes at most this many times our seconds per metre."""
 _UNPLANNED = {key: value for key, value in QUICK.items() if key.startswith(("verify", "planner"))}
 """A controller that follows the shortest route has no use for a good plan."""
+_BRIEFLY_PLANNED = {"verify.crossings": 1000, "planner.rounds": 0, "planner.predict_episodes": 10}
+"""The classical controllers are too slow to simulate for a default plan."""
 
 
-def _trips(options):
-    return {"certificate.episodes": 10 if options.quick else options.trips}
+def _changes(options):
+    return CROWD | {"certificate.episodes": 10 if options.quick else options.trips}
 
 
-def _settings(options, site, changes):
-    """The keywords of `roomwise.run`, with the dotted keys of `changes` as tables."""
-    tables = {}
-    for key, value in (CROWD | shortened(options) | _trips(options) | changes).items():
-        *path, last = key.split(".")
-        reduce(lambda table, name: table.setdefault(name, {}), path, tables)[last] = value
-    workers = 1 if options.quick else options.workers
-    return {"config": config_of(options, site), "workers": workers, "progress": False, **tables}
+def run_of(options, site, seed=0):
+    """The folder of a default run among these people."""
+    return default_run(options, site, seed, **_changes(options))[0]
 
 
 def ours(options, site, seed):
-    folder, _ = default_run(options, site, seed, **CROWD, **_trips(options))
-    return outcomes(roomwise.Run(folder).outcome.measured.driving)
+    """With the bounds on how far the model's predictions are from the truth."""
+    result = roomwise.Run(run_of(options, site, seed)).outcome
+    bounds = {"probability_gap": result.gap.bounds.probability, "value_gap": result.gap.bounds.value}
+    return outcomes(result.measured.driving) | {name: round(bound, 4) for name, bound in bounds.items()}
 
 
 def teacher(options, site):
     """The hand-written cost that the policy starts from, under the planner."""
-    settings = _settings(options, site, {})
+    settings = keywords(options, site, _changes(options))
     world = roomwise.world(config=settings["config"], world=settings["world"])
     return outcomes(roomwise.synthesize(None, roomwise.baseline(world, "teacher"), **settings).measured.driving)
 
 
 def baseline(options, site, name, caution, route):
-    changes = {"world.controller": name, "world.controller_route": route} | (_UNPLANNED if route == "shortest" else {})
+    changes = _changes(options) | {"world.controller": name, "world.controller_route": route}
+    changes |= _UNPLANNED if route == "shortest" or options.quick else _BRIEFLY_PLANNED
     changes |= {"certificate.episodes": options.baseline_trips} if options.baseline_trips else {}
     changes |= {} if caution is None else {"world.controller_arguments.caution": caution}
-    return outcomes(roomwise.run(**_settings(options, site, changes)).measured.driving)
+    return outcomes(roomwise.run(**keywords(options, site, changes)).measured.driving)
 
 
 def rows(options):

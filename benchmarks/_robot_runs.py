@@ -1,6 +1,7 @@
 """The two sites of the robot's benchmarks, and default runs on them.
 
-The policy's features and defaults were tuned on Nav2's depot alone. The shipped parcel hub was not tuned on.
+The weights of the policy's features and of routes were tuned on Nav2's depot alone. The shipped parcel hub was used
+only to find faults at doors.
 """
 
 import json
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from functools import reduce
 from pathlib import Path
 
 import psutil
@@ -56,6 +58,16 @@ def shortened(options):
     """The keys that --quick and --set change in every run."""
     given = {key: json.loads(value) for key, _, value in (item.partition("=") for item in options.set)}
     return (QUICK if options.quick else {}) | given
+
+
+def keywords(options, site, changes):
+    """Those of `roomwise.run` on a site, with the dotted keys of `changes` as tables."""
+    tables = {}
+    for key, value in (shortened(options) | changes).items():
+        *path, last = key.split(".")
+        reduce(lambda table, name: table.setdefault(name, {}), path, tables)[last] = value
+    workers = 1 if options.quick else options.workers
+    return {"config": config_of(options, site), "workers": workers, "progress": False, **tables}
 
 
 def default_run(options, site, seed=0, **changes):

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import roomwise
-from benchmarks import Rows, _robot_runs
+from benchmarks import Rows, _robot_inattentive
 
 SECTIONS = {path.stem.removeprefix("_robot_"): path for path in sorted(Path(__file__).parent.glob("_robot_*.py"))}
 SECTIONS = {
@@ -34,7 +34,9 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         default=Path("runs/benchmarks/robot"),
         help="the folder of finished rows; empty it to rerun",
     )
-    parser.add_argument("--policy", type=Path, help="a run folder to export and to hunt, in place of a default run")
+    parser.add_argument(
+        "--policy", type=Path, help="a run folder to export and to hunt, in place of one among inattentive people"
+    )
     parser.add_argument("--sites", nargs="+", choices=("depot", "hub"), default=["depot", "hub"])
     parser.add_argument("--seeds", type=int, default=3, help="training runs for each site among inattentive people")
     parser.add_argument("--trips", type=int, default=3000, help="for each row among inattentive people")
@@ -54,7 +56,7 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
         for name in options.only:
             section, kept = SECTIONS[name], Rows(options.rows / f"{name}.json")
             if options.policy is None and not hasattr(section, "TRAINS"):
-                options.policy = _robot_runs.default_run(options, options.sites[0])[0]
+                options.policy = _robot_inattentive.run_of(options, options.sites[0])
             wanted = ((row, work) for row, work in section.rows(options) if not re.search(options.skip, row))
             figures[name] = [kept.get({"row": row}, work) for row, work in wanted]
     return {"sections": figures}

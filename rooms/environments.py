@@ -1,8 +1,9 @@
-"""What the shipped Gymnasium environments share: metadata, and the seeds and mask of a vector reset."""
+"""What the shipped Gymnasium environments share: metadata, the seeds and mask of a vector reset, and an adapter."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import gymnasium
 import numpy as np
 from gymnasium.utils import seeding
 
@@ -41,3 +42,28 @@ def reseed(randoms: list[np.random.Generator], seed: Seeds, mask: np.ndarray, st
     for index in np.flatnonzero(mask).tolist():
         if (own := seeds[index]) is not None:
             randoms[index] = seeding.np_random(int(own))[0]
+
+
+class BatchOfOne(gymnasium.Env):
+    """One episode at a time of a vector environment that keeps a generator for each sub-environment in `randoms`."""
+
+    def __init__(self, batch: Callable[..., Any], render_mode: str | None = None, **keywords: Any) -> None:
+        self.metadata = env_metadata(render_mode)
+        self._batch = batch(1, **keywords)
+        self.observation_space = self._batch.single_observation_space
+        self.action_space = self._batch.single_action_space
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
+        super().reset(seed=seed)
+        self._batch.randoms[0] = self.np_random
+        observations, infos = self._batch.reset()
+        return observations[0], _first(infos)
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict]:
+        observations, rewards, terminated, truncated, infos = self._batch.step(np.array([action]))
+        return observations[0], float(rewards[0]), bool(terminated[0]), bool(truncated[0]), _first(infos)
+
+
+def _first(infos: dict[str, np.ndarray]) -> dict[str, Any]:
+    """The first sub-environment's info. Keys that begin with an underscore are a vector environment's masks."""
+    return {key: rows[0] if rows.ndim > 1 else rows[0].item() for key, rows in infos.items() if key[0] != "_"}

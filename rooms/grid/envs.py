@@ -14,7 +14,7 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from rooms.environments import Seeds, env_metadata, reseed, reset_mask
+from rooms.environments import BatchOfOne, Seeds, env_metadata, reseed, reset_mask
 from rooms.errors import InputError
 from rooms.graph import RoomGraph
 from rooms.grid.features import VIEW
@@ -106,25 +106,11 @@ class GridVectorEnv(VectorEnv):
         return self._seen[VIEW].view(np.int8), infos
 
 
-class GridEnv(gymnasium.Env):
+class GridEnv(BatchOfOne):
     """One episode of `GridVectorEnv`, with the same keywords."""
 
     def __init__(self, render_mode: str | None = None, **keywords: Any) -> None:
-        self.metadata = env_metadata(render_mode)
-        self._batch = GridVectorEnv(1, **keywords)
-        self.observation_space = self._batch.single_observation_space
-        self.action_space = self._batch.single_action_space
-
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
-        super().reset(seed=seed)
-        self._batch.randoms[0] = self.np_random
-        observations, infos = self._batch.reset()
-        return observations[0], {"target": int(infos["target"][0])}
-
-    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict]:
-        observations, rewards, terminated, truncated, infos = self._batch.step(np.array([action]))
-        info = {"target": int(infos["target"][0])}
-        return observations[0], float(rewards[0]), bool(terminated[0]), bool(truncated[0]), info
+        super().__init__(GridVectorEnv, render_mode, **keywords)
 
 
 gymnasium.register(GRID, f"{__name__}:GridEnv", vector_entry_point=f"{__name__}:GridVectorEnv")

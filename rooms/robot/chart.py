@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .kinematics import norm
+
 NONE = -1
 REACH = 3
 SIDE = 2 * REACH + 1
@@ -104,7 +106,7 @@ def door_between(chart: Chart, room: int, to: int) -> int:
 def is_at(chart: Chart, place: int, x: float, y: float) -> bool:
     """Whether a robot at (x, y) has reached a place."""
     spot = chart.places[place]
-    return math.hypot(spot["x"] - x, spot["y"] - y) <= chart.rules[0]["arrival_radius"]
+    return norm(spot["x"] - x, spot["y"] - y) <= chart.rules[0]["arrival_radius"]
 
 
 def passed_exit(chart: Chart, entrance: int, target: int, x: float, y: float) -> int:
@@ -122,7 +124,7 @@ def passed_exit(chart: Chart, entrance: int, target: int, x: float, y: float) ->
     for exit in range(chart.first_exit[room], chart.first_exit[room + 1]):
         way = chart.exits[exit]
         if way["place"] != NONE and is_at(chart, int(way["place"]), x, y):
-            distance = -1.0 if exit == target else math.hypot(way["x"] - x, way["y"] - y)
+            distance = -1.0 if exit == target else norm(way["x"] - x, way["y"] - y)
             if distance < nearest:
                 found, nearest = exit, distance
     if found != NONE and found != target and chart.exits[found]["place"] == chart.exits[entrance]["place"]:
@@ -138,9 +140,9 @@ def _door_towards(chart: Chart, room: int, to: int, target: int, x: float, y: fl
         if door["to"] == to:
             return exit
         if door["place"] == NONE:
-            distance = 0.0 if exit == target else math.hypot(door["x"] - x, door["y"] - y)
+            distance = 0.0 if exit == target else norm(door["x"] - x, door["y"] - y)
             if door_between(chart, int(door["to"]), to) == NONE:
-                distance = 1e6 + math.hypot(door["x"] - x, door["y"] - y)
+                distance = 1e6 + norm(door["x"] - x, door["y"] - y)
             if distance < least:
                 found, least = exit, distance
     return found

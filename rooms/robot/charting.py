@@ -4,12 +4,13 @@ import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from scipy import ndimage
 from scipy.spatial import KDTree
 
 from rooms.floorplans.cut import find_cut
 from rooms.floorplans.routes import RouteGraph
 from rooms.graph import OUTSIDE
-from rooms.robot.chart import DOOR_FIELD, EXIT, NAVIGATION_RULES, NEIGHBOURS, NONE, PLACE, REACH, SIDE, Chart
+from rooms.robot.chart import ARRIVED, DOOR_FIELD, EXIT, NAVIGATION_RULES, NEIGHBOURS, NONE, PLACE, REACH, SIDE, Chart
 from rooms.robot.floor import Floor
 from rooms.robot.rasters import Rasters
 from rooms.robot.roadmap import Roadmap
@@ -23,6 +24,12 @@ SMALLEST_ROOM = 9.0
 """Square metres that the robot's centre can reach."""
 SAME_FIELD = 0.2
 """Destinations share a door's field if their costs along the door differ by a constant, to within these metres."""
+_FOOTFALL_REACH = 0.7
+"""The metres over which a walk is blurred."""
+_JAMS = 2.5
+"""How much more footfall counts in a lane, where people get wedged between the robot and a vehicle that waits."""
+_FOOTFALL_WORK = 1_000_000
+"""About the most nodes times ends of walks."""
 
 
 def make_chart(
@@ -93,6 +100,29 @@ def mark_lanes(
             use = np.maximum(use, near / np.median(near[near > 0]))
     nodes["in_lane"] = use > 0
     nodes["pace"] += settings.navigation.lane_cost * np.minimum(use, 2.0)
+
+
+def mark_footfall(roadmap: Roadmap, settings: RobotSettings) -> None:
+    """Raise the pace of the nodes by how many shortest walks between two random points of the site pass near them.
+
+    As with lanes, that does not depend on the number of people, if there are any.
+    """
+    if not settings.crowd or settings.controller_route == "shortest":
+        return
+    nodes, random = roadmap.nodes, np.random.default_rng(0)
+    walked, free = np.zeros(roadmap.own.shape), roadmap.own != NONE
+    for end in random.integers(len(nodes), size=(np.clip(_FOOTFALL_WORK // len(nodes), 8, 100), 1)):
+        links = roadmap.ways(end, np.zeros(1), np.ones(len(nodes)))["link"]
+        at = random.integers(len(nodes), size=200)
+        while len(at := at[links[at] != ARRIVED]):
+            rows, columns = nodes["row"][at], nodes["column"][at]
+            up, right = np.array(np.divmod(links[at], SIDE), np.int32) - REACH
+            np.add.at(walked, (rows, columns), np.hypot(up, right))
+            at = roadmap.own[rows + up, columns + right]
+    near, floor = (ndimage.gaussian_filter(each, _FOOTFALL_REACH / roadmap.cell) for each in (walked, free * 1.0))
+    footfall = (near / floor.clip(1e-9))[nodes["row"], nodes["column"]]
+    footfall = np.minimum(footfall / max(footfall.mean(), 1e-9), 4.0) * np.where(nodes["in_lane"], _JAMS, 1.0)
+    nodes["pace"] += settings.navigation.crowd_cost * footfall
 
 
 def body_margin(settings: RobotSettings) -> float:

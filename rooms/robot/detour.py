@@ -10,7 +10,7 @@ import numpy as np
 
 from .chart import ARRIVED, NEIGHBOURS, NONE, REACH, SIDE, Chart, linked, node_at, place_cost
 from .floor import Floor, leeway_at, line_is_clear
-from .kinematics import Record, nearest_point, wrap
+from .kinematics import Record, nearest_point, norm, wrap
 from .standing import distance_from_line, gap_to, is_standing, nearest_standing
 from .yielding import is_overrun, is_refuge
 
@@ -98,7 +98,7 @@ def begin_search(
         index = _visit(floor, chart, search, visits, things, node)
         visit = visits[index]
         to_x, to_y, least = visit["x"], visit["y"], min(gap, rules["body_margin"] + BERTH) - SLACK
-        length = math.hypot(to_x - x, to_y - y)
+        length = norm(to_x - x, to_y - y)
         if visit["closed"] or not _keeps_off(things, nearest, x, y, to_x, to_y, least):
             continue
         if line_is_clear(floor, x, y, to_x, to_y, margin):
@@ -143,7 +143,7 @@ def trace_path(floor: Floor, chart: Chart, search: Record, visits: np.ndarray, p
             point["leeway"] = leeway_at(floor, visit["x"], visit["y"])
         if at:
             before = visits[visit["parent"]]
-            cost += math.hypot(before["x"] - visit["x"], before["y"] - visit["y"]) * chart.nodes[visit["node"]]["pace"]
+            cost += norm(before["x"] - visit["x"], before["y"] - visit["y"]) * chart.nodes[visit["node"]]["pace"]
             visit = before
     return min(length, len(path))
 
@@ -157,7 +157,7 @@ def _is_goal(chart: Chart, search: Record, things: np.ndarray, visit: Record) ->
         return is_refuge(rules, things, search["used"], visit["x"], visit["y"], 0.0)
     place = chart.places[search["place"]]
     near = max(rules["arrival_radius"] - SLACK, 0.85 * rules["cell"])
-    if math.hypot(place["x"] - visit["x"], place["y"] - visit["y"]) < near:
+    if norm(place["x"] - visit["x"], place["y"] - visit["y"]) < near:
         return True
     return place_cost(chart, search["place"], visit["node"]) < search["past"]
 
@@ -184,7 +184,7 @@ def _expand(
         if there["closed"]:
             continue
         to_x, to_y = there["x"], there["y"]
-        cost = visit["cost"] + math.hypot(to_x - x, to_y - y) * (pace + _pace(chart, there)) / 2
+        cost = visit["cost"] + norm(to_x - x, to_y - y) * (pace + _pace(chart, there)) / 2
         if search["refuge"] and cost < there["cost"]:
             search["work"] += 5 + search["used"]
             cost += OVERRUN * is_overrun(rules, things, search["used"], search["x"], search["y"], to_x, to_y, cost)
@@ -241,7 +241,7 @@ def _pushed_away(
 ) -> tuple[float, float, int, float]:
     """A point moved straight away from a thing, up to its berth, a wall or halfway to another; its thing and gap."""
     near_x, near_y = nearest_point(things[index], x, y)
-    distance, gap = math.hypot(x - near_x, y - near_y), gap_to(things[index], x, y)
+    distance, gap = norm(x - near_x, y - near_y), gap_to(things[index], x, y)
     dx, dy = (x - near_x) / distance, (y - near_y) / distance
     wanted, moved = min(rules["body_margin"] + BERTH - gap, 1.5 * rules["cell"]), 0.0
     for _ in range(4):

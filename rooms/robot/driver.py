@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from . import chart, floor, hiding, kinematics, manoeuvres, navigation, shield, zone
+from . import chart, floor, hiding, kinematics, manoeuvres, navigation, shield, tracking, zone
 from .chart import Chart
 from .floor import Floor
 from .hiding import PHANTOM
@@ -18,12 +18,24 @@ from .kinematics import Record
 from .manoeuvres import steer
 from .navigation import BLOCKED, Navigators, navigate, navigators, restart, think
 from .shield import PHANTOMS, Shield, safe_command
+from .tracking import MAX_TRACKS, TRACK, follow_bodies
 
-MODULES = (chart, floor, hiding, kinematics, manoeuvres, shield, zone, *navigation.MODULES, sys.modules[__name__])
+MODULES = (
+    chart,
+    floor,
+    hiding,
+    kinematics,
+    manoeuvres,
+    shield,
+    tracking,
+    zone,
+    *navigation.MODULES,
+    sys.modules[__name__],
+)
 """All the code that the driver runs."""
 
-DRIVER = np.dtype([(name, np.int64) for name in ("status", "target", "destination", "periods")])
-"""What navigation last said, what it was then asked for, and the periods that have passed since."""
+DRIVER = np.dtype([(name, np.int64) for name in ("status", "target", "destination", "periods", "tracked")])
+"""What navigation last said, what it was then asked for, the periods since, and how many bodies were tracked."""
 
 _UNASKED = -2
 
@@ -44,6 +56,8 @@ class Memory(NamedTuple):
     pending: np.ndarray
     """[slot, latency, 2]: the commands that have yet to take effect, oldest first."""
     nav: Navigators
+    tracks: np.ndarray
+    """`TRACK` [slot, 2, MAX_TRACKS]."""
     phantoms: np.ndarray
     """Scratch space, which all slots share."""
 
@@ -51,7 +65,8 @@ class Memory(NamedTuple):
 def new_memory(tables: RobotTables, slots: int) -> Memory:
     """For `slots` robots, each of which must `begin`. Kernels cannot call this."""
     pending = np.zeros((slots, tables.shield.rules[0]["latency"], 2))
-    return Memory(np.zeros(slots, DRIVER), pending, navigators(tables.chart, slots), np.zeros(PHANTOMS, PHANTOM))
+    nav, tracks = navigators(tables.chart, slots), np.zeros((slots, 2, MAX_TRACKS), TRACK)
+    return Memory(np.zeros(slots, DRIVER), pending, nav, tracks, np.zeros(PHANTOMS, PHANTOM))
 
 
 def begin(tables: RobotTables, memory: Memory, slot: int) -> None:
@@ -64,7 +79,8 @@ def begin(tables: RobotTables, memory: Memory, slot: int) -> None:
 def forget_route(memory: Memory, slot: int) -> None:
     """Start navigation afresh. The commands under way stay, since the shield's proof needs them."""
     restart(memory.nav, slot)
-    memory.state[slot]["target"], memory.state[slot]["periods"] = _UNASKED, 0
+    state = memory.state[slot]
+    state["target"], state["periods"], state["tracked"] = _UNASKED, 0, 0
 
 
 def look(
@@ -84,6 +100,9 @@ def look(
     state = memory.state[slot]
     if state["periods"] or state["target"] != target or state["destination"] != destination:
         x, y, elapsed = ego["x"], ego["y"], state["periods"] * tables.rules[0]["period"]
+        if elapsed > 0 or state["target"] == _UNASKED:
+            tracks = memory.tracks[slot]
+            state["tracked"] = follow_bodies(tables.rules[0], tracks, state["tracked"], bodies, count, elapsed)
         state["status"] = navigate(
             tables.floor, tables.chart, memory.nav, slot, x, y, target, destination, bodies, count, elapsed
         )

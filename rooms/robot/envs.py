@@ -15,7 +15,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from rooms.config import read_toml, validate
-from rooms.environments import Seeds, env_metadata, reseed, reset_mask
+from rooms.environments import BatchOfOne, Seeds, env_metadata, reseed, reset_mask
 from rooms.errors import InputError
 from rooms.protocol import ALLOWED, AT_FAULT, NONE, Tracking
 from rooms.registry import Source
@@ -101,28 +101,11 @@ class RobotVectorEnv(VectorEnv):
         return seen[VIEW], infos | {f"_{key}": np.ones(self.num_envs, np.bool_) for key in infos}
 
 
-class RobotEnv(gymnasium.Env):
+class RobotEnv(BatchOfOne):
     """One trip of `RobotVectorEnv`, with the same keywords."""
 
     def __init__(self, render_mode: str | None = None, **keywords: Any) -> None:
-        self.metadata = env_metadata(render_mode)
-        self._batch = RobotVectorEnv(1, **keywords)
-        self.observation_space = self._batch.single_observation_space
-        self.action_space = self._batch.single_action_space
-
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
-        super().reset(seed=seed)
-        self._batch.randoms[0] = self.np_random
-        observations, infos = self._batch.reset()
-        return observations[0], _first(infos)
-
-    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict]:
-        observations, rewards, terminated, truncated, infos = self._batch.step(np.array([action]))
-        return observations[0], float(rewards[0]), bool(terminated[0]), bool(truncated[0]), _first(infos)
-
-
-def _first(infos: dict[str, np.ndarray]) -> dict[str, Any]:
-    return {"action_mask": infos["action_mask"][0], **{ending: bool(infos[ending][0]) for ending in _ENDINGS}}
+        super().__init__(RobotVectorEnv, render_mode, **keywords)
 
 
 gymnasium.register(ROBOT, f"{__name__}:RobotEnv", vector_entry_point=f"{__name__}:RobotVectorEnv")

@@ -10,13 +10,13 @@ import math
 
 import numpy as np
 
-from .chart import NONE, Chart
+from .chart import Chart
+from .driver import Memory
 from .floor import Floor, leeway_at
 from .kinematics import VEHICLE, Record
-from .lanes import lanes
-from .lookahead import gather, look_ahead
+from .lanes import choose, lanes
+from .lookahead import ROLLOUTS, gather, look_ahead
 from .manoeuvres import ACTIONS, FOLLOW
-from .navigation import Navigators, cost_to_go
 
 VIEW = "view"
 
@@ -28,15 +28,17 @@ _PROBES = np.array(
 )
 """Where it feels for walls: the metres along the route, and to its left."""
 
-_RISK, _CROWDING, _CRAMPED, _TURNING = 12.0, 2.5, 0.35, 0.3
-"""The seconds that an action costs for each unit of `lookahead`'s results, and for each second of turning back."""
-_STEADY = 0.05
-"""The seconds by which following the route is preferred."""
-_HASTY_CROWDING, _HASTY_STEADY, _HASTY_MARGIN = 0.7, 0.15, 0.4
+_RISK, _CROWDING, _HINDRANCE = 32.0, 1.7, 3.0
+"""The seconds that an action costs for each unit of `lookahead`'s results."""
+_HASTY_CROWDING, _HASTY_HINDRANCE = 0.07, 2.0
 """The same for the hasty cost, which counts no risk."""
-_ASTRAY = 4.0
-"""The most metres that an action counts as losing, which is also what leaving the roadmap costs."""
-_MARGIN, _BUSY = 2.5, 0.3
+_STEADY = 0.04
+"""The seconds by which following the route is preferred."""
+_IMPATIENCE = 10.0
+"""The seconds without progress after which risk and crowding count about half."""
+_PATIENCE = 5.0
+"""The seconds without progress after which the robot leaves it to navigation to get round people who stand."""
+_MARGIN, _HASTY_MARGIN, _BUSY = 0.6, 0.1, 0.3
 """An action is allowed if it costs at most its margin, in seconds, over the least. Under a crowding of `_BUSY` that
 shrinks to 0, so that with nobody near, the robot makes straight for its goal however it was trained."""
 
@@ -47,7 +49,7 @@ DELAY = HASTY + ACTIONS
 RISK = DELAY + ACTIONS
 CROWDING = RISK + ACTIONS
 OWN = CROWDING + ACTIONS
-WALLS = OWN + 6
+WALLS = OWN + 7
 BODIES = WALLS + len(_PROBES)
 SIZE = BODIES + SHOWN * _PER_BODY
 
@@ -59,49 +61,40 @@ def _tightness(floor: Floor, x: float, y: float) -> float:
     return max(1 - leeway_at(floor, x, y) / 2, 0.0)
 
 
-def _compare_actions(
-    chart: Chart,
-    nav: Navigators,
-    slot: int,
-    rules: Record,
-    ego: Record,
-    work: Record,
-    view: np.ndarray,
-    allowed: np.ndarray,
-) -> None:
-    """Cost each action from the results in `work`, and write what the policy sees of each."""
-    cost, end_x, end_y, top_speed = work["cost"], work["end_x"], work["end_y"], rules["top_speed"]
-    hasty, here = work["hasty"], cost_to_go(chart, nav, slot, ego["x"], ego["y"])
-    for action in range(ACTIONS):
-        further = cost_to_go(chart, nav, slot, float(end_x[action]), float(end_y[action])) - here
-        cost[action] = min(further, _ASTRAY) if math.isfinite(further) else _ASTRAY
+def _compare_actions(work: Record, caution: float, view: np.ndarray, allowed: np.ndarray) -> None:
+    """Cost each action by the better of its two rollouts in `work`, and write what the policy sees of each."""
+    delay, risk, crowding, hindrance = work["delay"], work["risk"], work["crowding"], work["hindrance"]
+    careful, hasty = work["careful"], work["hasty"]
+    for lane in lanes(ROLLOUTS):
+        danger = _RISK * risk[lane] + _CROWDING * crowding[lane]
+        careful[lane] = delay[lane] + caution * danger + _HINDRANCE * hindrance[lane]
+        hasty[lane] = delay[lane] + _HASTY_CROWDING * crowding[lane] + _HASTY_HINDRANCE * hindrance[lane]
     for lane in lanes(ACTIONS):
-        turning = work["end_error"][lane] * work["driving"][lane] * (_TURNING / rules["top_turn"])
-        delay = work["driven"][lane] + cost[lane] / top_speed + turning
-        cost[lane] = (
-            delay + _RISK * work["risk"][lane] + _CROWDING * work["crowding"][lane] + _CRAMPED * work["cramped"][lane]
-        )
-        hasty[lane], view[DELAY:][lane] = delay + _HASTY_CROWDING * work["crowding"][lane], delay / 2
-        view[RISK:][lane], view[CROWDING:][lane] = 1.5 * np.sqrt(work["risk"][lane]), np.sqrt(work["crowding"][lane])
-    cost[FOLLOW], hasty[FOLLOW] = cost[FOLLOW] - _STEADY, hasty[FOLLOW] - _HASTY_STEADY
-    least, quickest, crowding = math.inf, math.inf, 0.0
+        brief = careful[lane] <= careful[ACTIONS:][lane]
+        view[DELAY:][lane] = choose(brief, delay[lane], delay[ACTIONS:][lane]) / 2
+        view[RISK:][lane] = 2 * np.sqrt(choose(brief, risk[lane], risk[ACTIONS:][lane]))
+        view[CROWDING:][lane] = np.sqrt(choose(brief, crowding[lane], crowding[ACTIONS:][lane]))
+        careful[lane] = np.minimum(careful[lane], careful[ACTIONS:][lane])
+        hasty[lane] = np.minimum(hasty[lane], hasty[ACTIONS:][lane])
+    careful[FOLLOW] -= _STEADY
+    hasty[FOLLOW] -= _STEADY
+    least, quickest, nearness = math.inf, math.inf, 0.0
     for action in range(ACTIONS):
-        least, quickest = min(least, cost[action]), min(quickest, hasty[action])
-        crowding = max(crowding, work["crowding"][action])
-    busy = min(crowding / _BUSY, 1.0)
+        least, quickest = min(least, careful[action]), min(quickest, hasty[action])
+        nearness = max(nearness, crowding[action])
+    busy = min(nearness / _BUSY, 1.0)
     for lane in lanes(ACTIONS):
-        regret, hasty_regret = cost[lane] - least, hasty[lane] - quickest
-        view[CAREFUL:][lane], view[HASTY:][lane] = 2 / (1 + regret), 2 / (1 + 4 * hasty_regret)
+        regret, hasty_regret = careful[lane] - least, hasty[lane] - quickest
+        view[CAREFUL:][lane], view[HASTY:][lane] = 2 / (1 + 2 * regret), 2 / (1 + 4 * hasty_regret)
         allowed[lane] = (regret <= _MARGIN * busy) | (hasty_regret <= _HASTY_MARGIN * busy)
 
 
 def write_features(
     floor: Floor,
     chart: Chart,
-    nav: Navigators,
+    memory: Memory,
     slot: int,
     rules: Record,
-    target: int,
     ego: Record,
     bodies: np.ndarray,
     count: int,
@@ -111,18 +104,19 @@ def write_features(
 ) -> None:
     """Fill float32 `view` [SIZE] and bool `allowed` [ACTIONS], for the `MOTION` `ego` that sees `bodies[:count]`.
 
-    `target` is the exit aimed for, or `NONE`; `nav` has been brought up to date; `work` is a `lookahead.WORK` record.
+    `memory` has been brought up to date; `work` is a `lookahead.WORK` record.
     """
-    x, y, state, top_speed = ego["x"], ego["y"], nav.state[slot], rules["top_speed"]
+    x, y, state, top_speed = ego["x"], ego["y"], memory.nav.state[slot], rules["top_speed"]
     bearing = math.atan2(state["aim_y"] - y, state["aim_x"] - x)
-    goal_x = goal_y = math.inf
-    if target != NONE and chart.exits[target]["place"] != NONE and state["remaining"] < 6.0:
-        place = chart.places[chart.exits[target]["place"]]
-        goal_x, goal_y = place["x"], place["y"]
-    kept = gather(rules, ego, bodies, count, work)
-    if kept:
-        look_ahead(floor, rules, ego, bearing, goal_x, goal_y, kept, work)
-        _compare_actions(chart, nav, slot, rules, ego, work, view, allowed)
+    idle = state["now"] - state["neared"]
+    kept = gather(rules, ego, bodies, count, memory.tracks[slot, 0, : memory.state[slot]["tracked"]], work)
+    moving, people = False, False
+    for row in range(kept):
+        moving = moving or work["body_vx"][row] != 0 or work["body_vy"][row] != 0
+        people = people or work["threat"][row] > 0
+    if state["route_length"] and (moving or (people and idle < _PATIENCE)):
+        look_ahead(floor, chart, rules, state, memory.nav.route[slot], ego, bearing, kept, work)
+        _compare_actions(work, 0.2 + 0.8 / (1 + (idle / _IMPATIENCE) ** 2), view, allowed)
     else:
         for lane in lanes(OWN):
             view[lane] = 0.0
@@ -133,15 +127,16 @@ def write_features(
     cos, sin, off_route = math.cos(bearing), math.sin(bearing), bearing - ego["yaw"]
     view[OWN], view[OWN + 1] = ego["speed"] / top_speed, ego["turn"] / rules["top_turn"]
     view[OWN + 2], view[OWN + 3] = math.cos(off_route), math.sin(off_route)
-    view[OWN + 4] = max(1 - math.hypot(goal_x - x, goal_y - y) / 5, 0.0)
+    view[OWN + 4] = max(1 - state["remaining"] / 5, 0.0)
     view[OWN + 5] = _tightness(floor, x, y)
+    view[OWN + 6] = idle / _IMPATIENCE
     for probe in range(len(_PROBES)):
         ahead, left = _PROBES[probe, 0], _PROBES[probe, 1]
         view[WALLS + probe] = _tightness(floor, x + ahead * cos - left * sin, y + ahead * sin + left * cos)
     for row in range(SHOWN):
         first = BODIES + row * _PER_BODY
         if row < kept:
-            dx, dy = work["body_x"][row] - x, work["body_y"][row] - y
+            dx, dy = work["body_x"][row], work["body_y"][row]
             vx, vy = work["body_vx"][row], work["body_vy"][row]
             # Far bodies fade out, so that the view does not jump when one comes into range.
             near, away = 2 / (1 + max(work["away"][row], 0.0) ** 2 / 4), math.sqrt(dx * dx + dy * dy) + 1e-9

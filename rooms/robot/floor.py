@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .kinematics import norm
+
 FAR_WALL = 4.0
 """Distances to walls are capped at this many metres."""
 
@@ -63,7 +65,7 @@ def speed_share(floor: Floor, x: float, y: float) -> float:
 
 def line_is_clear(floor: Floor, x: float, y: float, to_x: float, to_y: float, margin: float) -> bool:
     """Whether a straight line keeps `margin` from walls and keep-out zones, to within a few millimetres."""
-    length = max(math.hypot(to_x - x, to_y - y), 1e-9)
+    length = max(norm(to_x - x, to_y - y), 1e-9)
     along = 0.0
     while True:
         share = min(along / length, 1.0)

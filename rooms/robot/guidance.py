@@ -6,7 +6,7 @@ import numpy as np
 
 from .chart import ARRIVED, NEIGHBOURS, NONE, Chart, linked, node_at
 from .floor import Floor, leeway_at, line_is_clear
-from .kinematics import Record
+from .kinematics import Record, norm
 from .standing import distance_from_line, gap_to, share_along
 
 ROUTE_POINTS = 16
@@ -46,7 +46,7 @@ def cost_near(chart: Chart, door: int, place: int, node: int, x: float, y: float
     else:
         ahead = chart.nodes[linked(chart.home, chart.nodes, node, link)]
         to_x, to_y = ahead["x"], ahead["y"]
-    nearer = math.hypot(to_x - here["x"], to_y - here["y"]) - math.hypot(to_x - x, to_y - y)
+    nearer = norm(to_x - here["x"], to_y - here["y"]) - norm(to_x - x, to_y - y)
     return cost - here["pace"] * nearer
 
 
@@ -59,7 +59,7 @@ def node_before(chart: Chart, door: int, node: int, x: float, y: float) -> int:
     for link in NEIGHBOURS:
         if here["links"] >> link & 1:
             other = linked(chart.home, chart.nodes, node, link)
-            distance = math.hypot(chart.nodes[other]["x"] - x, chart.nodes[other]["y"] - y)
+            distance = norm(chart.nodes[other]["x"] - x, chart.nodes[other]["y"] - y)
             if chart.nodes[other]["room"] == room and distance < nearest:
                 found, nearest = other, distance
     return found
@@ -74,7 +74,7 @@ def extend_route(chart: Chart, door: int, place: int, node: int, route: np.ndarr
         point["x"], point["y"], point["leeway"], point["thing"] = here["x"], here["y"], here["leeway"], NONE
         if length:
             before = route[length - 1]
-            step = math.hypot(point["x"] - before["x"], point["y"] - before["y"])
+            step = norm(point["x"] - before["x"], point["y"] - before["y"])
             metres += step
             if link == NONE:
                 cost = before["cost"] - step
@@ -99,7 +99,7 @@ def project(route: np.ndarray, first: int, last: int, stride: int, x: float, y: 
         one, other = route[index], route[min(index + stride, last)]
         dx, dy = other["x"] - one["x"], other["y"] - one["y"]
         share = share_along(x, y, one["x"], one["y"], dx, dy)
-        distance = math.hypot(one["x"] + share * dx - x, one["y"] + share * dy - y)
+        distance = norm(one["x"] + share * dx - x, one["y"] + share * dy - y)
         if distance <= nearest:
             found, best, nearest = index, share, distance
     return found, best, nearest
@@ -111,7 +111,7 @@ def cost_along(route: np.ndarray, length: int, x: float, y: float) -> float:
     cost = route[index]["cost"] + share * (route[min(index + 2, length - 1)]["cost"] - route[index]["cost"])
     if share == 1.0 and index + 2 >= length - 1:
         return cost + distance
-    return cost + (distance if index == 0 and share == 0.0 else math.hypot(distance, 0.5) - 0.5)
+    return cost + (distance if index == 0 and share == 0.0 else norm(distance, 0.5) - 0.5)
 
 
 def find_aim(
@@ -126,7 +126,7 @@ def find_aim(
         while index < length - 1:
             one, other = route[index], route[index + 1]
             dx, dy = other["x"] - one["x"], other["y"] - one["y"]
-            span = math.hypot(dx, dy) + 1e-9
+            span = norm(dx, dy) + 1e-9
             reached = min(share + left / span, 1.0)
             aim_x, aim_y = one["x"] + reached * dx, one["y"] + reached * dy
             index, left, share = index + 1, left - (reached - share) * span, 0.0
@@ -159,7 +159,7 @@ def _keeps_berth(
             thing = things[checked]
             gap = distance_from_line(thing, x, y, to_x, to_y) - thing["extra"]
             # A robot that is too near already takes a short aim, which brings it back to the route.
-            if gap < least and (gap < gap_to(thing, x, y) - 0.01 or math.hypot(to_x - x, to_y - y) > 0.6):
+            if gap < least and (gap < gap_to(thing, x, y) - 0.01 or norm(to_x - x, to_y - y) > 0.6):
                 return False
     return True
 
@@ -167,7 +167,7 @@ def _keeps_berth(
 def field_cost(chart: Chart, state: Record, x: float, y: float) -> float:
     """The cost to go from a point near the robot, whose `state` holds its door, place, position and own cost."""
     door, place, node = int(state["door"]), int(state["place"]), node_at(chart, x, y)
-    away = math.hypot(x - state["x"], y - state["y"])
+    away = norm(x - state["x"], y - state["y"])
     if node == NONE:
         return state["remaining"] + away
     cost = cost_near(chart, door, place, node, x, y)
@@ -178,7 +178,7 @@ def field_cost(chart: Chart, state: Record, x: float, y: float) -> float:
         if room != exit["room"] and room != exit["to"]:
             # The route itself may cut the corner of such a room.
             aim_x, aim_y = state["aim_x"], state["aim_y"]
-            nearer = math.hypot(aim_x - state["x"], aim_y - state["y"]) - math.hypot(aim_x - x, aim_y - y)
+            nearer = norm(aim_x - state["x"], aim_y - state["y"]) - norm(aim_x - x, aim_y - y)
             cost = min(cost + REGRET * state["regret"], state["remaining"] - state["pace"] * nearer)
     # The way is never shorter than a straight line, so what lies behind a wall must not look like a short cut.
     return cost if cost > state["remaining"] - 3 * state["pace"] * away - 1.0 else state["remaining"] + away

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .floor import FAR_WALL, Floor, wall_distance
-from .kinematics import Record, distance_to
+from .kinematics import Record, distance_to, norm, wrap
 from .zone import Zone, meets, reach_of
 
 CORNER = np.dtype(
@@ -166,7 +166,7 @@ def _past_own_wall(floor: Floor, corner: Record, ray: Ray, size: float, radius: 
 def _sight(floor: Floor, ego: Record, error: float, x: float, y: float, limit: float) -> float:
     """How far, up to `limit`, the line of sight through (x, y) is surely clear, counted from the believed place."""
     from_x, from_y, gone, scale = ego["x"], ego["y"], 0.0, 1 / floor.resolution
-    distance = math.hypot(x - from_x, y - from_y) + 1e-9
+    distance = norm(x - from_x, y - from_y) + 1e-9
     cos, sin, fan = (x - from_x) / distance, (y - from_y) / distance, 1.1 * error / distance
     while gone < limit and fan < 0.5:
         x, y = from_x + gone * cos, from_y + gone * sin
@@ -191,13 +191,13 @@ def _first_fit(
     while past < limit:
         x = corner["x"] + past * ray.cos - across * ray.side * ray.sin
         y = corner["y"] + past * ray.sin + across * ray.side * ray.cos
-        inner = size - (outer - size) / 2 - ray.twist * math.hypot(past, across)
+        inner = size - (outer - size) / 2 - ray.twist * norm(past, across)
         column, row = (x - floor.left) / pixel, (y - floor.bottom) / pixel
         clear = _clearance(floor, math.floor(row), math.floor(column))
         if clear > 0:
-            clear += pixel * math.hypot(row % 1 - 0.5, column % 1 - 0.5) + 1e-5
+            clear += pixel * norm(row % 1 - 0.5, column % 1 - 0.5) + 1e-5
         if inner - clear < 0.02:
-            distance = math.hypot(x - ego["x"], y - ego["y"])
+            distance = norm(x - ego["x"], y - ego["y"])
             if inner < 0.02 or _sight(floor, ego, ray.error, x, y, distance + 1e-6) <= distance:
                 break
             clear = 0.0
@@ -224,7 +224,7 @@ def _shadow_fit(
         if aside * along > across * ahead:
             along, across = ahead, aside
     angle = math.atan2(across, along)
-    parallax = ray.error * math.hypot(along - distance, across) / (ray.least * (math.hypot(along, across) - ray.error))
+    parallax = ray.error * norm(along - distance, across) / (ray.least * (norm(along, across) - ray.error))
     if parallax >= angle:
         return 0.0
     fit, extra = min(size / math.tan((angle + parallax) / 2), limit), ray.error + (outer if outer > size else 0.0)
@@ -236,12 +236,25 @@ def _shadow_fit(
     return min(fit, clear) if clear > size else 0.0
 
 
+def _sector(dx: float, dy: float) -> int:
+    """The sector of a direction. Sectors are equal parts of the outline |x| + |y| = 1, which takes no arc tangent."""
+    up = dy / (abs(dx) + abs(dy))
+    return math.floor((up if dx >= 0 else 2 - up) * (SECTORS / 4)) & (SECTORS - 1)
+
+
+def _sector_start(sector: int) -> float:
+    """The angle at which a sector begins."""
+    quadrant, up = sector * 4 // SECTORS, sector * 4 / SECTORS % 1
+    return quadrant * math.pi / 2 + math.atan2(up, 1 - up)
+
+
 def first_past(floor: Floor, cover: Cover, corner: Record, sector: int, kind: int, radius: float) -> float:
     """How far past a corner a kind's phantom lies at least, for any ray in a sector, by the walls (steps 6 and 7).
 
     It is infinite if a robot of this `radius` can have no such ray.
     """
-    angle, twist = (sector + 0.5) * math.tau / SECTORS, math.pi / SECTORS + _SPARE
+    first, width = _sector_start(sector), wrap(_sector_start(sector + 1) - _sector_start(sector))
+    angle, twist = first + width / 2, width / 2 + _SPARE
     cos, sin, (size, outer) = math.cos(angle), math.sin(angle), _sizes(cover, kind)
     side = 1.0 if cos * corner["inward_y"] > sin * corner["inward_x"] else -1.0
     ray = Ray(cos, sin, side, 0.0, math.inf, math.sin(twist), twist)
@@ -349,11 +362,12 @@ def find_phantoms(
     bodies: np.ndarray,
     count: int,
     phantoms: np.ndarray,
-) -> tuple[int, float]:
+) -> tuple[int, float, float]:
     """Fill `phantoms` with all that are in `zone`, for a robot that sees `bodies[:count]`.
 
-    Returns their number, and how far the robot may travel before its body could enter a shadow (step 3). That is 0
-    if nothing can be said: where a corner is within 2.5 position errors, or `phantoms` is too short.
+    Returns their number; how far the robot may travel before its body could enter a shadow (step 3); and how near the
+    nearest ray may begin. Those are 0 if nothing can be said: where a corner is within 2.5 position errors, or
+    `phantoms` is too short.
     """
     x, y, error, reach = ego["x"], ego["y"], rules["pose_error"], reach_of(zone)
     # A body that is this near may hide one part of something while a wall hides the rest (step 4).
@@ -366,7 +380,8 @@ def find_phantoms(
     size, outer = _sizes(cover, kind)
     sight = reach + error + (outer if crowded else max(outer, wider))
 
-    found, travel, rows, columns = 0, math.inf, cover.first.shape[0], cover.first.shape[1] - 1
+    found, travel, nearest = 0, math.inf, sight - error
+    rows, columns = cover.first.shape[0], cover.first.shape[1] - 1
     left = int(min(max((x - sight - floor.left) / BUCKET, 0.0), columns))
     right = int(min(max((x + sight - floor.left) / BUCKET + 1, 0.0), columns))
     low = int(min(max((y - sight - floor.bottom) / BUCKET, 0.0), rows))
@@ -381,16 +396,17 @@ def find_phantoms(
                 continue  # no line of sight grazes it
             distance = math.sqrt(dx * dx + dy * dy)
             if distance <= 2.5 * error + 1e-9 or found + 2 > len(phantoms):
-                return 0, 0.0
+                return 0, 0.0, 0.0
             past, other = 0.0, 0.0
             if error < surveyed * distance:
-                sector = math.floor(math.atan2(dy, dx) * (SECTORS / math.tau)) & (SECTORS - 1)
+                sector = _sector(dx, dy)
                 past, other = cover.margins[index, sector, kind], cover.margins[index, sector, VEHICLE_SIZED]
                 if past == math.inf:
                     continue
             least, stray = distance - error, error / distance
+            nearest = min(nearest, least)
             if least < zone.travel + zone.radius:
-                travel = min(travel, math.hypot(max(least, zone.radius), zone.radius))
+                travel = min(travel, norm(max(least, zone.radius), zone.radius))
             first = least + past <= reach + outer
             second = gap <= reach + outer if crowded else least + other <= reach + wider
             if not (first or second):
@@ -405,4 +421,4 @@ def find_phantoms(
                 found += _lurks(floor, zone, ego, corner, ray, cover.vehicle, wider, float(other), phantoms[found])
             if found > before and _is_cut(floor, corner, ray, -least):
                 found = before
-    return found, travel
+    return found, travel, nearest

@@ -10,7 +10,8 @@ from rooms.robot import chart, kinematics, navigation, physics
 from rooms.robot.chart import passed_exit
 from rooms.robot.compiling import kernel, share
 from rooms.robot.driver import RobotTables
-from rooms.robot.kinematics import distance_to
+from rooms.robot.floor import speed_share
+from rooms.robot.kinematics import distance_to, norm
 from rooms.robot.navigation import cost_to_go
 from rooms.robot.physics import TripState
 
@@ -88,8 +89,12 @@ def reward(
         robot, trip = state.robots[slot], trips[slot]
         seconds = robot["seconds"] - trip["began"]
         gained = cost_to_go(tables.chart, nav, slot, trip["from_x"], trip["from_y"])
-        gained = (gained - cost_to_go(tables.chart, nav, slot, robot["x"], robot["y"])) / rules["top_speed"]
-        lost = seconds - (min(max(gained, -2 * seconds), 2 * seconds) if math.isfinite(gained) else 0.0)
+        gained -= cost_to_go(tables.chart, nav, slot, robot["x"], robot["y"])
+        # A metre's cost is more than its time by walls and in traffic. Driving there must not count as gaining more.
+        pace, metres = nav.state[slot]["pace"], norm(robot["x"] - trip["from_x"], robot["y"] - trip["from_y"])
+        gained = min(max(gained, -1.5 * pace * metres), 1.5 * pace * metres) if math.isfinite(gained) else 0.0
+        dearer = pace - 1 / max(speed_share(tables.floor, robot["x"], robot["y"]), 0.01)
+        lost = seconds - (gained - max(dearer, 0.0) * metres) / rules["top_speed"]
         closeness = 0.0
         for index in range(state.walkers.shape[1]):
             if not state.walkers[slot, index]["attentive"] and state.walkers[slot, index]["pause"] <= 0:

@@ -31,6 +31,11 @@ Record = Any
 """One row of a structured array. Shared code reads its fields as `row["x"]`, which works compiled and interpreted."""
 
 
+def norm(x: float, y: float) -> float:
+    """As `math.hypot`, whose care for overflow makes it several times slower in compiled code."""
+    return math.sqrt(x * x + y * y)
+
+
 def wrap(angle: float) -> float:
     """The same direction, from -π up to π."""
     return angle - math.tau * math.floor(angle / math.tau + 0.5)

@@ -25,6 +25,11 @@ def whole(value: Any) -> Any:
     return value.astype(np.intp)
 
 
+def choose(condition: Any, one: Any, other: Any) -> Any:
+    """As `one if condition else other`."""
+    return np.where(condition, one, other)
+
+
 def lower(array: np.ndarray, lane: Any, value: Any) -> None:
     """As `array[lane] = min(array[lane], value)`, inside a loop over `rows`."""
     array[lane] = np.minimum(array[lane], np.minimum.reduce(value))

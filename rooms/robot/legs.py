@@ -19,6 +19,8 @@ _MOST_STATES = 60_000
 """About the most lanes times destinations. Past that, lanes tell no destinations apart, and then no spots."""
 _TIGHT, _NEAR_VEHICLES = 1.0, 1.5
 """Metres from a wall, and from a vehicle's track."""
+_REGRET, _TIE, _CALL = 2.0, 0.2, 2.0
+"""The multiple of its loss that a leg is charged, past a tie; and what a needless call at a place loses, in metres."""
 
 
 class LegAtlas:
@@ -49,9 +51,8 @@ class LegAtlas:
         settings, exits = self.site.settings, self.chart.exits
         slot, spot = np.divmod(lanes, self.spot_counts[entrances])
         destinations = np.where(exits["room"][entrances] == OUTSIDE, self.of_start[entrances], self.destinations[slot])
-        ends, narrowest, (metres, slowed, tight, shared) = self._follow(
-            self.spots[entrances, spot], targets, destinations
-        )
+        starts = self.spots[entrances, spot]
+        ends, narrowest, (metres, slowed, tight, shared, cost) = self._follow(starts, targets, destinations)
         spot = np.linalg.norm(self.xy[self.spots[targets]] - self.xy[ends, None], axis=2).argmin(axis=1)
         # The next leg begins at the spot, so the way to that is part of this one. Routes would exploit a free hop.
         landing, costs = self.spots[targets, spot], self.chart.ways["cost"]
@@ -66,8 +67,13 @@ class LegAtlas:
         people = 50 * settings.crowd / area
         vehicles = 200 * sum(fleet.count for fleet in settings.vehicles.values()) / area
         traffic = np.broadcast_to([people, 4 * people * (1 - settings.people.attentive), vehicles], (len(ends), 3))
-        lengths = np.array([metres, slowed - metres, tight, shared]) / 5
+        lengths = np.array([metres, slowed - metres, tight, shared, (cost - slowed) / 2]) / 5
         features = np.column_stack([*lengths, narrowest, exits["place"][targets] != NONE, traffic])
+        # Predicted times err by seconds, and a plan would seek out the errors. So a leg that leaves the cheapest route
+        # counts as longer by what it loses, and is taken only where the model finds it clearly better.
+        regret = (cost + costs[fields + ends] - costs[fields + starts] - _TIE).clip(0)
+        regret += _CALL * ((exits["place"][targets] != NONE) & (exits["place"][targets] != destinations))
+        slowed += np.where(destinations == NONE, 0, _REGRET * regret)
         steps = slowed / (settings.robot.speed * settings.control.period * settings.control.hold)
         return LegDescriptions(
             features.astype(np.float32, "C"),
@@ -100,14 +106,14 @@ class LegAtlas:
         return self.chart.home[here["row"] + up - REACH, here["column"] + right - REACH]
 
     def _follow(self, starts: np.ndarray, targets: np.ndarray, destinations: np.ndarray) -> tuple[np.ndarray, ...]:
-        """From the nodes `starts` [n] to `targets` [n]: the last nodes, the least leeway, and lengths [4, n].
+        """From the nodes `starts` [n] to `targets` [n]: the last nodes, the least leeway, and lengths [5, n].
 
-        Those are the metres in all, weighted by the speed mask, near walls, and near vehicles' tracks.
+        Those are the metres in all, weighted by the speed mask, near walls, near vehicles' tracks, and by their cost.
         """
         chart, nodes = self.chart, self.chart.nodes
         rooms, places = chart.exits["room"][targets], chart.exits["place"][targets]
         first = chart.door_fields["first"][targets, destinations]
-        at, narrowest, lengths = starts.copy(), np.full(len(starts), 2.0), np.zeros((4, len(starts)))
+        at, narrowest, lengths = starts.copy(), np.full(len(starts), 2.0), np.zeros((5, len(starts)))
         going = np.arange(len(at))
         while len(going := going[(places[going] != NONE) | (nodes["room"][at[going]] == rooms[going])]):
             here, to_place = at[going], places[going] != NONE
@@ -121,6 +127,7 @@ class LegAtlas:
                 self.slowness[here],
                 leeway < _TIGHT,
                 self.near_vehicles[here],
+                (nodes["pace"][here] + nodes["pace"][at[going]]) / 2,
             ]
             narrowest[going] = np.minimum(narrowest[going], leeway)
         return at, narrowest, lengths

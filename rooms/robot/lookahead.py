@@ -1,7 +1,10 @@
 """What each action would lead to over the next few seconds, if all that the robot sees kept its velocity.
 
-It is a rough model for the policy to read, the shield's braking included, and no guarantee rests on it. This file
-needs numpy alone, so that a robot can run it as it is.
+Each action is rolled out twice: held briefly, and held long. After that the robot heads for its goal from wherever it
+is. It is a rough model for the policy to read, the shield's braking included, and no guarantee rests on it.
+
+This file needs numpy alone, so that a robot can run it as it is. Its loops are in single precision, which doubles
+their speed when compiled; a plain Python number in one would undo that.
 """
 
 import math
@@ -9,39 +12,67 @@ from typing import Any
 
 import numpy as np
 
-from .floor import Floor
-from .kinematics import POINT, VEHICLE, Record, distance_to
-from .lanes import add, lanes, lower, rows, whole
-from .manoeuvres import ACTIONS, OFFSETS, SHARES, alignment, turn_gain
+from .chart import NONE, REACH, SIDE, Chart
+from .floor import Floor, leeway_at
+from .guidance import ROUTE_POINTS, project
+from .kinematics import POINT, VEHICLE, Record, distance_to, norm
+from .lanes import add, choose, lanes, lower, rows, whole
+from .manoeuvres import ACTIONS, ALIGNED, MISALIGNED, OFFSETS, SHARES, turn_gain
+
+single = np.float32
+_ZERO, _TINY, _ONE, _TWO = map(single, (0, 1e-6, 1, 2))
 
 NEAREST = 10
 """How many bodies are looked at."""
-_STEP, _STEPS, _HELD = 0.5, 6, 4
-"""The seconds of a step, how many there are, and after how many the robot turns back to the route."""
-_KNOWN = 2.8
-"""The metres from the robot within which navigation knows the cost to go."""
-_SPREAD, _SPREADING, _FADING = 0.5, 0.25, 3.0
-"""A pass is risky within `_SPREAD` metres plus `_SPREADING` a second, and its weight fades over `_FADING` seconds."""
-_CROWDED = 1.8
-"""The gap in metres from which a body crowds the robot, which can then hardly get away from it."""
-_BY_WALLS = 0.1
-"""In m/s. Since walls may hide someone, the shield allows about this much, plus 1 m/s for each metre of room."""
+ROLLOUTS = 2 * ACTIONS
+_STEPS = (0.3, 0.3, 0.35, 0.4, 0.45, 0.55, 0.6, 0.7, 0.85)
+"""The seconds of each step."""
+_BRIEF, _LONG = 3, 7
+"""The steps for which the two rollouts of an action hold it."""
+_SPREAD, _SPREADING, _RISK_FADES = 0.42, 0.16, 2.0
+"""A pass is risky within a gap of `_SPREAD` metres plus `_SPREADING` a second. Its weight fades over these seconds."""
+_CROWDED, _LEAD, _CROWDING_FADES = 2.2, single(0.7), 4.4
+"""A body crowds the robot within this gap of where it will be `_LEAD` seconds later, since it may turn or set off."""
+_DELAY_FADES = 6.0
+"""In seconds."""
+_BERTH = single(0.35)
+"""The metres more within which the robot hinders a vehicle that drives."""
+_BY_WALLS, _PER_METRE, _BY_CORNERS = map(single, (0.06, 0.85, 0.2))
+"""Walls may hide someone. So the shield allows about `_BY_WALLS` m/s plus `_PER_METRE` for each metre of room, and
+right beside one it keeps `_BY_CORNERS` metres further from bodies."""
+_HELPLESS = single(0.8)
+"""The share by which risk and crowding are worse at rest than at top speed."""
+_DEARER, _DEAREST = map(single, (0.6, 1.8))
+"""The share of a route's extra cost, by walls and in traffic, that is charged for driving there to no gain; and
+the most that counts, past which the robot would rather stand than manoeuvre."""
+
+_COS, _SIN, _SHARES = (np.tile(table, 2).astype(single) for table in (np.cos(OFFSETS), np.sin(OFFSETS), SHARES))
+_IS_LONG = np.arange(ROLLOUTS) >= ACTIONS
+_UP, _RIGHT = np.array(np.divmod(np.arange(SIDE * SIDE), SIDE)) - REACH
+_LINK_X, _LINK_Y = ((axis / np.hypot(_UP, _RIGHT).clip(1)).astype(single) for axis in (_RIGHT, _UP))
+_ALIGNED, _MISALIGNED, _BEND, _PERCENT = map(single, (ALIGNED, MISALIGNED, 0.12, 0.01))
+_SETTLED, _PASSED, _OBLIQUE = map(single, (0.4, 0.7, 0.05))
+"""The metres within which a rollout slows for the end of its way and passes a point of it; and a divisor's floor."""
 
 _OF_BODIES = ("away", "body_x", "body_y", "body_vx", "body_vy", "axis_x", "axis_y", "half", "girth")
-_WEIGHTS = ("pace", "threat", "presence")
-_OF_ROBOTS = ("x", "y", "vx", "vy", "cos", "sin", "error", "speed", "turn", "limit", "room", "driving")
-_RESULTS = ("end_x", "end_y", "end_error", "driven", "risk", "crowding", "cramped", "cost", "hasty")
+_WEIGHTS = ("threat", "presence", "bulk")
+_OF_ROBOTS = ("x", "y", "vx", "vy", "cos", "sin", "speed", "turn", "limit", "driving", "exposure")
+_OF_FLOOR = ("room", "ahead", "percent", "wary", "held_x", "held_y", "flow_x", "flow_y", "pace", "urge")
+_RESULTS = ("delay", "risk", "crowding", "hindrance", "careful", "hasty")
 WORK = np.dtype(
-    [(name, np.float64, NEAREST) for name in _OF_BODIES + _WEIGHTS]
-    + [(name, np.float64, ACTIONS) for name in _OF_ROBOTS + _RESULTS]
-    + [("index", np.int64, NEAREST)]
+    [(name, single, NEAREST) for name in _OF_BODIES + _WEIGHTS]
+    + [(name, single, ROLLOUTS) for name in _OF_ROBOTS + _OF_FLOOR + _RESULTS]
+    + [(name, single, ROUTE_POINTS + 2) for name in ("way_x", "way_y")]
+    + [("index", np.int64, NEAREST), ("way", np.int64, ROLLOUTS), ("last_way", np.int64)]
+    + [("origin_x", np.float64), ("origin_y", np.float64)],
+    align=True,
 )
-"""Scratch space, and the results for each action.
+"""Scratch space, and the results of each rollout. Positions are from the `origin`, where the robot now is.
 
-Bodies are capsules of radius `girth`, nearest first, with a segment of `half` each way along their axis. The shield
-takes each to come at its `pace`. After `look_ahead`, `end_x`, `end_y` and `end_error` are the pose at which progress is
-judged, after `driven` seconds. `risk` counts close passes, `crowding` the seconds near bodies, and `cramped` those
-near walls.
+Bodies are capsules of radius `girth`, nearest first, with a segment of `half` each way along their axis. A rollout
+drives in the `held` direction and then along the `flow`, which leads to its goal; its `urge` falls to 0 where it is to
+wait. It has `room` metres to the walls. After `look_ahead`, `delay` is the seconds that it lost, `risk` counts close
+passes of people and `hindrance` those of vehicles, and `crowding` the seconds near either.
 """
 
 
@@ -49,12 +80,11 @@ def _clip(value: Any, low: Any, high: Any) -> Any:
     return np.minimum(np.maximum(value, low), high)
 
 
-def _wrap(angle: Any) -> Any:
-    return angle - math.tau * np.floor(angle / math.tau + 0.5)
+def gather(rules: Record, ego: Record, bodies: np.ndarray, count: int, tracks: np.ndarray, work: Record) -> int:
+    """Put the nearest of `bodies[:count]` into `work`, and return how many. Only the nearest point is among them.
 
-
-def gather(rules: Record, ego: Record, bodies: np.ndarray, count: int, work: Record) -> int:
-    """Put the nearest of `bodies[:count]` into `work`, and return how many. Only the nearest point is among them."""
+    `tracks` has the `TRACK` of each of the first bodies.
+    """
     kept, away, indices = 0, work["away"], work["index"]
     x, y, point, nearest = ego["x"], ego["y"], -1, _CROWDED**2
     for index in range(count):
@@ -75,133 +105,233 @@ def gather(rules: Record, ego: Record, bodies: np.ndarray, count: int, work: Rec
     for row in range(kept):
         body = bodies[indices[row]]
         # A velocity that the sensor's error could explain is taken as none.
-        speed = math.sqrt(body["vx"] ** 2 + body["vy"] ** 2)
-        moves = 1.0 if speed > rules["velocity_error"] + 0.01 else 0.0
-        work["body_x"][row], work["body_y"][row] = body["x"], body["y"]
-        work["body_vx"][row], work["body_vy"][row] = body["vx"] * moves, body["vy"] * moves
+        moves = 1.0 if norm(body["vx"], body["vy"]) > rules["velocity_error"] + 0.01 else 0.0
+        vx, vy = body["vx"], body["vy"]
+        if indices[row] < len(tracks):
+            vx, vy = tracks[indices[row]]["vx"], tracks[indices[row]]["vy"]
+        work["body_x"][row], work["body_y"][row] = body["x"] - x, body["y"] - y
+        work["body_vx"][row], work["body_vy"][row], speed = vx * moves, vy * moves, norm(vx, vy)
         long, short = max(body["half_length"], body["half_width"]), min(body["half_length"], body["half_width"])
         lengthwise = body["half_length"] >= body["half_width"]
         work["axis_x"][row] = body["cos"] if lengthwise else -body["sin"]
         work["axis_y"][row] = body["sin"] if lengthwise else body["cos"]
         work["half"][row], work["girth"][row] = long - 0.6 * short, body["radius"] + short
-        work["pace"][row] = rules["obstacle_speed"] * rules["shielded"]
-        if body["kind"] == POINT:
-            work["threat"][row] = work["presence"][row] = 0.0
-        elif body["kind"] == VEHICLE:
-            # One that stands is navigation's to get round.
-            work["threat"][row], work["presence"][row] = 0.3 * moves, 0.5 * moves
-        else:
-            work["threat"][row], work["presence"][row] = 0.1 + 0.9 * moves * min(speed / 0.7, 1.0), 0.5 + 0.5 * moves
+        walks, threat, presence, bulk = moves * min(speed / 0.7, 1.0), 0.0, 0.0, 0.0
+        if body["kind"] == VEHICLE:
+            presence, bulk = 0.45, moves
+        elif body["kind"] != POINT:
+            threat, presence = 0.04 + 0.96 * walks, 0.45 + 0.55 * walks
+        work["threat"][row], work["presence"][row], work["bulk"][row] = threat, presence, bulk
     return kept
 
 
-def _meet(rules: Record, work: Record, kept: int, time: float, weighs: bool) -> None:
-    """Find the speed that the shield leaves at `time`. If it `weighs`, add how near bodies came in the last step."""
-    radius, delay, braking = rules["radius"], (rules["latency"] + 1) * rules["period"], rules["braking"]
-    margin, own = rules["pose_error"] + rules["obstacle_error"] + 0.02, delay + rules["top_speed"] / (2.5 * braking)
-    urgency, spread = math.exp(-time / _FADING), _SPREAD + _SPREADING * time
-    x, y, vx, vy, cos, sin = work["x"], work["y"], work["vx"], work["vy"], work["cos"], work["sin"]
+def _meet(rules: Record, work: Record, kept: int, time: float, seconds: float) -> None:
+    """For a step of these `seconds` about `time`: add how near bodies come, and lower `limit` as the shield would."""
+    pace, delay = rules["obstacle_speed"] * rules["shielded"], (rules["latency"] + 1) * rules["period"]
+    margin = single(rules["pose_error"] + rules["obstacle_error"] + 0.03 + pace * delay)
+    slowness, own = single(pace / rules["braking"]), single(delay + rules["top_speed"] / (2.5 * rules["braking"]))
+    radius, now, half_step = single(rules["radius"]), single(time), single(seconds / 2)
+    spread, urgency = single(_SPREAD + _SPREADING * time), single(seconds * math.exp(-time / _RISK_FADES))
+    weight = single(seconds * math.exp(-time / _CROWDING_FADES))
+    x, y = work["x"], work["y"]
+    vx, vy, cos, sin, exposure = work["vx"], work["vy"], work["cos"], work["sin"], work["exposure"]
     for row in rows(kept):
         body_vx, body_vy, half = work["body_vx"][row], work["body_vy"][row], work["half"][row]
-        body_x, body_y = work["body_x"][row] + time * body_vx, work["body_y"][row] + time * body_vy
+        body_x, body_y = work["body_x"][row] + now * body_vx, work["body_y"][row] + now * body_vy
         axis_x, axis_y, both = work["axis_x"][row], work["axis_y"][row], work["girth"][row] + radius
-        stand_off, slowness = both + (margin + work["pace"][row] * delay), work["pace"][row] / braking
-        threat, presence = work["threat"][row] * urgency, work["presence"][row] * _STEP
-        tight, wide = 1 / (both + spread) ** 2, 1 / (both + _CROWDED) ** 2
-        for lane in lanes(ACTIONS):
-            dx, dy = body_x - x[lane], body_y - y[lane]
+        threat, presence, bulk = work["threat"][row] * urgency, work["presence"][row] * weight, work["bulk"][row]
+        narrow, wide, stand_off = both + spread + bulk * _BERTH, both + single(_CROWDED), both + margin
+        narrow, wide, bulk = _ONE / (narrow * narrow), _ONE / (wide * wide), bulk * urgency
+        lead_x, lead_y = _LEAD * body_vx, _LEAD * body_vy
+        for lane in lanes(ROLLOUTS):
+            dx, dy = body_x - (x[lane] + half_step * vx[lane]), body_y - (y[lane] + half_step * vy[lane])
             along = _clip(dx * axis_x + dy * axis_y, -half, half)
             dx, dy = dx - along * axis_x, dy - along * axis_y
-            if weighs:
-                ux, uy = body_vx - vx[lane], body_vy - vy[lane]
-                ago = _clip((dx * ux + dy * uy) / (ux * ux + uy * uy + 1e-9), 0.0, _STEP)
-                squared = (dx - ago * ux) ** 2 + (dy - ago * uy) ** 2
-                driving = work["driving"][lane]
-                add(work["risk"], lane, threat * driving * np.maximum(1 - squared * tight, 0.0) ** 2)
-                add(work["crowding"], lane, presence * driving * np.maximum(1 - squared * wide, 0.0) ** 2)
+            ux, uy = body_vx - vx[lane], body_vy - vy[lane]
+            ago = _clip((dx * ux + dy * uy) / (ux * ux + uy * uy + _TINY), -half_step, half_step)
+            miss_x, miss_y = dx - ago * ux, dy - ago * uy
+            close = np.maximum(_ONE - (miss_x * miss_x + miss_y * miss_y) * narrow, _ZERO)
+            close = close * close * exposure[lane]
+            add(work["risk"], lane, threat * close)
+            add(work["hindrance"], lane, bulk * close)
+            miss_x, miss_y = dx + lead_x, dy + lead_y
+            close = np.maximum(_ONE - (miss_x * miss_x + miss_y * miss_y) * wide, _ZERO)
+            add(work["crowding"], lane, presence * close * close * exposure[lane])
             # Behind the robot, what counts is the distance to the straight side of its leading half.
             ahead, aside = dx * cos[lane] + dy * sin[lane], np.abs(dy * cos[lane] - dx * sin[lane])
-            back = (ahead < 0) * radius
-            distance = np.sqrt(ahead * ahead + np.maximum(aside - back, 1e-9) ** 2)
-            lower(
-                work["limit"], lane, (distance + back - stand_off) / np.maximum(slowness + own * ahead / distance, 0.05)
-            )
+            back = choose(ahead < _ZERO, radius, _ZERO)
+            aside = np.maximum(aside - back, _TINY)
+            distance = np.sqrt(ahead * ahead + aside * aside)
+            closing = np.maximum(slowness * distance + own * ahead, _OBLIQUE * distance)
+            lower(work["limit"], lane, (distance + back - stand_off - work["wary"][lane]) * distance / closing)
 
 
-def _drive(floor: Floor, rules: Record, work: Record, goal_x: float, goal_y: float) -> None:
-    """Move every action's robot on by a step."""
-    gain, top_turn, swing = min(turn_gain(rules), 1 / _STEP), rules["top_turn"], rules["turn_acceleration"] * _STEP
-    top_speed, slower, faster = rules["top_speed"], rules["braking"] * _STEP, rules["acceleration"] * _STEP
-    x, y, vx, vy, cos, sin = work["x"], work["y"], work["vx"], work["vy"], work["cos"], work["sin"]
-    speeds, turns, limit, rooms, driving = work["speed"], work["turn"], work["limit"], work["room"], work["driving"]
-    for lane in lanes(ACTIONS):
-        error, speed, turn, was_cos, was_sin = work["error"][lane], speeds[lane], turns[lane], cos[lane], sin[lane]
-        next_turn = turn + _clip(_clip(gain * error, -top_turn, top_turn) - turn, -swing, swing)
-        # A rotation by about twice the arc tangent of this, which takes no sine or cosine.
-        tangent = (turn + next_turn) * (_STEP / 4)
-        error = error - 2 * tangent
-        wanted = np.minimum(SHARES[lane] * top_speed * alignment(error), np.maximum(limit[lane], 0.0))
-        next_speed = speed + _clip(wanted - speed, -slower, faster)
-        scale = 1 / (1 + tangent * tangent)
+def _flow_on_field(chart: Chart, state: Record, work: Record) -> None:
+    """Set each rollout's `flow` and `pace` from the field that navigation follows."""
+    rules, home, door, goal = chart.rules[0], chart.home, int(state["door"]), int(state["goal"])
+    room, first = NONE, 0
+    if door != NONE:
+        room, first = int(chart.exits[door]["room"]), int(chart.door_fields[door, state["place"]]["first"])
+    left, bottom = single(work["origin_x"] - rules["left"]), single(work["origin_y"] - rules["bottom"])
+    per_metre, last_row, last_column = single(1 / rules["cell"]), single(home.shape[0] - 1), single(home.shape[1] - 1)
+    rooms, ranks, paces, links = chart.nodes["room"], chart.nodes["rank"], chart.nodes["pace"], chart.ways["link"]
+    for lane in lanes(ROLLOUTS):
+        row = whole(_clip((work["y"][lane] + bottom) * per_metre, _ZERO, last_row))
+        node = np.maximum(home[row, whole(_clip((work["x"][lane] + left) * per_metre, _ZERO, last_column))], 0)
+        link = links[choose(rooms[node] == room, first + ranks[node], goal * len(rooms) + node)]
+        work["flow_x"][lane], work["flow_y"][lane] = _LINK_X[link], _LINK_Y[link]
+        work["pace"][lane] = paces[node]
+
+
+def _flow_on_path(work: Record) -> None:
+    """Set each rollout's `flow` towards its point of the way, and move that point on."""
+    way, last = work["way"], work["last_way"]
+    for lane in lanes(ROLLOUTS):
+        x, y, further = work["x"][lane], work["y"][lane], np.minimum(way[lane] + 2, last)
+        dx, dy = work["way_x"][way[lane]] - x, work["way_y"][way[lane]] - y
+        far_x, far_y = work["way_x"][further] - x, work["way_y"][further] - y
+        passed = dx * dx + dy * dy < _PASSED * _PASSED
+        passed = passed | (far_x * far_x + far_y * far_y < dx * dx + dy * dy)
+        way[lane], dx, dy = choose(passed, further, way[lane]), choose(passed, far_x, dx), choose(passed, far_y, dy)
+        distance = np.sqrt(dx * dx + dy * dy) + _TINY
+        work["flow_x"][lane], work["flow_y"][lane] = dx / distance, dy / distance
+        work["urge"][lane] = np.minimum(distance / _SETTLED, _ONE)
+
+
+def _head_for_goal(rules: Record, work: Record, goal_x: float, goal_y: float) -> None:
+    """Near the goal the flow leads straight to it, and a rollout that is there has ended."""
+    near, there = single((rules["arrival_radius"] + 0.7) ** 2), single(rules["arrival_radius"] ** 2)
+    to_x, to_y = single(goal_x), single(goal_y)
+    for lane in lanes(ROLLOUTS):
+        dx, dy = to_x - work["x"][lane], to_y - work["y"][lane]
+        squared = dx * dx + dy * dy
+        distance = np.sqrt(squared) + _TINY
+        work["flow_x"][lane] = choose(squared < near, dx / distance, work["flow_x"][lane])
+        work["flow_y"][lane] = choose(squared < near, dy / distance, work["flow_y"][lane])
+        work["driving"][lane] = choose(squared < there, _ZERO, work["driving"][lane])
+
+
+def _drive(rules: Record, work: Record, step: int, seconds: float, since: float) -> None:
+    """Choose each rollout's velocity for a step, whose middle is `since` seconds after that of the last."""
+    gain, top_turn = single(min(turn_gain(rules), 1 / seconds)), single(rules["top_turn"])
+    swing, top_speed = single(rules["turn_acceleration"] * since), single(rules["top_speed"])
+    slower, faster, half_step = (
+        single(rules["braking"] * since),
+        single(rules["acceleration"] * since),
+        single(seconds / 2),
+    )
+    brief, long = step < _BRIEF, step < _LONG
+    vx, vy, cos, sin, speeds, turns = work["vx"], work["vy"], work["cos"], work["sin"], work["speed"], work["turn"]
+    for lane in lanes(ROLLOUTS):
+        held = brief | (long & _IS_LONG[lane])
+        to_x = choose(held, work["held_x"][lane], work["flow_x"][lane])
+        to_y = choose(held, work["held_y"][lane], work["flow_y"][lane])
+        share = choose(held, _SHARES[lane] * choose(_COS[lane] < _ONE, _ONE, work["urge"][lane]), work["urge"][lane])
+        was_cos, was_sin, speed, turn = cos[lane], sin[lane], speeds[lane], turns[lane]
+        # The angle from its versine, and a rotation from the tangent of its half, take no sine or cosine.
+        versine = np.maximum(_ONE - was_cos * to_x - was_sin * to_y, _ZERO)
+        error = np.sqrt(_TWO * versine) * (_ONE + _BEND * versine * versine)
+        error = np.copysign(error, was_cos * to_y - was_sin * to_x)
+        next_turn = _clip(_clip(gain * error, -top_turn, top_turn), turn - swing, turn + swing)
+        tangent = next_turn * half_step
+        aligned = _clip(_ALIGNED - _MISALIGNED * np.abs(error - tangent), _ZERO, _ONE)
+        wanted = np.minimum(share * top_speed * aligned, np.maximum(work["limit"][lane], _ZERO))
+        next_speed = _clip(wanted, speed - slower, speed + faster)
+        scale = _ONE / (_ONE + tangent * tangent)
         mid_cos, mid_sin = (was_cos - tangent * was_sin) * scale, (was_sin + tangent * was_cos) * scale
-        mean = (speed + next_speed) / 2
         # Interpreted, the values read above are views of these arrays, so they are written last.
-        vx[lane], vy[lane], cos[lane], sin[lane] = (
-            mean * mid_cos,
-            mean * mid_sin,
-            2 * mid_cos - was_cos,
-            2 * mid_sin - was_sin,
-        )
-        work["error"][lane], speeds[lane], turns[lane] = error, next_speed, next_turn
+        vx[lane], vy[lane] = next_speed * mid_cos, next_speed * mid_sin
+        cos[lane], sin[lane] = _TWO * mid_cos - was_cos, _TWO * mid_sin - was_sin
+        speeds[lane], turns[lane] = next_speed, next_turn
 
-    last_row, last_column = floor.leeway.shape[0] - 1.0, floor.leeway.shape[1] - 1.0
-    per_metre, tight = 1 / floor.resolution, rules["radius"] + rules["pose_error"] + 0.03
-    for lane in lanes(ACTIONS):
-        to_x, to_y = x[lane] + _STEP * vx[lane], y[lane] + _STEP * vy[lane]
-        row = whole(_clip((to_y - floor.bottom) * per_metre, 0.0, last_row))
-        column = whole(_clip((to_x - floor.left) * per_metre, 0.0, last_column))
-        room = np.float64(floor.leeway[row, column])
-        free = (room >= np.minimum(rooms[lane], tight)) * 1.0
+
+def _move(floor: Floor, rules: Record, work: Record, seconds: float) -> None:
+    """Move every rollout on by a step, unless a wall is in its way."""
+    x, y, vx, vy, speeds, rooms = work["x"], work["y"], work["vx"], work["vy"], work["speed"], work["room"]
+    last_row, last_column = single(floor.leeway.shape[0] - 1), single(floor.leeway.shape[1] - 1)
+    left, bottom = single(work["origin_x"] - floor.left), single(work["origin_y"] - floor.bottom)
+    per_metre, tight = single(1 / floor.resolution), single(rules["radius"] + rules["pose_error"] + 0.03)
+    span = single(seconds)
+    for lane in lanes(ROLLOUTS):
+        row = whole(_clip((y[lane] + span * vy[lane] + bottom) * per_metre, _ZERO, last_row))
+        column = whole(_clip((x[lane] + span * vx[lane] + left) * per_metre, _ZERO, last_column))
+        work["ahead"][lane], work["percent"][lane] = floor.leeway[row, column], floor.percent[row, column]
+    for lane in lanes(ROLLOUTS):
+        room = work["ahead"][lane]
+        free = choose(room >= np.minimum(rooms[lane], tight), _ONE, _ZERO)
         vx[lane], vy[lane], speeds[lane] = vx[lane] * free, vy[lane] * free, speeds[lane] * free
-        x[lane], y[lane] = x[lane] + _STEP * vx[lane], y[lane] + _STEP * vy[lane]
+        x[lane], y[lane] = x[lane] + span * vx[lane], y[lane] + span * vy[lane]
         rooms[lane] += (room - rooms[lane]) * free
-        limit[lane] = np.minimum(floor.percent[row, column] * (top_speed / 100), room + (_BY_WALLS - rules["radius"]))
-        work["cramped"][lane] += np.maximum(_STEP - rooms[lane] * (_STEP / 1.2), 0.0) * driving[lane]
-        if goal_x < math.inf:
-            driving[lane] *= (x[lane] - goal_x) ** 2 + (y[lane] - goal_y) ** 2 > rules["arrival_radius"] ** 2
+
+
+def _charge(rules: Record, work: Record, time: float, seconds: float) -> None:
+    """Add the time that each rollout lost in a step, and note what the walls about it mean for the next."""
+    top_speed, per_speed, radius = single(rules["top_speed"]), single(1 / rules["top_speed"]), single(rules["radius"])
+    weight = single(seconds * math.exp(-((time / _DELAY_FADES) ** 2)))
+    vx, vy, speeds, flow_x, flow_y = work["vx"], work["vy"], work["speed"], work["flow_x"], work["flow_y"]
+    urge, percent, pace, delay, driving = work["urge"], work["percent"], work["pace"], work["delay"], work["driving"]
+    rooms, limit, wary, exposure = work["room"], work["limit"], work["wary"], work["exposure"]
+    for lane in lanes(ROLLOUTS):
+        slowness = _ONE / (np.maximum(percent[lane], _ONE) * _PERCENT)
+        gained = (vx[lane] * flow_x[lane] + vy[lane] * flow_y[lane]) * urge[lane]
+        dearer = _DEARER * _clip(pace[lane] - slowness, _ZERO, _DEAREST) * (speeds[lane] - gained)
+        delay[lane] += weight * driving[lane] * (_ONE + (dearer - gained * slowness) * per_speed)
+    for lane in lanes(ROLLOUTS):
+        spare = rooms[lane] - radius
+        limit[lane] = np.minimum(percent[lane] * _PERCENT * top_speed, _BY_WALLS + _PER_METRE * spare)
+        wary[lane] = _BY_CORNERS * np.maximum(_ONE - spare, _ZERO)
+        exposure[lane] = driving[lane] * (_ONE + _HELPLESS * (_ONE - speeds[lane] * per_speed))
+
+
+def _lay_way(state: Record, route: np.ndarray, work: Record) -> None:
+    """The points that rollouts pursue where there is no field: the aim, and the route beyond it."""
+    x, y, last, length = work["origin_x"], work["origin_y"], 0, int(state["route_length"])
+    work["way_x"][0], work["way_y"][0] = state["aim_x"] - x, state["aim_y"] - y
+    if not state["off_route"]:
+        for index in range(project(route, 0, length - 1, 1, state["aim_x"], state["aim_y"])[0] + 1, length):
+            last += 1
+            work["way_x"][last], work["way_y"][last] = route[index]["x"] - x, route[index]["y"] - y
+    work["last_way"] = last
 
 
 def look_ahead(
-    floor: Floor, rules: Record, ego: Record, bearing: float, goal_x: float, goal_y: float, kept: int, work: Record
-) -> None:
-    """Fill the results in `work`, for a route that leads off at `bearing` and `kept` bodies from `gather`.
+    floor: Floor, chart: Chart, rules: Record, state: Record, route: np.ndarray, ego: Record, bearing: float, kept: int,
+    work: Record,
+) -> None:  # fmt: skip
+    """Fill the results in `work`, for a `route` that leads off at `bearing` and `kept` bodies from `gather`.
 
-    Each action is held for a while, after which the robot heads along the route again. It stops at the goal, if that
-    is not infinitely far.
+    `state` is the robot's `NAVIGATOR`.
     """
-    delay = rules["latency"] * rules["period"]
-    yaw, speed, turn = ego["yaw"] + delay * ego["turn"], ego["speed"], ego["turn"]
-    cos, sin = math.cos(yaw), math.sin(yaw)
-    x, y = ego["x"] + delay * speed * cos, ego["y"] + delay * speed * sin
-    row = min(max(int((y - floor.bottom) / floor.resolution), 0), floor.leeway.shape[0] - 1)
-    column = min(max(int((x - floor.left) / floor.resolution), 0), floor.leeway.shape[1] - 1)
-    for lane in lanes(ACTIONS):
-        work["x"][lane], work["y"][lane], work["cos"][lane], work["sin"][lane] = x, y, cos, sin
-        work["speed"][lane], work["turn"][lane], work["driving"][lane] = speed, turn, 1.0
-        work["error"][lane] = _wrap(bearing - yaw + OFFSETS[lane])
-        work["limit"][lane], work["room"][lane] = rules["top_speed"], floor.leeway[row, column]
-        work["driven"][lane] = work["risk"][lane] = work["crowding"][lane] = work["cramped"][lane] = 0.0
+    time = rules["latency"] * rules["period"]
+    yaw, speed, turn = ego["yaw"] + time * ego["turn"], ego["speed"], ego["turn"]
+    cos, sin, room = math.cos(yaw), math.sin(yaw), leeway_at(floor, ego["x"], ego["y"]) - floor.resolution
+    ahead_x, ahead_y = single(math.cos(bearing)), single(math.sin(bearing))
+    work["origin_x"], work["origin_y"] = ego["x"], ego["y"]
+    for lane in lanes(ROLLOUTS):
+        work["x"][lane], work["y"][lane] = time * speed * cos, time * speed * sin
+        work["cos"][lane], work["sin"][lane], work["speed"][lane], work["turn"][lane] = cos, sin, speed, turn
+        work["vx"][lane], work["vy"][lane] = speed * cos, speed * sin
+        work["held_x"][lane] = ahead_x * _COS[lane] - ahead_y * _SIN[lane]
+        work["held_y"][lane] = ahead_y * _COS[lane] + ahead_x * _SIN[lane]
+        work["flow_x"][lane], work["flow_y"][lane] = ahead_x, ahead_y
+        work["limit"][lane], work["room"][lane], work["way"][lane] = rules["top_speed"], room, 0
+        work["driving"][lane] = work["exposure"][lane] = work["pace"][lane] = work["urge"][lane] = 1.0
+        work["delay"][lane] = work["risk"][lane] = work["crowding"][lane] = work["hindrance"][lane] = 0.0
+        work["wary"][lane] = 0.0
 
-    judged = min(max(int(_KNOWN / rules["top_speed"] / _STEP), 1), _STEPS)
-    _meet(rules, work, kept, delay, False)
-    for step in range(1, _STEPS + 1):
-        _drive(floor, rules, work, goal_x, goal_y)
-        _meet(rules, work, kept, delay + step * _STEP, True)
-        for lane in lanes(ACTIONS):
-            if step == _HELD:
-                work["error"][lane] = _wrap(work["error"][lane] - OFFSETS[lane])
-            if step <= judged:
-                work["driven"][lane] += work["driving"][lane] * _STEP
-            if step == judged:
-                work["end_x"][lane], work["end_y"][lane] = work["x"][lane], work["y"][lane]
-                work["end_error"][lane] = np.abs(_wrap(work["error"][lane] - OFFSETS[lane] * (step < _HELD)))
+    on_field, goal, last = state["from_field"] and not state["off_route"], chart.places[state["goal"]], 0.0
+    arrives = state["place"] != NONE and state["remaining"] < 8.0 and not (state["yielding"] or state["off_route"])
+    if not on_field:
+        _lay_way(state, route, work)
+    for step, seconds in enumerate(_STEPS):
+        if not on_field:
+            _flow_on_path(work)
+        elif step >= 2:
+            _flow_on_field(chart, state, work)
+        if arrives:
+            _head_for_goal(rules, work, goal["x"] - ego["x"], goal["y"] - ego["y"])
+        _meet(rules, work, kept, time + seconds / 2, seconds)
+        _drive(rules, work, step, seconds, (last + seconds) / 2)
+        _move(floor, rules, work, seconds)
+        _charge(rules, work, time + seconds / 2, seconds)
+        time, last = time + seconds, seconds

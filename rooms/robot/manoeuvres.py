@@ -4,15 +4,14 @@ This file needs numpy alone, so that a robot can run it as it is.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
-from .kinematics import Record, wrap
+from .kinematics import Record, norm, wrap
 
 _TABLE = [
     (share, side * degrees)
-    for share, angles in ((1.0, (0, 15, 30, 50, 75, 105, 140, 180)), (0.5, (0, 30, 75, 140)), (0.0, (0, 90)))
+    for share, angles in ((1.0, (0, 14, 30, 52, 85, 130, 180)), (0.5, (0,)), (0.0, (0, 90)))
     for degrees in angles
     for side in ((1, -1) if degrees % 180 else (1,))
 ]
@@ -24,6 +23,8 @@ ACTION_NAMES = tuple(f"{share:.0%} at {degrees:+d}°" for share, degrees in _TAB
 ACTIONS = len(_TABLE)
 FOLLOW = 0
 """The action that follows the route at top speed."""
+ALIGNED, MISALIGNED = 1.6, 0.9
+"""The robot drives at the first share of its speed, less the second for each radian that it is off its heading."""
 
 
 def turn_gain(rules: Record) -> float:
@@ -32,17 +33,12 @@ def turn_gain(rules: Record) -> float:
     return 1 / (delay + rules["top_turn"] / (2 * rules["turn_acceleration"]))
 
 
-def alignment(error: Any) -> Any:
-    """The share of its speed at which the robot drives while it is `error` radians off its heading."""
-    return np.minimum(np.maximum(1.6 - 0.9 * np.abs(error), 0.0), 1.0)
-
-
 def steer(rules: Record, ego: Record, aim_x: float, aim_y: float, action: int) -> tuple[float, float]:
     """The speed and turn rate that carry out `action`, where the route leads from the `MOTION` `ego` to the aim."""
     dx, dy = aim_x - ego["x"], aim_y - ego["y"]
     error = wrap(math.atan2(dy, dx) + OFFSETS[action] - ego["yaw"])
-    speed = SHARES[action] * rules["top_speed"] * alignment(error)
+    speed = SHARES[action] * rules["top_speed"] * min(max(ALIGNED - MISALIGNED * abs(error), 0.0), 1.0)
     if OFFSETS[action] == 0:
         # Any faster, and it would circle the aim, or overshoot one at which it is to wait.
-        speed = min(speed, rules["top_turn"] * math.hypot(dx, dy) / max(3 * abs(math.sin(error)), 0.7))
+        speed = min(speed, rules["top_turn"] * norm(dx, dy) / max(3 * abs(math.sin(error)), 0.7))
     return speed, min(max(turn_gain(rules) * error, -rules["top_turn"]), rules["top_turn"])

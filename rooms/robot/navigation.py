@@ -2,8 +2,8 @@
 
 The robot follows a cost-to-go field towards the planner's target. When something stands on the next few metres of
 that route, it searches for a detour. It takes a short one at once, and a long one when the thing has stood for a while.
-With none, it is blocked until one opens. A vehicle that drives is no reason for a detour: the robot steps out of its
-lane, lets it pass and goes on.
+With none, it is blocked until one opens. A vehicle that has stopped for it is no reason for a detour: the robot steps
+out of its lane, lets it pass and goes on.
 """
 
 import math
@@ -17,9 +17,9 @@ from . import detour, guidance, kinematics, standing, yielding
 from . import floor as _floor
 from .chart import NONE, Chart, node_at, place_cost
 from .detour import BERTH, EXHAUSTED, FOUND, HEEDED, MAX_PATH, MAX_VISITS, QUEUED, SEARCH, SLACK, VISIT, WAYPOINT
-from .floor import Floor, leeway_at, line_is_clear
+from .floor import Floor, leeway_at, line_is_clear, wall_distance
 from .guidance import ROUTE_METRES, ROUTE_POINTS, cost_near, extend_route, find_aim, node_before, project
-from .kinematics import POINT, Record, nearest_point
+from .kinematics import PERSON, POINT, Record, distance_to, nearest_point, norm
 from .standing import MAX_THINGS, THING, distance_from_line, gap_to, is_standing, nearest_standing
 from .yielding import drives, is_in_the_way, is_refuge
 
@@ -39,8 +39,10 @@ RETRY = 1.0
 """The seconds between two searches."""
 LONG_SEARCH = 30.0
 """The seconds after which a search that still runs counts as `BLOCKED` for the time being."""
-TURN = 10.0
-"""The seconds after giving way in which it is the robot's turn, so that it may enter a lane ahead of a vehicle."""
+STUCK = 40.0
+"""The seconds without progress, beyond its patience and its detours, after which the robot is stuck."""
+HEMMED_IN = 2.0
+"""The seconds for which it waits for people who stand or linger too near for it to move, before it turns away."""
 REFUGE_WAIT = 2.5
 """The seconds after which a vehicle that still stands is taken not to be waiting for a robot in its refuge."""
 
@@ -48,12 +50,13 @@ NAVIGATOR = np.dtype(
     [
         (name, np.float64)
         for name in ("now", "x", "y", "aim_x", "aim_y", "remaining", "regret", "pace", "stood_since", "searched")
-        + ("mark_x", "mark_y", "marked", "heading", "gave_way")
+        + ("mark_x", "mark_y", "marked", "heading", "slip", "nearest", "neared", "allowance")
     ]
     + [
         (name, np.int64)
         for name in ("door", "place", "goal", "mode", "phase", "culprit", "no_way", "held", "rerouted", "yielding")
         + ("route_length", "path_length", "along", "used", "next_point", "next_thing", "calls", "from_field", "stalls")
+        + ("off_route",)
     ]
 )
 """One robot's navigation.
@@ -61,9 +64,11 @@ NAVIGATOR = np.dtype(
 `door` and `place` select the field in use, and `goal` is the place that detours lead to. `remaining` is the cost to go
 from the robot at (`x`, `y`), of which `regret` is due to the planner's door. `culprit` is the thing in the way, which
 has `stood_since` then. `no_way` says that the last search failed, `held` that its detour was too long to take yet, and
-`rerouted` that the planner's doors are set aside. It is `yielding` from when it looks for a refuge, and last
-`gave_way` at that time. `heading` is the last bearing of the route, and the mark is where and when the robot last made
-progress, `stalls` ago.
+`rerouted` that the planner's doors are set aside. It is `yielding` from when it looks for a refuge.
+`heading` is the last bearing of the route, and the mark is where and when the robot last made
+progress, `stalls` ago. The aim is `off_route` while it waits short of a thing or backs off, towards `slip` if from
+people. `nearest` is the least cost
+to the goal so far, when it `neared` it last, and `allowance` the most that a way round has since had to add to that.
 """
 
 
@@ -101,7 +106,8 @@ def restart(nav: Navigators, slot: int) -> None:
     state["now"], state["used"], state["next_point"], state["next_thing"], state["calls"] = 0.0, 0, 0, 0, 0
     state["goal"], state["door"], state["place"], state["route_length"], state["remaining"] = NONE, NONE, NONE, 0, 0.0
     state["mark_x"], state["mark_y"], state["stood_since"] = math.inf, math.inf, 0.0
-    state["heading"], state["gave_way"] = 0.0, -math.inf
+    state["heading"], state["slip"], state["off_route"] = 0.0, 0.0, 0
+    state["nearest"], state["neared"], state["allowance"] = math.inf, 0.0, 0.0
     _drop_plans(state)
 
 
@@ -140,11 +146,14 @@ def navigate(
     length = _lay_route(chart, state, nav.path[slot], route, node)
     state["route_length"], state["from_field"] = length, state["mode"] == ON_FIELD
     state["aim_x"], state["aim_y"] = find_aim(floor, rules, things, route, length, x, y)
-    if math.hypot(state["aim_x"] - x, state["aim_y"] - y) > 2 * SLACK:
+    if norm(state["aim_x"] - x, state["aim_y"] - y) > 2 * SLACK:
         state["heading"] = math.atan2(state["aim_y"] - y, state["aim_x"] - x)
     if elapsed > 0 and state["used"]:
         _check_route(rules, state, things, route)
     _keep_off(floor, rules, state, things)
+    slipping = state["now"] - state["marked"] > HEMMED_IN and _slip_away(floor, rules, state, bodies, count)
+    state["slip"] = math.atan2(state["aim_y"] - y, state["aim_x"] - x) if slipping else state["heading"]
+    _note_progress(chart, state, node)
     waited = state["now"] - state["stood_since"]
     searching = state["now"] - state["searched"] if state["phase"] == RUNNING else 0.0
     if state["yielding"]:
@@ -152,6 +161,22 @@ def navigate(
     if (state["no_way"] and waited >= rules["patience"]) or searching > LONG_SEARCH:
         return BLOCKED
     return WAITING if state["no_way"] or state["held"] or searching > 2 * RETRY else DRIVING
+
+
+def is_stuck(chart: Chart, state: Record) -> bool:
+    """Whether the robot has long come no nearer to its goal, for whatever reason. It goes on trying."""
+    rules = chart.rules[0]
+    return state["now"] - state["neared"] > STUCK + rules["patience"] + 2 * state["allowance"] / rules["top_speed"]
+
+
+def _note_progress(chart: Chart, state: Record, node: int) -> None:
+    cost = place_cost(chart, state["goal"], node)
+    if cost < state["nearest"] - 0.5:
+        state["nearest"], state["neared"], state["allowance"] = cost, state["now"], 0.0
+    elif state["mode"] == ON_DETOUR:
+        state["allowance"] = max(state["allowance"], state["remaining"] - state["nearest"])
+    elif state["mode"] == ON_FIELD:
+        state["allowance"] = max(state["allowance"], state["regret"])
 
 
 def cost_to_go(chart: Chart, nav: Navigators, slot: int, x: float, y: float) -> float:
@@ -209,7 +234,7 @@ def _review(state: Record, path: np.ndarray, things: np.ndarray) -> None:
     last = int(state["path_length"]) - 1
     index, share, distance = project(path, state["along"], min(state["along"] + 8, last), 1, x, y)
     state["along"] = index
-    there = math.hypot(path[last]["x"] - x, path[last]["y"] - y) < 0.3 or (index + 1 == last and share == 1.0)
+    there = norm(path[last]["x"] - x, path[last]["y"] - y) < 0.3 or (index + 1 == last and share == 1.0)
     if distance > ROUTE_METRES:
         _drop_plans(state)
     elif state["mode"] == ON_DETOUR and there:
@@ -223,20 +248,19 @@ def _give_way(chart: Chart, state: Record, path: np.ndarray, things: np.ndarray,
     rules, x, y, used = chart.rules[0], state["x"], state["y"], int(state["used"])
     length, moved, in_the_way = 0, -math.inf, False
     for index in range(used):
-        if drives(things[index], x, y):
+        # While a vehicle still moves, keeping out of its way is the policy's job.
+        if drives(things[index], x, y) and (state["yielding"] or is_standing(things[index])):
             if length == 0 and state["mode"] == ON_DETOUR:
                 length = _lay_route(chart, state, path, route, node)
             elif length == 0:
                 length = extend_route(chart, int(state["door"]), int(state["place"]), node, route, 0)
             # A robot that has backed away stays there until the vehicle has taken its chance.
             far = state["yielding"] != 0 and things[index]["since"] < state["now"]
-            if is_in_the_way(rules, things[index], route, length, x, y, far, state["now"] > state["gave_way"] + TURN):
+            if is_in_the_way(rules, things[index], route, length, x, y, far):
                 in_the_way, moved = True, max(moved, things[index]["since"])
     if in_the_way != (state["yielding"] != 0):
         _drop_plans(state)
-        if not in_the_way:
-            state["gave_way"] = state["now"]
-        else:
+        if in_the_way:
             # Until a refuge is found, the path ends just ahead, so that the robot brakes.
             state["yielding"], state["phase"], state["mode"] = 1, WANTED, GIVING_WAY
             end = path[0]
@@ -244,7 +268,7 @@ def _give_way(chart: Chart, state: Record, path: np.ndarray, things: np.ndarray,
             end["cost"], end["leeway"], end["thing"], state["path_length"], state["along"] = 0.0, 0.0, NONE, 1, 0
     elif in_the_way and state["phase"] == IDLE:
         end = path[state["path_length"] - 1]
-        there = math.hypot(end["x"] - x, end["y"] - y) < 0.3
+        there = norm(end["x"] - x, end["y"] - y) < 0.3
         if not is_refuge(rules, things, used, end["x"], end["y"], 2 * SLACK):
             state["phase"] = WANTED
         elif state["now"] - max(state["marked"], moved) > (REFUGE_WAIT if there else 1.5 * rules["stall"]):
@@ -271,6 +295,7 @@ def _choose_field(chart: Chart, state: Record, node: int, target: int, destinati
         goal = state["goal"] if state["mode"] != ON_FIELD else _place_beyond(chart, door, node)
     if goal != state["goal"]:
         _drop_plans(state)
+        state["nearest"] = math.inf
     if door != NONE and place != NONE and state["rerouted"]:
         door = NONE
     if door != NONE:
@@ -294,9 +319,10 @@ def _place_beyond(chart: Chart, door: int, node: int) -> int:
 
 def _lay_route(chart: Chart, state: Record, path: np.ndarray, route: np.ndarray, node: int) -> int:
     x, y, door, place = state["x"], state["y"], int(state["door"]), int(state["place"])
+    state["pace"] = chart.nodes[node]["pace"]
     if state["mode"] == ON_FIELD:
         cost = cost_near(chart, door, place, node, x, y)
-        state["remaining"], state["pace"], state["regret"] = cost, chart.nodes[node]["pace"], 0.0
+        state["remaining"], state["regret"] = cost, 0.0
         if door != NONE and place != NONE:
             state["regret"] = max(cost - cost_near(chart, NONE, place, node, x, y), 0.0)
         return extend_route(chart, door, place, node, route, 0)
@@ -327,7 +353,7 @@ def _check_route(rules: Record, state: Record, things: np.ndarray, route: np.nda
         # Of many points, a share is looked at in each call.
         if (thing["kind"] == POINT and (index + state["calls"]) % turns) or thing["tries"] or not is_standing(thing):
             continue
-        if math.hypot(thing["x"] - x, thing["y"] - y) > ROUTE_METRES + 2 * thing["half_length"] + 2:
+        if norm(thing["x"] - x, thing["y"] - y) > ROUTE_METRES + 2 * thing["half_length"] + 2:
             continue
         at, _, _ = project(route, 0, last, stride, thing["x"], thing["y"])
         for near in range(max(at - stride, 0), min(at + 2 * stride, last)):
@@ -339,38 +365,73 @@ def _check_route(rules: Record, state: Record, things: np.ndarray, route: np.nda
 
 
 def _keep_off(floor: Floor, rules: Record, state: Record, things: np.ndarray) -> None:
-    """Change the aim near a standing thing: wait short of it, and back off from it when stalled.
+    """Change the aim near a standing thing: wait short of it, and back off from it or from a wall when stalled.
 
     Within its margin, the shield lets the robot move only with the thing well behind it.
     """
     x, y, now, heading = state["x"], state["y"], state["now"], state["heading"]
+    state["off_route"] = 0
     searching = state["phase"] == RUNNING and now - state["searched"] > RETRY
     waiting = state["mode"] == ON_FIELD and state["culprit"] != NONE and (state["no_way"] or state["held"] or searching)
     if waiting and gap_to(things[state["culprit"]], x, y) < rules["body_margin"] + 2 * BERTH:
         state["aim_x"], state["aim_y"] = x + 1e-3 * math.cos(heading), y + 1e-3 * math.sin(heading)
-    if waiting or math.hypot(state["mark_x"] - x, state["mark_y"] - y) > 3 * SLACK:
+        state["off_route"] = 1
+    if waiting or norm(state["mark_x"] - x, state["mark_y"] - y) > 3 * SLACK:
         state["mark_x"], state["mark_y"], state["marked"], state["stalls"] = x, y, now, 0
     idle = now - state["marked"]
     if idle < RETRY or state["route_length"] < 2:
         return
     index, gap = nearest_standing(things, state["used"], x, y, rules["body_margin"] + HEEDED)
-    there = math.hypot(state["aim_x"] - x, state["aim_y"] - y) < 3 * SLACK and state["yielding"]
-    if index == NONE or there or (idle < rules["stall"] and gap > rules["body_margin"] - SLACK):
+    there = norm(state["aim_x"] - x, state["aim_y"] - y) < 3 * SLACK and state["yielding"]
+    if there or (idle < rules["stall"] and gap > rules["body_margin"] - SLACK):
         return
-    thing = things[index]
-    if idle > rules["stall"] * (2 + state["stalls"]) and not state["yielding"]:
+    if index != NONE and idle > rules["stall"] * (2 + state["stalls"]) and not state["yielding"]:
+        thing = things[index]
         state["stalls"], thing["extra"] = state["stalls"] + 1, min(thing["extra"] + 0.03, 0.2)
         if state["phase"] == IDLE:
             state["phase"], state["culprit"], state["stood_since"] = WANTED, index, thing["since"]
-    near_x, near_y = nearest_point(thing, x, y)
-    away = math.atan2(y - near_y, x - near_x)
+    # Beside a corner it may be the hidden floor that stops the robot. The route gets every other turn.
+    turns, roomy = int(idle / rules["stall"]), rules["body_margin"] + BERTH
+    if wall_distance(floor, x, y) < roomy < gap and turns % 2 == 1:
+        east = wall_distance(floor, x + SLACK, y) - wall_distance(floor, x - SLACK, y)
+        away = math.atan2(wall_distance(floor, x, y + SLACK) - wall_distance(floor, x, y - SLACK), east)
+        widest = 0.5 if turns < 3 else 0.0
+    elif index == NONE:
+        return
+    else:
+        near_x, near_y = nearest_point(things[index], x, y)
+        away = math.atan2(y - near_y, x - near_x)
+        widest = math.asin(min(max(1 - (rules["body_margin"] + SLACK - gap) / rules["radius"], 0.0), 0.7))
     off = kinematics.wrap(heading - away)
-    widest = math.asin(min(max(1 - (rules["body_margin"] + SLACK - gap) / rules["radius"], 0.0), 0.7))
     if abs(off) < widest:
         return
     margin = min(leeway_at(floor, x, y), rules["wall_margin"]) - 0.02
     for turn in (math.copysign(widest, off), 0.0, math.copysign(0.6, off), -math.copysign(0.6, off)):
         to_x, to_y = x + 0.4 * math.cos(away + turn), y + 0.4 * math.sin(away + turn)
         if line_is_clear(floor, x, y, to_x, to_y, margin):
-            state["aim_x"], state["aim_y"] = to_x, to_y
+            state["aim_x"], state["aim_y"], state["off_route"] = to_x, to_y, 1
             return
+
+
+def _slip_away(floor: Floor, rules: Record, state: Record, bodies: np.ndarray, count: int) -> bool:
+    """If a person is within the margin, aim where the leading half is furthest from everyone, and say so.
+
+    Of the directions in which the shield would let the robot go, it takes the nearest to the last `slip`.
+    """
+    x, y, radius, hemmed = state["x"], state["y"], rules["radius"], False
+    for index in range(count):
+        hemmed = hemmed or (bodies[index]["kind"] == PERSON and distance_to(bodies[index], x, y) < rules["body_margin"])
+    best, margin = -math.inf, min(leeway_at(floor, x, y), rules["wall_margin"]) - 0.01
+    for turn in range(-15, 17 if hemmed else -15):
+        cos, sin = math.cos(state["slip"] + turn * math.pi / 16), math.sin(state["slip"] + turn * math.pi / 16)
+        gap = rules["body_margin"] - radius + SLACK
+        for index in range(count):
+            if bodies[index]["kind"] != POINT:
+                near_x, near_y = nearest_point(bodies[index], x, y)
+                ahead, aside = (near_x - x) * cos + (near_y - y) * sin, abs((near_y - y) * cos - (near_x - x) * sin)
+                to_rim = norm(ahead, aside) - radius if ahead > 0 else norm(ahead, aside - radius)
+                gap = min(gap, to_rim - bodies[index]["radius"])
+        score = gap - 0.005 * abs(turn)
+        if score > best and line_is_clear(floor, x, y, x + 3 * SLACK * cos, y + 3 * SLACK * sin, margin):
+            best, state["aim_x"], state["aim_y"], state["off_route"] = score, x + 0.4 * cos, y + 0.4 * sin, 1
+    return best > -math.inf

@@ -33,6 +33,14 @@ def _whole(value: Any) -> Callable:
     return scalar
 
 
+@overload(lanes.choose, jit_options=LEAN)
+def _choose(condition: Any, one: Any, other: Any) -> Callable:
+    def scalar(condition: Any, one: Any, other: Any) -> Any:
+        return one if condition else other
+
+    return scalar
+
+
 @overload(lanes.lower, jit_options=LEAN)
 def _lower(array: Any, lane: Any, value: Any) -> Callable:
     def scalar(array: Any, lane: Any, value: Any) -> None:
@@ -57,10 +65,9 @@ def observation_space() -> spaces.Dict:
 @kernel
 def observe(
     tables: RobotTables,
-    nav: Any,
+    memory: Any,
     state: TripState,
     slots: np.ndarray,
-    targets: np.ndarray,
     work: np.ndarray,
     views: np.ndarray,
     allowed: np.ndarray,
@@ -69,6 +76,4 @@ def observe(
     floor, chart, rules = tables.floor, tables.chart, tables.rules[0]
     for slot in slots:
         ego, seen, count = state.egos[slot], state.seen[slot], state.counts[slot]
-        write_features(
-            floor, chart, nav, slot, rules, targets[slot], ego, seen, count, work[0], views[slot], allowed[slot]
-        )
+        write_features(floor, chart, memory, slot, rules, ego, seen, count, work[0], views[slot], allowed[slot])

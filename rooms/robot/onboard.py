@@ -15,7 +15,7 @@ from .chart import NONE, passed_exit, room_at
 from .driver import RobotTables
 from .kinematics import BODY, PERSON, POINT, VEHICLE, distance_to, wrap
 from .manoeuvres import ACTIONS
-from .navigation import BLOCKED, DRIVING
+from .navigation import BLOCKED, DRIVING, is_stuck
 
 DIRECTIONS = 90
 """Of more `points` than this, the nearest in each of so many directions stands for those behind it."""
@@ -166,10 +166,8 @@ class Onboard:
         ego, bodies, memory = self.ego, self.bodies, self.memory
         driver.look(self.tables, memory, 0, target, destination, ego, bodies, len(bodies))
         view, allowed = np.zeros(features.SIZE, np.float32), np.ones(ACTIONS, np.bool_)
-        chart, rules, work = self.tables.chart, self.rules, self._work
-        features.write_features(
-            self._floor, chart, memory.nav, 0, rules, target, ego, bodies, len(bodies), work, view, allowed
-        )
+        chart, rules, work = self.chart, self.rules, self._work
+        features.write_features(self._floor, chart, memory, 0, rules, ego, bodies, len(bodies), work, view, allowed)
         return {features.VIEW: view, "allowed": allowed}
 
     def drive(self, action: int) -> tuple[float, float, str]:
@@ -177,7 +175,7 @@ class Onboard:
         speed, turn = driver.drive(
             self.tables, self.memory, 0, NONE, self.ego, self._avoided, len(self._avoided), action
         )
-        said = self.memory.state[0]["status"]
+        said = BLOCKED if is_stuck(self.tables.chart, self.memory.nav.state[0]) else self.memory.state[0]["status"]
         moving = speed > 0 or abs(turn) > self.rules["top_turn"] / 10
         return (
             float(speed),

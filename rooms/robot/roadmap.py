@@ -9,13 +9,13 @@ from numba import njit
 from scipy import sparse
 
 from rooms.errors import InputError
-from rooms.robot import chart, floor
+from rooms.robot import chart, floor, kinematics
 from rooms.robot.chart import ARRIVED, NEIGHBOURS, NODE, NONE, REACH, SIDE, WAY, linked
 from rooms.robot.compiling import helper, share
 from rooms.robot.floor import Floor, leeway_at, line_is_clear, speed_share
 from rooms.robot.settings import RobotSettings
 
-share(floor, chart)
+share(floor, chart, kinematics)
 
 CELL = 0.4
 """Metres. A small robot gets smaller cells, so that no cell has room for it on both sides of a wall."""

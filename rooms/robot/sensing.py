@@ -12,7 +12,7 @@ from rooms.chance import uniform
 from rooms.robot import kinematics
 from rooms.robot.compiling import helper, share
 from rooms.robot.kinematics import POINT, VEHICLE, Record, distance_to
-from rooms.robot.walls import Walls, first_wall
+from rooms.robot.walls import Walls, clearance_at, first_wall
 
 share(kinematics)
 
@@ -84,7 +84,9 @@ def is_in_sight(walls: Walls, bodies: np.ndarray, index: int, x: float, y: float
         if blocker >= 0:
             dx, dy = _edge(bodies[blocker], x, y, 1.0)
             continue
-        row, column = first_wall(walls, x, y, dx, dy, length)
+        # The ends of a ray are clear as far as the walls are from them, which in the open is all of it.
+        free = max(clearance_at(walls, x + length * dx, y + length * dy), 0.0) if length < math.inf else 0.0
+        row, column = first_wall(walls, x, y, dx, dy, length - free)
         if row < 0:
             return True
         for corner in range(4):

@@ -12,7 +12,7 @@ import numpy as np
 from .floor import Floor, leeway_at, speed_share
 from .hiding import Cover, find_phantoms, span
 from .kinematics import Record, advance, reachable
-from .zone import ROUNDING, Zone, holds, meets, reach_of
+from .zone import ROUNDING, Zone, holds, meets, misses_rim, reach_of
 
 PHANTOMS = 256
 """The room that `safe_command` needs for phantoms. With more of them, the robot brakes."""
@@ -87,9 +87,9 @@ def _manoeuvre(
 
 
 def _avoids(rules: Record, zone: Zone, bodies: np.ndarray, count: int) -> bool:
-    """Whether none of the seen `bodies[:count]` can be in the zone."""
+    """Whether none of the seen `bodies[:count]` can reach the leading half, or hide anything that can."""
     index, error = 0, rules["pose_error"] + rules["obstacle_error"]
-    while index < count and not meets(zone, bodies[index], error, 0.0):
+    while index < count and (not meets(zone, bodies[index], error, 0.0) or misses_rim(zone, bodies[index], error)):
         index += 1
     return index == count
 
@@ -135,7 +135,7 @@ def safe_command(
     low = slowest = reachable(rules, then_speed, then_turn, 0.0, 0.0)[0]
 
     # Try the wanted speed, then halve the range down to the slowest that the brakes allow, and last try that.
-    best, trial, hidden, farthest = -1.0, high, -1, 0.0
+    best, trial, hidden, farthest, nearest = -1.0, high, -1, 0.0, 0.0
     for attempt in range(_HALVINGS + 2):
         if trial <= 0 and then_speed <= 0:
             return 0.0, turn  # turning on the spot
@@ -149,8 +149,9 @@ def safe_command(
             if safe and not holds(searched, zone):
                 searched, hidden = zone, -1
             if safe and hidden < 0:
-                hidden, farthest = find_phantoms(rules, floor, cover, searched, ego, bodies, count, phantoms)
-            safe = safe and zone.travel * (1 + ROUNDING) < farthest and _avoids_phantoms(zone, phantoms, hidden)
+                hidden, farthest, nearest = find_phantoms(rules, floor, cover, searched, ego, bodies, count, phantoms)
+            safe = safe and zone.travel * (1 + ROUNDING) < farthest
+            safe = safe and (reach_of(zone) < nearest or _avoids_phantoms(zone, phantoms, hidden))
         if safe:
             best = low = trial
         else:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from rooms.robot import floor as floor_module
-from rooms.robot import hiding
+from rooms.robot import hiding, kinematics
 from rooms.robot.compiling import kernel, share
 from rooms.robot.floor import Floor
 from rooms.robot.hiding import BUCKET, CORNER, KINDS, SECTORS, Cover, first_past, span
@@ -15,7 +15,7 @@ from rooms.robot.settings import RobotSettings
 from rooms.robot.shield import Shield
 from rooms.robot.zone import ROUNDING
 
-share(floor_module, hiding)
+share(floor_module, hiding, kinematics)
 
 VEHICLE_WIDTH = 1.0
 """The shield allows for hidden vehicles this many metres wide, or as narrow as the narrowest in the settings."""

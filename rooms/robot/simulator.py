@@ -68,7 +68,7 @@ class RobotSimulator:
     def observe(self, targets: np.ndarray) -> Observation:
         targets, slots = self._look(targets)
         views, allowed = np.zeros((self.size, SIZE), np.float32), np.ones((self.size, ACTIONS), np.bool_)
-        observing.observe(self.tables, self.memory.nav, self.state, slots, targets, self._work, views, allowed)
+        observing.observe(self.tables, self.memory, self.state, slots, self._work, views, allowed)
         observation = {VIEW: views, ALLOWED: allowed}
         self._advice = targets.copy(), self._teacher(observation, None)
         return observation

@@ -12,11 +12,12 @@ from rooms.floorplans.routes import RouteGraph, read_route_graph
 from rooms.graph import OUTSIDE, Exit, Position, Room, RoomGraph, bound_for
 from rooms.registry import Source
 from rooms.robot.chart import NONE, Chart
-from rooms.robot.charting import make_chart, mark_lanes
+from rooms.robot.charting import make_chart, mark_footfall, mark_lanes
 from rooms.robot.floor import Floor, wall_distance
+from rooms.robot.lengths import least_costs
 from rooms.robot.places import given_places, locate, reachable_part, trips_between, with_far_ends
 from rooms.robot.rasters import RasterFrame, read_rasters
-from rooms.robot.roadmap import Roadmap, lay_roadmap, slowness
+from rooms.robot.roadmap import lay_roadmap
 from rooms.robot.settings import FleetSettings, RobotSettings
 from rooms.robot.shielding import range_needed
 
@@ -86,12 +87,12 @@ def build_site(source: Source, settings: RobotSettings, frame: RasterFrame | Non
     trips = trips_between(places, settings)
     xy = np.array(list(places.values()), float)
     mark_lanes(roadmap.nodes, rasters, loops, routes, settings)
+    mark_footfall(roadmap, settings)
     chart = make_chart(floor, roadmap, xy, [origin for origin, _ in trips], settings)
     ends = np.full((2, len(chart.exits)), NONE, np.int32)
     ends[:, -len(trips) :] = np.transpose(trips)
-    metres = _between(floor, roadmap, xy, np.ones(len(roadmap.nodes)), settings)
-    paces = slowness(floor, roadmap.nodes)
-    quickest = _between(floor, roadmap, xy, paces, settings) if paces.max() > 1 else metres
+    metres = least_costs(floor._replace(percent=np.full_like(floor.percent, 100)), roadmap, xy, settings)
+    quickest = least_costs(floor, roadmap, xy, settings) if floor.percent.min() < 100 else metres
     digest = hashlib.sha256(repr(tuple(rasters.frame)).encode())
     for raster in (np.packbits(rasters.blocked), np.packbits(rasters.keepout), floor.percent):
         digest.update(raster.tobytes())
@@ -160,17 +161,6 @@ def _loop(
             locate(role, following, settings, routes)
             corners += map(routes.xy, routes.way(nodes[0], nodes[1])[1:])
     return np.array(corners, float)
-
-
-def _between(floor: Floor, roadmap: Roadmap, xy: np.ndarray, paces: np.ndarray, settings: RobotSettings) -> np.ndarray:
-    """[places, places]: the least cost of a path, if a metre costs `paces` [nodes]."""
-    ends = [roadmap.near(floor, x, y, settings.wall_margin - 0.01) for x, y in xy.tolist()]
-    ends = [(near, distances * paces[near]) for near, distances in ends]
-    table = np.zeros((len(xy), len(xy)))
-    for place, end in enumerate(ends[:-1]):
-        costs = roadmap.ways(*end, paces)["cost"]
-        table[place, place + 1 :] = [(costs[near] + rest).min() for near, rest in ends[place + 1 :]]
-    return table + table.T
 
 
 def _graph(chart: Chart, frame: RasterFrame, names: Sequence[str], destinations: np.ndarray) -> RoomGraph:

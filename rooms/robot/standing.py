@@ -1,12 +1,10 @@
 """The robot's memory of what stands where the map shows floor. It needs numpy alone."""
 
-import math
-
 import numpy as np
 
 from .chart import NONE
 from .floor import Floor, wall_distance
-from .kinematics import BODY, PERSON, POINT, VEHICLE, Record, distance_to, nearest_point
+from .kinematics import BODY, PERSON, POINT, VEHICLE, Record, distance_to, nearest_point, norm
 
 MAX_THINGS = 128
 FREE = -1
@@ -66,7 +64,7 @@ def distance_from_line(body: Record, x: float, y: float, to_x: float, to_y: floa
         for _ in range(3):
             near_x, near_y = nearest_point(body, x + share * dx, y + share * dy)
             share = share_along(near_x, near_y, x, y, dx, dy)
-    return math.hypot(x + share * dx - near_x, y + share * dy - near_y) - body["radius"]
+    return norm(x + share * dx - near_x, y + share * dy - near_y) - body["radius"]
 
 
 def remember(
@@ -79,7 +77,7 @@ def remember(
         if body["kind"] == POINT:
             points += 1
             continue
-        still = math.hypot(body["vx"], body["vy"]) <= rules["standing_speed"]
+        still = norm(body["vx"], body["vy"]) <= rules["standing_speed"]
         if still or body["kind"] == VEHICLE:
             _note_body(rules, state, things, x, y, body, still)
     work = 0
@@ -102,7 +100,7 @@ def _match(things: np.ndarray, used: int, body: Record, within: float) -> int:
     for index in range(used):
         thing = things[index]
         if thing["kind"] == kind:
-            distance = math.hypot(thing["x"] - x, thing["y"] - y)
+            distance = norm(thing["x"] - x, thing["y"] - y)
             if distance < within:
                 found, within = index, distance
     return found
@@ -116,7 +114,7 @@ def _add(state: Record, things: np.ndarray, x: float, y: float, body: Record) ->
             index = other
             break
         if state["used"] == len(things):
-            distance = math.hypot(things[other]["x"] - x, things[other]["y"] - y)
+            distance = norm(things[other]["x"] - x, things[other]["y"] - y)
             if distance >= farthest:
                 index, farthest = other, distance
     state["used"] = max(state["used"], index + 1)
@@ -138,7 +136,7 @@ def _note_body(rules: Record, state: Record, things: np.ndarray, x: float, y: fl
     thing = _add(state, things, x, y, body) if index == NONE else things[index]
     dx, dy, now = body["x"] - thing["x"], body["y"] - thing["y"], state["now"]
     turned = abs(body["cos"] * thing["sin"] - body["sin"] * thing["cos"]) * thing["half_length"]
-    if still and math.hypot(dx, dy) + turned < 1.5 * rules["tolerance"]:
+    if still and norm(dx, dy) + turned < 1.5 * rules["tolerance"]:
         # The mean of many sightings errs less than one.
         weight = max((now - thing["seen"]) / (now - thing["since"] + SETTLING), 0.03)
         thing["x"], thing["y"], thing["seen"] = thing["x"] + weight * dx, thing["y"] + weight * dy, now
@@ -168,7 +166,7 @@ def _forget(
         brief = (kind == PERSON or thing["tries"]) and thing["seen"] - thing["since"] < rules["patience"]
         if now - thing["seen"] > (GLIMPSE if brief or not is_standing(thing) else rules["memory"]):
             thing["kind"] = FREE
-        elif math.hypot(thing["x"] - x, thing["y"] - y) < 0.9 * rules["sensor_range"]:
+        elif norm(thing["x"] - x, thing["y"] - y) < 0.9 * rules["sensor_range"]:
             work += 20 + count
             if kind == POINT and _match(bodies, count, thing, POINT_SPACING + rules["tolerance"]) != NONE:
                 thing["seen"] = now
@@ -183,7 +181,7 @@ def _forget(
 
 def _in_view(floor: Floor, x: float, y: float, thing: Record, bodies: np.ndarray, count: int) -> bool:
     to_x, to_y = thing["x"], thing["y"]
-    length, along = math.hypot(to_x - x, to_y - y), 0.0
+    length, along = norm(to_x - x, to_y - y), 0.0
     while along < length:
         distance = wall_distance(floor, x + (to_x - x) * along / length, y + (to_y - y) * along / length)
         if distance < 0.1:

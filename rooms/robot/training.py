@@ -5,15 +5,16 @@ from typing import Any
 from rooms.robot.traffic import SiteTraffic
 
 DEFAULTS: dict[str, dict[str, Any]] = {
-    "training": {"steps": 800_000, "slots": 512, "batch": 512, "reuse": 3.0, "buffer": 400_000, "discount": 0.96}
+    "training": {"steps": 200_000, "slots": 512, "batch": 512, "reuse": 3.0, "buffer": 200_000, "discount": 0.96}
     | {"exit_reward": 0.0, "truncate": True, "advice": 0.2, "follow": 0.3},
     # Actions differ by hundredths of a contact's cost, so the teacher's weight and the exploration are small too.
     "rainbow": {"trust": 0.002, "temperature": 0.01, "n_step": 3, "rate": 2e-3, "target_rate": 0.03}
-    | {"atoms": 8, "values": (-1.3, 0.1)},
+    | {"width": 64, "atoms": 8, "values": (-1.3, 0.1)},
     "latent": {"every": 32},
     "verify": {"per_leg": 100, "crossings": 8000},
-    "planner": {"classes": False, "haste": 2e-3, "rounds": 2, "episodes": 1000},
-    "certificate": {"episodes": 10_000},
+    "planner": {"classes": False, "haste": 2e-3, "rounds": 2, "episodes": 500},
+    "sampling": {"slots": 320, "chunk": 2500},
+    "certificate": {"episodes": 20_000},
 }
 
 

@@ -4,19 +4,15 @@ A vehicle's lane is the strip along its length: ahead of it while it drives, and
 moment, since it may be waiting for the robot. It also needs room to turn on the spot.
 """
 
-import math
-
 import numpy as np
 
-from .kinematics import VEHICLE, Record
+from .kinematics import VEHICLE, Record, norm
 from .standing import distance_from_line, gap_to, is_standing
 
 LANE = 5.0
 """The metres of a lane that count, from the vehicle's end."""
 HOLD_BACK = 1.4
 """The metres beyond its margin at which the robot stops for a vehicle on its route, and so does not hold it up."""
-CROSSING = 2.0
-"""The seconds by which the robot must be ahead of a vehicle, to enter its lane in front of it."""
 FURTHER = 0.6
 """The metres more that a refuge keeps from a vehicle which did not move for the last one."""
 
@@ -25,7 +21,7 @@ def drives(thing: Record, x: float, y: float) -> bool:
     """Whether a thing is a vehicle that has been seen to move, and is near enough to (x, y) to matter."""
     if thing["kind"] != VEHICLE or thing["tries"] == 0:
         return False
-    return math.hypot(thing["x"] - x, thing["y"] - y) < LANE + thing["half_length"]
+    return norm(thing["x"] - x, thing["y"] - y) < LANE + thing["half_length"]
 
 
 def _offsets(vehicle: Record, x: float, y: float) -> tuple[float, float]:
@@ -42,27 +38,21 @@ def _offsets(vehicle: Record, x: float, y: float) -> tuple[float, float]:
 
 
 def is_in_the_way(
-    rules: Record, vehicle: Record, route: np.ndarray, length: int, x: float, y: float, far: bool, polite: bool
+    rules: Record, vehicle: Record, route: np.ndarray, length: int, x: float, y: float, far: bool
 ) -> bool:
-    """Whether the route of a robot at (x, y) meets a vehicle, leads up its lane, or cuts across in front of it.
+    """Whether the route of a robot at (x, y) meets a vehicle or leads up its lane.
 
-    A meeting counts only when it is near, unless `far` is set. Cutting across counts only if it is `polite`.
+    A meeting counts only when it is near, unless `far` is set.
     """
-    margin, (own, outside) = rules["body_margin"], _offsets(vehicle, x, y)
+    margin, (own, _) = rules["body_margin"], _offsets(vehicle, x, y)
     near = far or gap_to(vehicle, x, y) < margin + HOLD_BACK
-    speed = math.hypot(vehicle["vx"], vehicle["vy"]) * (polite and not is_standing(vehicle) and outside > margin - 0.1)
     for index in range(length - 1):
         one, other = route[index], route[index + 1]
         if near and distance_from_line(vehicle, one["x"], one["y"], other["x"], other["y"]) < margin:
             return True
         along, aside = _offsets(vehicle, other["x"], other["y"])
-        if along > 0 and aside < margin - 0.1:
-            away = math.hypot(other["x"] - x, other["y"] - y)
-            comes = speed * (away / rules["top_speed"] + CROSSING)
-            if along < own - 1.5 or (
-                speed > 0 and away < margin + HOLD_BACK and along - vehicle["half_length"] < comes
-            ):
-                return True
+        if 0 < along < own - 1.5 and aside < margin - 0.1:
+            return True
     return False
 
 
@@ -73,9 +63,9 @@ def is_refuge(rules: Record, things: np.ndarray, used: int, x: float, y: float, 
         if vehicle["kind"] == VEHICLE and vehicle["tries"]:
             room = rules["body_margin"] + FURTHER * (vehicle["tries"] == 1) - slack
             along, aside = _offsets(vehicle, x, y)
-            swing = math.hypot(vehicle["half_length"], vehicle["half_width"]) + room + 0.1
+            swing = norm(vehicle["half_length"], vehicle["half_width"]) + room + 0.1
             may_turn = is_standing(vehicle) or vehicle["vx"] == vehicle["vy"] == 0
-            if (along > 0 and aside < room) or (may_turn and math.hypot(x - vehicle["x"], y - vehicle["y"]) < swing):
+            if (along > 0 and aside < room) or (may_turn and norm(x - vehicle["x"], y - vehicle["y"]) < swing):
                 return False
     return True
 
@@ -88,7 +78,7 @@ def is_overrun(
         vehicle = things[index]
         if drives(vehicle, x, y) and not is_standing(vehicle):
             along, aside = _offsets(vehicle, x, y)
-            comes = math.hypot(vehicle["vx"], vehicle["vy"]) * metres / rules["top_speed"]
+            comes = norm(vehicle["vx"], vehicle["vy"]) * metres / rules["top_speed"]
             reached = vehicle["half_length"] + rules["body_margin"] + comes
             if aside < rules["body_margin"] and 0 < along < min(reached, _offsets(vehicle, from_x, from_y)[0] - 0.5):
                 return True

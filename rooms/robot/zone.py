@@ -7,7 +7,7 @@ ships this file, so it needs numpy alone.
 import math
 from typing import NamedTuple
 
-from .kinematics import Record, nearest_point
+from .kinematics import Record, nearest_point, norm
 
 ROUNDING = 1e-3
 """Allowed for arithmetic: this many metres, and this many radians."""
@@ -38,8 +38,8 @@ def reach_of(zone: Zone) -> float:
 
 def holds(outer: Zone, inner: Zone) -> bool:
     """True only if the zone `inner`, of another manoeuvre from the same state, lies within `outer`."""
-    apart = math.hypot(outer.x - inner.x, outer.y - inner.y)
-    apart += outer.radius * math.hypot(outer.cos - inner.cos, outer.sin - inner.sin)
+    apart = norm(outer.x - inner.x, outer.y - inner.y)
+    apart += outer.radius * norm(outer.cos - inner.cos, outer.sin - inner.sin)
     return inner.travel <= outer.travel and inner.growth + apart <= outer.growth
 
 
@@ -65,3 +65,16 @@ def meets(zone: Zone, shape: Record, error: float, twist: float) -> bool:
     ahead, across = (dx * cos + dy * sin) / distance, (dy * cos - dx * sin) / distance
     gap = distance + aside * across - radius * (1.0 if ahead >= 0 else abs(across))
     return gap - radius * twist <= margin
+
+
+def misses_rim(zone: Zone, body: Record, error: float) -> bool:
+    """True only if a disc behind the robot, off by up to `error` metres, cannot reach the rim of its leading half.
+
+    The nearest points of that rim are its two ends, which are further than the half disc's straight side.
+    """
+    if body["half_length"] > 0 or body["half_width"] > 0 or zone.growth < zone.radius + zone.travel + ROUNDING:
+        return False
+    dx, dy = body["x"] - zone.x, body["y"] - zone.y
+    ahead, aside = dx * zone.cos + dy * zone.sin, abs(dy * zone.cos - dx * zone.sin)
+    margin = zone.growth + body["radius"] + error + ROUNDING + zone.twist * (zone.travel + zone.radius)
+    return ahead < 0 and norm(ahead, aside - zone.radius) > margin

@@ -42,9 +42,9 @@ def test_wall_distance_is_a_tight_lower_bound_in_any_frame(tmp_path, resolution,
 def test_a_path_round_a_wall_has_its_length_on_paper(tmp_path):
     site = site_of(tmp_path, pixels((12, 8), [(6, 0, 6.05, 5)]), {"a": (2, 1), "b": (10.05, 1)})
     # Two tangents, and the arcs that join them over the wall's end.
-    radius, far = site.settings.wall_margin, math.hypot(4, 4)
+    radius, far = site.settings.robot_radius, math.hypot(4, 4)
     exact = 2 * (math.sqrt(far**2 - radius**2) + radius * (math.pi / 4 + math.asin(radius / far))) + 0.05
-    assert exact - 0.02 <= site.metres[0, 1] == site.metres[1, 0] <= 1.05 * exact
+    assert exact - 0.02 <= site.metres[0, 1] == site.metres[1, 0] <= 1.002 * exact
 
 
 def test_masks_bind_the_robot(tmp_path):
