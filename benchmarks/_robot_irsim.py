@@ -106,7 +106,7 @@ def _trip(env, robot, world, random):
         env.step(list(pending))
         pending = command
         if ending := _contact(env, before, true(), env.robot.velocity[0, 0]):
-            return ending, 0.0, 0.0
+            return "struck at rest" if ending == "struck" and env.robot.velocity[0, 0] <= 0 else ending, 0.0, 0.0
         for person in people:
             if person.arrive_flag or random.random() < 0.01:  # the second frees those whom a shelf holds up
                 person.set_goal(_free_spot(random))
@@ -136,9 +136,11 @@ def driven(options, crowd, seed, trips):
     )
     endings, seconds, metres = zip(*(_trip(env, load_robot(model), world, random) for _ in range(trips)), strict=True)
     counts = Counter(endings)
+    counts["struck"] += counts["struck at rest"]
     shares = {ending: round(counts[ending] / trips, 5) for ending in ("struck", "late")}
     pace = round(sum(seconds) / sum(metres), 3) if sum(metres) else None
-    return {"trips": trips, "at_fault": counts["at_fault"], **shares, "seconds_per_metre": pace}
+    at_rest = {"struck_at_rest": counts["struck at rest"]}
+    return {"trips": trips, "at_fault": counts["at_fault"], **shares, "seconds_per_metre": pace, **at_rest}
 
 
 def rows(options):

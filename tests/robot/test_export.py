@@ -97,6 +97,17 @@ def test_it_goes_on_after_being_carried_to_another_room(robot):
     assert robot.status == "arrived" and math.dist(wheels.pose[:2], PLACES["store"]) < 0.4
 
 
+def test_it_says_blocked_when_it_gets_nowhere_for_no_reason_that_it_can_see(robot):
+    robot.go_to("store")
+    statuses = []
+    for _ in range(520):
+        robot.step((3.0, 3.0, 0.0), (0.0, 0.0))
+        statuses.append(robot.status)
+    assert 480 <= statuses.index("blocked") <= 500
+    Wheels((3.0, 3.0, 0.0)).drive(robot, 40, until=("arrived",))
+    assert robot.status == "arrived"
+
+
 def test_it_says_blocked_at_a_closed_door_and_goes_on_when_it_opens(robot):
     shutter = np.column_stack([np.full(300, 6.0), np.linspace(2.3, 3.7, 300)])
     wheels = Wheels((3.0, 3.0, 0.0))

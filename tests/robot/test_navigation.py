@@ -118,6 +118,20 @@ def test_blocked_ends_when_the_way_is_seen_to_be_clear(tmp_path, kind):
     assert watch(site, nav, body[:0], 1.5) == DRIVING
 
 
+@pytest.mark.parametrize(("sides", "away"), [([0.4], 0.4 - math.pi), ([0.9, 1.3], 1.1 - math.pi)])
+def test_a_robot_that_people_hem_in_turns_its_back_on_them(tmp_path, sides, away):
+    site = hall(tmp_path, [])
+    people = np.array(
+        [(7 + 0.72 * math.cos(a), 3 + 0.72 * math.sin(a), 0.5, 0, 1, 0, 0, 0, 0.25, PERSON) for a in sides], BODY
+    )
+    nav = navigation.navigators(site.chart, 1)
+    navigation.restart(nav, 0)
+    for seconds, turned in ((1.5, False), (1.5, True)):
+        watch(site, nav, people, seconds)
+        bearing = math.atan2(nav.state[0]["aim_y"] - 3, nav.state[0]["aim_x"] - 7)
+        assert (abs(bearing - away) < 0.25) == turned
+
+
 def test_the_route_leads_through_the_planners_door_and_on(tmp_path):
     site = site_of(tmp_path, pixels((16, 16)), {"a": (2, 2), "b": (14, 3)})
     chart, nav, nothing = site.chart, navigation.navigators(site.chart, 1), np.zeros(0, BODY)

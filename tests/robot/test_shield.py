@@ -92,6 +92,22 @@ def test_it_may_drive_away_from_what_is_behind_it_and_always_turn_on_the_spot(em
     assert empty.command(4, 4, 0, close, yaw=math.pi)[0] > 0
 
 
+def test_a_person_right_behind_counts_from_the_ends_of_the_leading_rim(empty):
+    seconds, travel = 0.2 + 0.5 / 1.5, 0.2 * 0.5 + 0.5**2 / 3
+    reach = 0.25 + 1.6 * seconds + 0.05 + 0.05 + 0.02 * (travel + 0.3)
+    for extra, kept in ((0.005, True), (-0.005, False)):
+        behind = [person(4 + travel - math.sqrt(reach**2 - 0.3**2) - extra, 4)]
+        assert (empty.command(4, 4, 0.5, behind, wanted=(0.5, 0))[0] == 0.5) == kept
+
+
+def test_a_corner_beyond_the_danger_zone_does_not_freeze_the_robot():
+    blocked = hall()
+    blocked[:80, 120:124] = True
+    drive = Drive(floor_of(blocked))
+    for yaw in np.linspace(0, math.tau, 12):
+        assert drive.command(5.25, 3.95, 0, yaw=yaw)[0] > 0
+
+
 def test_it_stops_short_of_a_wall_and_can_leave_one_that_it_nearly_touches(empty):
     log = empty.run(10, 4, 12, ticks=50)
     assert 11.95 - 0.37 < log[-1, 0] < 11.95 - 0.35

@@ -47,6 +47,17 @@ def test_a_path_round_a_wall_has_its_length_on_paper(tmp_path):
     assert exact - 0.02 <= site.metres[0, 1] == site.metres[1, 0] <= 1.002 * exact
 
 
+def test_routes_pay_for_footfall_unless_they_are_the_shortest(tmp_path):
+    def paces(**settings):
+        chart = site_of(tmp_path, pixels((12, 6), wall_with_door(2.5)), ENDS, **settings).chart
+        return np.array([chart.nodes["pace"][node_at(chart, x, y)] for x, y in ((6.1, 3), (1.3, 1.3))])
+
+    door, corner = paces(people={"count": 1}) - paces()
+    assert door > 2 > 1 > corner > 0  # half of all walks pass the door
+    assert (paces(people={"count": 9}) == paces(people={"count": 1})).all()
+    assert (paces(people={"count": 9}, controller_route="shortest") == paces()).all()
+
+
 def test_masks_bind_the_robot(tmp_path):
     save(tmp_path / "masks", "keep", pixels((12, 6), [(5, 0, 7, 1)], 0.1), 0.1)
     save(tmp_path / "masks", "slow", pixels((12, 6), [(4, 0, 8, 6)], grey=64), mode="scale")
