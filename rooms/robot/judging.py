@@ -25,7 +25,7 @@ TRIP = np.dtype(
 current step began."""
 
 _FAULT = physics.AT_FAULT
-_PER_SECOND, _PER_NEAR_SECOND = 0.02, 0.6
+_PER_SECOND, _PER_NEAR_SECOND = 0.007, 0.6
 """What a lost second costs, and a second right beside an inattentive walker, where a contact costs 1."""
 _NEAR_MISS = 0.9
 """The gap in metres at which the second of these has fallen to 0."""
