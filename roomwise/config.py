@@ -35,8 +35,8 @@ class RefineSettings(Settings):
     """The most times to train on while the target is not certified."""
     share: float = Field(0.5, gt=0, le=100)
     """The steps that each round adds, as a share of `training.steps`."""
-    detours: int = Field(4, ge=0, le=100)
-    """The most other plans to try in a round, each without one more leg on which pilot episodes found rare failures."""
+    detours: int = Field(6, ge=0, le=100)
+    """The most other plans to try in a round, each without one more leg that led pilot episodes to rare failures."""
 
 
 class Config(LearningSettings, SynthesisSettings):

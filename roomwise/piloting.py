@@ -1,6 +1,7 @@
 """Pilot episodes, which decide whether a candidate is worth an attempt. No bound rests on them."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from roomwise import claims
 from roomwise.job import Job
 from roomwise.storage.records import Candidate
 from roomwise.workers import Resources
-from synthesis.results import Leg
+from synthesis.results import Leg, LegFigures
 from synthesis.simulation.measuring import measure_prefixes
 
 _FAILURES = 3
@@ -24,8 +25,8 @@ class PilotRun(NamedTuple):
     success: float
     """The share of its episodes that met the goal and broke no rule, or the prediction if none was run."""
     episodes: int = 0
-    weakest: Leg | None = None
-    """The leg on which most episodes were lost."""
+    suspects: tuple[Leg, ...] = ()
+    """The leg that most often led to the one on which most episodes were lost, if any did, and then that one."""
 
     def __str__(self) -> str:
         if not self.episodes:
@@ -50,6 +51,12 @@ def run_pilot(job: Job, resources: Resources, candidate: Candidate, attempt: int
         failures = measured.episodes - (measured.successes if measured.compliant is None else measured.compliant)
         if not (promising := claims.expected_to_certify(job, 1 - failures / most, attempt)):
             break
-    lossy = (leg for leg in measured.legs if leg.failure)
-    weakest = max(lossy, key=lambda leg: (leg.failure or 0) * leg.crossings, default=None)
-    return PilotRun(promising, 1 - failures / measured.episodes, measured.episodes, weakest.leg if weakest else None)
+    return PilotRun(promising, 1 - failures / measured.episodes, measured.episodes, _suspects(measured.legs))
+
+
+def _suspects(legs: Sequence[LegFigures]) -> tuple[Leg, ...]:
+    weakest = max(legs, key=lambda one: (one.failure or 0) * one.crossings, default=None)
+    if weakest is None or not weakest.failure:
+        return ()
+    before = sorted((one for one in legs if one.leg.target == weakest.leg.entrance), key=lambda one: one.crossings)
+    return (*(one.leg for one in before[-1:]), weakest.leg)

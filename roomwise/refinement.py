@@ -88,7 +88,7 @@ def _best_candidate(
     """A plan for these policies, with its pilot.
 
     The planner cannot see failures that are rare. So where a pilot finds too many of those, it plans again without the
-    leg that lost most, which gives another route or the patient policy.
+    leg that led to them. That gives another route, or the patient policy, which enters the weak room better prepared.
     """
     sampling = job if last else _with_less_sampling(job, trained)
     verified = pipeline.verify_if_sampling(sampling, resources, trained)
@@ -96,11 +96,11 @@ def _best_candidate(
     for _ in range(1 + job.config.refine.detours):
         candidate = pipeline.plan(sampling, resources, trained, *verified, shunned)
         tried.append((candidate, pilot := run_pilot(job, resources, candidate, attempt)))
-        if pilot.promising or pilot.success < _RARELY_FAILING or pilot.weakest in (None, *shunned):
+        suspects = [leg for leg in pilot.suspects if leg not in shunned]
+        if pilot.promising or pilot.success < _RARELY_FAILING or not suspects:
             break
-        assert pilot.weakest
-        shunned.append(pilot.weakest)
-        resources.bars.say(f"{pilot}, most in room {pilot.weakest.room!r}. Trying another way.")
+        shunned.append(suspects[0])
+        resources.bars.say(f"{pilot}, most in room {pilot.suspects[-1].room!r}. Trying another way.")
     return max(tried, key=lambda pair: (pair[1].promising, pair[1].success))
 
 
@@ -132,7 +132,7 @@ def _with_less_sampling(job: Job, trained: Trained) -> Job:
 
 
 def _shortfall(pilot: PilotRun, candidate: Candidate) -> str:
-    weakest = pilot.weakest.room if pilot.weakest else candidate.predicted.weakest
+    weakest = pilot.suspects[-1].room if pilot.suspects else candidate.predicted.weakest
     where = f" The weakest room is {weakest!r}." if weakest else ""
     return f"The target is not certified yet ({pilot}).{where} Training on."
 
