@@ -20,6 +20,7 @@ import roomwise
 from benchmarks import Clock, _grid
 from benchmarks._grid import ALONE
 from benchmarks.quality import world_of
+from roomwise import shipped
 
 CROWDED = ("crowded-9", "unseen-9", "crowded-16", "unseen-16", "crowded-36", "unseen-36")
 GENERATED = {"25": (5, 0.022), "100": (10, 0.016), "400": (20, 0.012)}
@@ -38,7 +39,9 @@ print(result.measured.probability if verb == "synthesize" else 0)
 
 def arguments(parser):
     _grid.arguments(parser)
-    parser.add_argument("--policies", type=Path, help="a run folder of grid policies, in place of training")
+    parser.add_argument(
+        "--policies", type=Path, help='a run folder of grid policies, or "shipped", in place of training'
+    )
     parser.add_argument("--release", type=Path, help="a checkout of release 0.1.0, to compare with its planner")
     parser.add_argument("--release-policies", type=Path, help="a run folder of that release, in place of training")
     parser.add_argument("--only", nargs="+", default=[], metavar="NAME", help="parts or maps; by default all")
@@ -173,7 +176,7 @@ def prepare(released, seed, options):
         in_release(options, "train", **given)
     elif not (released or options.policies):
         roomwise.train(**given, **ALONE)
-    policies = roomwise.load_policies(folder)
+    policies = shipped.load("grid").policies if str(folder) == shipped.NAME else roomwise.load_policies(folder)
     path.write_bytes(pickle.dumps(policies if policies.model else roomwise.fit_model(folder, seed=seed, **ALONE)))
 
 

@@ -64,7 +64,8 @@ KNOWN = 0.01
 CHALLENGERS = 2
 MARGIN = 1.0
 """The standard errors by which a challenger must win."""
-Route = tuple[tuple[int, int, int], ...]
+Route = tuple[bool, tuple[tuple[int, int, int], ...]]
+"""Whether a plan reacts, and the legs of its rules from every start."""
 
 
 @dataclass(frozen=True)
@@ -120,7 +121,7 @@ def find_plan(
             plan = planner.finished(plan)
             plan = race.winner(plan, partial(runner.run, episodes=math.ceil(RACE * planner.episodes(plan))))
             break
-        try_out(plans := plans + planner.unhurried_plans(), 1 if rounds else FIRST_ROUND)
+        try_out(plans := plans + planner.plain_plans(plan), 1 if rounds else FIRST_ROUND)
         if spots := runner.run_from(plans, [planner.doubtful_entrances(one, random) for one in plans]):
             planner.learn(spots, Sampled.OTHERWISE)
         rounds += 1
@@ -190,17 +191,16 @@ class _Planner:
     def solve(self, estimates: Estimates, settings: PlannerSettings | None = None) -> Plan:
         return best_plan(self.legs, estimates, self.goal, settings or self.draft, self.reacting)
 
-    def unhurried_plans(self) -> list[Plan]:
-        """Under a deadline, the best plan for none, as a rival.
+    def plain_plans(self, favourite: Plan) -> list[Plan]:
+        """The best plan that reads neither class nor clock, as a rival, where the `favourite` reads either.
 
-        A clock and the classes together make too large a product, and without classes a crossing gets no credit for
-        what it gains the next.
+        The class is not all of the state, so reactions that the model likes can do harm. And a clock and the classes
+        together make too large a product, so under a deadline a crossing gets no credit for what it gains the next.
         """
-        if self.reads or not self.tracks:
+        if not self.tracks or (self.reads and not favourite.reactions):
             return []
-        goal, risk = replace(self.goal, deadline=None), self.posterior.risk
-        route = best_plan(self.legs, self.costed(risk), goal, self.draft)
-        estimates = self.posterior.estimates(self._around(route), self._survival(risk))
+        goal, read = replace(self.goal, deadline=None), self._around(favourite)
+        estimates = self.posterior.estimates(read, self._survival(self.posterior.risk))
         return [replace(best_plan(self.legs, estimates, goal, self.draft), goal=self.goal)]
 
     def suffices(self, plan: Plan, target: float | None) -> bool:
@@ -370,20 +370,22 @@ class Race:
         self.scores: dict[Route, np.ndarray] = {}
 
     def record(self, plan: Plan, sample: Rollouts) -> None:
-        route = tuple(chain(*plan.routes()))
+        route = _route(plan)
         self.plans[route] = plan
         self.scores[route] = np.append(self.scores.get(route, []), self._scores(sample))
 
     def knows(self, plan: Plan) -> bool:
         """Whether enough episodes have taken the plan's route to tell its worth, and so to predict it."""
-        scores = self.scores.get(tuple(chain(*plan.routes())))
+        scores = self.scores.get(_route(plan))
         return scores is not None and bool(scores.var() / len(scores) <= KNOWN**2)
 
     def winner(self, favourite: Plan, run: Callable[[Sequence[Plan]], list[Rollouts]]) -> Plan:
         """The favourite, unless a plan that has looked better so far beats it in fresh episodes."""
-        current = tuple(chain(*favourite.routes()))
+        current = _route(favourite)
         others = sorted(self.scores.keys() - {current}, key=lambda route: (-self.scores[route].mean(), route))
-        if others and current not in self.scores:
+        if others and (current not in self.scores or (favourite.reactions and self.plans[current] is not favourite)):
+            # Other reactions along the same route say little of these.
+            self.scores.pop(current, None)
             self.record(favourite, *run([favourite]))
         close = [route for route in others if _z_score(self.scores[route], self.scores[current]) > MARGIN / 2]
         if not close:
@@ -397,6 +399,10 @@ class Race:
         episodes = sample.episodes
         won = (episodes.ending == Ending.SUCCESS) * self.discount**episodes.elapsed
         return won - self.collision_cost * (episodes.hits > 0)
+
+
+def _route(plan: Plan) -> Route:
+    return plan.reactions is not None, tuple(chain(*plan.routes()))
 
 
 def _z_score(one: np.ndarray, other: np.ndarray) -> float:

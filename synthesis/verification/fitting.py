@@ -26,10 +26,10 @@ from latent.training.collecting import toward_goal
 from rooms.protocol import NONE, Described, Observation, Practising, Simulator, Step, Varied, World
 from rooms.seeds import Purpose, episode_seeds
 from rooms.wrappers import SimulatorWrapper, WorldWrapper
-from synthesis.settings import SamplingSettings
+from synthesis.settings import SamplingSettings, SynthesisSettings
 from synthesis.simulation.legs import Legs
 from synthesis.simulation.records import Rollouts, join, stack
-from synthesis.simulation.rollouts import Chunk, RandomWalk, run_chunk
+from synthesis.simulation.rollouts import Chunk, RandomWalk, run_chunk, run_episodes
 from synthesis.verification.forecasts import observations
 from synthesis.verification.walks import origins, walk_length
 
@@ -258,6 +258,16 @@ def _risk_encoders(
         encoders[index] = risk.fit_encoder(rows, legs, failed, held_out, classes)
     risk.set_thresholds(list(encoders.values()), list(summaries.values()))
     return encoders
+
+
+def walks_from_start(
+    world: World, policies: Policies, legs: Legs, settings: SynthesisSettings, *, seed: int, executor: Executor | None
+) -> Rollouts:
+    """Walks as on made-up maps, but long enough to cross this one, of up to `verify.crossings` crossings in all."""
+    length = max(VARIANT_WALK, math.ceil(3 * len(world.graph.rooms) ** 0.5))
+    seeds = episode_seeds(seed, Purpose.VERIFY, math.ceil(settings.verify.crossings / length), stream=3)
+    guide = OnwardWalk.of(legs, VARIANT_HASTE)
+    return run_episodes(world, policies, guide, seeds, settings.sampling, crossings=length, executor=executor)
 
 
 def refine_model(world: World, policies: Policies, ways: Ways, seen: Observed, seed: int) -> CrossingModel:

@@ -14,7 +14,7 @@ from synthesis.simulation.legs import Legs
 from synthesis.simulation.records import MAX_TRACE, grouped, join, means, select
 from synthesis.simulation.rollouts import Watch
 from synthesis.verification.chains import LegModels
-from synthesis.verification.fitting import refine_model
+from synthesis.verification.fitting import refine_model, walks_from_start
 from synthesis.verification.forecasts import classes_of, ends_of, observations
 from synthesis.verification.gaps import leg_figures, leg_gaps, skill
 from synthesis.verification.labels import LabelCounts, label_names
@@ -38,6 +38,12 @@ def verify(
     samples = sample_walks(world, policies, legs, settings, seed=seed, executor=executor, watch=watch)
     known, unseen = (observations(world, legs, sample, classes_of(policies, sample.crossings)) for sample in samples)
     model = refine_model(world, policies, *known, seed)
+    steps = sum(sample.steps for sample in samples)
+    if not settings.planner.refit:
+        # No episode of a plan will correct the networks, so they must see what gathers in the course of a whole route.
+        onward = walks_from_start(world, policies, legs, settings, seed=seed, executor=executor)
+        seen, steps = observations(world, legs, onward, classes_of(policies, onward.crossings)), steps + onward.steps
+        model = refine_model(world, replace(policies, model=model), *seen, seed)
     fitting, held_out = (TracedRollouts.of(legs, without_classes(policies, sample)) for sample in samples)
     leg_models = replace(LegModels.fit(legs, fitting.sample, discount), model=model, sample=samples[0].crossings)
     if names := label_names(world):
@@ -52,7 +58,7 @@ def verify(
         policies=checker.policies(),
         legs=len(legs),
         confidence=settings.certificate.confidence,
-        steps=sum(sample.steps for sample in samples),
+        steps=steps,
         skill=skill(model, known[1], *unseen, learned, discount),
     )
     return verification, leg_models
