@@ -23,7 +23,7 @@ from benchmarks.quality import world_of
 from roomwise import shipped
 
 CROWDED = ("crowded-9", "unseen-9", "crowded-16", "unseen-16", "crowded-36", "unseen-36")
-GENERATED = {"25": (5, 0.022), "100": (10, 0.016), "400": (20, 0.012)}
+GENERATED = {"25": (5, 0.033), "100": (10, 0.028), "400": (20, 0.02)}
 """By their rooms, the rooms a side and the adversaries per cell of the maps that are planned with no simulation."""
 SIZES = {"250": (10, 25), "2500": (50, 50)}
 HARD = ("wide-door", "blocked", "places")

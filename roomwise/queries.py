@@ -93,7 +93,9 @@ class RunModel:
     def _find(self, entrance: str | None, exit: str | None, policy: str | None) -> int:
         """The leg's number. Where several policies serve it, by default that of the one which the plan takes most."""
         if not (entrance and exit):
-            raise InputError("a leg takes both --entrance and --exit, as `roomwise verify` names them")
+            raise InputError(
+                "a leg takes both --entrance and --exit, as `roomwise verify` names them; --policy is for a leg"
+            )
         legs, numbers = self.legs, {way.name: number for number, way in enumerate(self.plan.graph.exits)}
         for name in (entrance, exit):
             if name not in numbers:
@@ -277,6 +279,8 @@ def encode(
     single = all(key in given and given[key].shape == shape for key, shape in shapes.items())
     if not single and not all(key in given and given[key].shape[1:] == shape for key, shape in shapes.items()):
         raise InputError(f"an observation is a dict of arrays with the shapes {shapes}, or a batch of those")
+    if not single and not all(len(given[key]) for key in shapes):
+        raise InputError("the batch of observations is empty")
     given |= {key: given[key].astype(part.dtype) for key, part in task.space.items()}
     codes, actions = network.decide({key: value[None] for key, value in given.items()} if single else given)
     risk_class, codes = np.divmod(codes, 2 ** class_shift(network))

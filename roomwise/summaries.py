@@ -21,6 +21,7 @@ from synthesis.results import (
     Verification,
 )
 
+_OFF_ROUTE = 0.05
 ROWS = 24
 """The most legs in one table. JSON has them all."""
 TRIP_ROWS = 6
@@ -140,7 +141,13 @@ def _route(route: Sequence[LegFigures], measured: Sequence[LegFigures], name_sta
     ]
     start = f" from {printable(route[0].leg.entrance)}" if name_start else ""
     which = f", the {ROWS} riskiest of its {len(route):,} legs" if len(route) > ROWS else ""
-    return table(rows, f"Route{start}{which}. A leg's risk is the chance that a crossing of it {event}:")
+    text = table(rows, f"Route{start}{which}. A leg's risk is the chance that a crossing of it {event}:")
+    ways = {(figures.leg.entrance, figures.leg.target) for figures in route}
+    off = sum(one.crossings for one in measured if (one.leg.entrance, one.leg.target) not in ways)
+    if not name_start and off > _OFF_ROUTE * (total := sum(one.crossings for one in measured)):
+        cause = "the plan can react to the risk that it sees, to the clock and to a wrong door"
+        text += f"\n{off / total:.0%} of the measured crossings were off this route: {cause}."
+    return text
 
 
 def conditions_text(conditions: Mapping[str, str]) -> list[str]:

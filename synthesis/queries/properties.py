@@ -21,6 +21,11 @@ _TOP = re.compile(
     re.DOTALL | re.ASCII,
 )
 _QUOTED = re.compile(r'"([^"]*)"')
+_UNSUPPORTED = {
+    # Storm ends the process on a division by zero, and a product would hide a step bound from `MAX_WORK`.
+    r"[/*%^]|\b(mod|pow|log)\b": "write each bound as a plain number, with no arithmetic",
+    r"\bG\s*[<>\[]": 'Storm takes no step bound on G. The chance of G<=9 !"bad" is 1 less that of F<=9 "bad"',
+}
 _SIGNS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
@@ -50,6 +55,11 @@ class Property:
                 raise InputError(
                     f'a label needs double quotes, as in "{word}"; in a shell, put single ones around it all'
                 )
+        if asked.kind == "P" and asked.threshold and asked.threshold[1] > 1:
+            raise InputError(f"a probability is at most 1, so it cannot be compared with {found['level']}")
+        for pattern, advice in _UNSUPPORTED.items():
+            if re.search(pattern, asked._unquoted):
+                raise InputError(advice)
         storm.parse(asked.text)
         return asked
 

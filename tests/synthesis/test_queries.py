@@ -158,6 +158,9 @@ def test_an_exported_chain_gives_the_same_answers(format, tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
+        ('P=? [F<=1/0 "goal"]', "plain number"),
+        ('P=? [G<=12 !"goal"]', "1 less"),
+        ('P>=1.5 [F "goal"]', "at most 1"),
         ('P=? [F "gaol"]', "no label 'gaol'.*goal"),
         ("P=? [F goal]", "double quotes"),
         ('F "goal"', "write the property as"),
