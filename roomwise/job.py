@@ -188,7 +188,10 @@ class Job:
             raise InputError("--policies serves `run` only where our learner of discrete actions makes all policies")
         for name, policy in policies.members.items():
             if type(policy) is not LatentPolicy or policy.task.space.keys() != self.world.observation_space.keys():
-                raise InputError(f"the policy {name!r} reads other inputs than this world has, so it cannot train on")
+                cause = f"the policy {name!r} reads other inputs than this world has, as with other rules of conduct"
+                raise InputError(
+                    f"{cause}. Leave --policies out to train from nothing, or set scenarios.visible = false"
+                )
             for table, keys in _FORM.items():
                 made, asked = getattr(policy.task.settings, table), getattr(self.config, table)
                 if key := next((key for key in keys if getattr(made, key) != getattr(asked, key)), None):

@@ -25,6 +25,8 @@ from synthesis.results import Leg, Verification
 if TYPE_CHECKING:
     from synthesis.verification.chains import LegModels
 
+_INHERITED_STEPS = 1_000_000
+
 Focus = Mapping[tuple[int, int], float]
 """Weights of the (entrance, target) pairs on which to train most."""
 
@@ -94,11 +96,14 @@ def fit_model(job: Job, resources: Resources, trained: Trained) -> Trained:
     from synthesis.verification import fitting
 
     config, began = job.config, time.monotonic()
-    if not (steps := round(config.latent.walks * trained.all_steps)):
+    # Policies that only trained on for a while need a model as much as any.
+    if not (steps := round(config.latent.walks * max(trained.steps, min(trained.inherited, _INHERITED_STEPS)))):
         return trained
+    resources.bars.update("model", 0, 1)
     policies = fitting.fit_model(
         job.world, trained.policies, config, config.sampling, steps=steps, seed=config.seed, executor=resources.executor
     )
+    resources.bars.update("model", 1, 1)
     return replace(trained, policies=policies, seconds=trained.seconds + time.monotonic() - began)
 
 

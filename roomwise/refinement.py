@@ -91,10 +91,10 @@ def _best_candidate(
     leg that led to them. That gives another route, or the patient policy, which enters the weak room better prepared.
     """
     sampling = job if last else _with_less_sampling(job, trained)
-    verified = pipeline.verify_if_sampling(sampling, resources, trained)
+    verification, leg_models = pipeline.verify_if_sampling(sampling, resources, trained)
     tried, shunned = list[tuple[Candidate, PilotRun]](), list[Leg]()
     for _ in range(1 + job.config.refine.detours):
-        candidate = pipeline.plan(sampling, resources, trained, *verified, shunned)
+        candidate = pipeline.plan(sampling, resources, trained, verification, leg_models, shunned)
         tried.append((candidate, pilot := run_pilot(job, resources, candidate, attempt)))
         suspects = [leg for leg in pilot.suspects if leg not in shunned]
         if pilot.promising or pilot.success < _RARELY_FAILING or not suspects:
