@@ -190,7 +190,7 @@ class Job:
             if type(policy) is not LatentPolicy or policy.task.space.keys() != self.world.observation_space.keys():
                 cause = f"the policy {name!r} reads other inputs than this world has, as with other rules of conduct"
                 raise InputError(
-                    f"{cause}. Leave --policies out to train from nothing, or set scenarios.visible = false"
+                    f"{cause}. Leave --policies out to train from nothing, or set scenarios.observe = false"
                 )
             for table, keys in _FORM.items():
                 made, asked = getattr(policy.task.settings, table), getattr(self.config, table)

@@ -8,7 +8,7 @@ from rooms.errors import InputError
 NAME = "shipped"
 """What stands for these in place of a run folder."""
 FOLDER = Path(__file__).parent
-WORLDS = ("grid", "floorplan")
+WORLDS = ("grid", "floorplan", "robot")
 BUDGETS = {
     "verify": {"crossings": 1500, "codes": 64},
     "planner": {"rounds": 2, "episodes": 600, "predict_episodes": 50},
