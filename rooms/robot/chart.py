@@ -51,10 +51,12 @@ NAVIGATION_RULES = np.dtype(
         (name, np.float64)
         for name in ("left", "bottom", "cell", "radius", "wall_margin", "body_margin")
         + ("arrival_radius", "patience", "memory", "sensor_range", "standing_speed", "tolerance", "top_speed", "stall")
+        + ("obeys",)
     ]
 )
 """The margins are the least distances from the robot's centre. What is slower than `standing_speed` may be still,
-and what is seen within `tolerance` of where it stood has not moved. `stall` is the time to turn round and set off."""
+and what is seen within `tolerance` of where it stood has not moved. `stall` is the time to turn round and set off.
+Unless it `obeys`, navigation sets aside a target of the planner's that leads out of the way to the destination."""
 
 
 class Chart(NamedTuple):

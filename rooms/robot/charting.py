@@ -147,6 +147,7 @@ def _rules(floor: Floor, cell: float, settings: RobotSettings) -> np.ndarray:
         "memory": navigation.memory,
         "sensor_range": sensing.range,
         "top_speed": drive.speed,
+        "obeys": 0.0,
         "stall": math.pi / drive.turn_rate + drive.turn_rate / drive.turn_acceleration + 2.0,
         "standing_speed": sensing.velocity_error + 0.05,
         "tolerance": sensing.position_error + sensing.obstacle_error + sensing.yaw_error * sensing.range + 0.05,

@@ -365,9 +365,9 @@ def find_phantoms(
 ) -> tuple[int, float, float]:
     """Fill `phantoms` with all that are in `zone`, for a robot that sees `bodies[:count]`.
 
-    Returns their number; how far the robot may travel before its body could enter a shadow (step 3); and how near the
-    nearest ray may begin. Those are 0 if nothing can be said: where a corner is within 2.5 position errors, or
-    `phantoms` is too short.
+    Returns their number; how far the robot may travel before its body could enter a shadow (step 3); and how near to
+    its leading half a ray may begin. Those are 0 if nothing can be said: where a corner is within 2.5 position
+    errors, or `phantoms` is too short.
     """
     x, y, error, reach = ego["x"], ego["y"], rules["pose_error"], reach_of(zone)
     # A body that is this near may hide one part of something while a wall hides the rest (step 4).
@@ -380,7 +380,8 @@ def find_phantoms(
     size, outer = _sizes(cover, kind)
     sight = reach + error + (outer if crowded else max(outer, wider))
 
-    found, travel, nearest = 0, math.inf, sight - error
+    found, travel, nearest = 0, math.inf, sight - error - zone.radius
+    cos, sin, slack = math.cos(ego["yaw"]), math.sin(ego["yaw"]), error + zone.twist * zone.radius
     rows, columns = cover.first.shape[0], cover.first.shape[1] - 1
     left = int(min(max((x - sight - floor.left) / BUCKET, 0.0), columns))
     right = int(min(max((x + sight - floor.left) / BUCKET + 1, 0.0), columns))
@@ -404,7 +405,8 @@ def find_phantoms(
                 if past == math.inf:
                     continue
             least, stray = distance - error, error / distance
-            nearest = min(nearest, least)
+            ahead, aside = dx * cos + dy * sin, max(abs(dy * cos - dx * sin) - zone.radius, 0.0)
+            nearest = min(nearest, (distance - zone.radius if ahead >= 0 else norm(ahead, aside)) - slack)
             if least < zone.travel + zone.radius:
                 travel = min(travel, norm(max(least, zone.radius), zone.radius))
             first = least + past <= reach + outer

@@ -35,6 +35,8 @@ IDLE, WANTED, RUNNING = range(3)
 
 SHORT_DETOUR = 4.0
 """The extra metres that are not worth any wait."""
+SMALL_REGRET, REGRET_SHARE = 1.5, 0.06
+"""What a door of the planner's may add to the cost to go: so much, and that share. Its predicted times err by more."""
 RETRY = 1.0
 """The seconds between two searches."""
 LONG_SEARCH = 30.0
@@ -285,9 +287,9 @@ def _give_up_on(things: np.ndarray, used: int, wholly: bool) -> None:
 
 def _choose_field(chart: Chart, state: Record, node: int, target: int, destination: int) -> int:
     """Set `door`, `place` and `goal` for a target and a destination, and return the node that the route begins at."""
-    door, place, first = NONE, destination, node
+    door, place, first, obeys = NONE, destination, node, chart.rules[0]["obeys"] != 0
     if target != NONE and chart.exits[target]["place"] != NONE:
-        place = int(chart.exits[target]["place"])
+        place = int(chart.exits[target]["place"]) if obeys or destination == NONE else destination
     elif target != NONE:
         door = target
     goal = place
@@ -301,6 +303,10 @@ def _choose_field(chart: Chart, state: Record, node: int, target: int, destinati
     if door != NONE:
         through = chart.door_fields[door, place]["onward"] and chart.exits[door]["to"] == chart.nodes[node]["room"]
         first = node if through else node_before(chart, door, node, state["x"], state["y"])
+    if door != NONE and place != NONE and first != NONE and not obeys:
+        cheapest = place_cost(chart, place, first)
+        regret = guidance.way_of(chart, door, place, first)[0] - cheapest
+        first = NONE if regret > SMALL_REGRET + REGRET_SHARE * cheapest else first
     if first == NONE:
         door, place, first = NONE, goal, node
     state["door"], state["place"], state["goal"] = door, place, goal
@@ -387,12 +393,12 @@ def _keep_off(floor: Floor, rules: Record, state: Record, things: np.ndarray) ->
         return
     if index != NONE and idle > rules["stall"] * (2 + state["stalls"]) and not state["yielding"]:
         thing = things[index]
-        state["stalls"], thing["extra"] = state["stalls"] + 1, min(thing["extra"] + 0.03, 0.2)
+        state["stalls"], thing["extra"] = state["stalls"] + 1, min(thing["extra"] + 0.03 * 4.0 ** state["stalls"], 0.5)
         if state["phase"] == IDLE:
             state["phase"], state["culprit"], state["stood_since"] = WANTED, index, thing["since"]
     # Beside a corner it may be the hidden floor that stops the robot. The route gets every other turn.
     turns, roomy = int(idle / rules["stall"]), rules["body_margin"] + BERTH
-    if wall_distance(floor, x, y) < roomy < gap and turns % 2 == 1:
+    if wall_distance(floor, x, y) < roomy and turns % 2 == 1 and (gap > roomy or turns > 1):
         east = wall_distance(floor, x + SLACK, y) - wall_distance(floor, x - SLACK, y)
         away = math.atan2(wall_distance(floor, x, y + SLACK) - wall_distance(floor, x, y - SLACK), east)
         widest = 0.5 if turns < 3 else 0.0

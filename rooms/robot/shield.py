@@ -12,7 +12,7 @@ import numpy as np
 from .floor import Floor, leeway_at, speed_share
 from .hiding import Cover, find_phantoms, span
 from .kinematics import Record, advance, reachable
-from .zone import ROUNDING, Zone, holds, meets, misses_rim, reach_of
+from .zone import ROUNDING, Zone, holds, meets, misses_rim, reach_of, spread_of
 
 PHANTOMS = 256
 """The room that `safe_command` needs for phantoms. With more of them, the robot brakes."""
@@ -151,7 +151,7 @@ def safe_command(
             if safe and hidden < 0:
                 hidden, farthest, nearest = find_phantoms(rules, floor, cover, searched, ego, bodies, count, phantoms)
             safe = safe and zone.travel * (1 + ROUNDING) < farthest
-            safe = safe and (reach_of(zone) < nearest or _avoids_phantoms(zone, phantoms, hidden))
+            safe = safe and (spread_of(zone, ego["yaw"]) < nearest or _avoids_phantoms(zone, phantoms, hidden))
         if safe:
             best = low = trial
         else:

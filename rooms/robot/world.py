@@ -197,7 +197,10 @@ def for_goal(world: RobotWorld, after: np.ndarray, initial: int, accepted: int, 
     driven = {start for start in site.graph.starts if journey(site, start, tours).metres} or set(site.graph.starts)
     for start in site.graph.starts:
         exits[start] = replace(exits[start], chance=(start in driven) / len(driven))
-    return replace(world, site=replace(site, graph=replace(site.graph, exits=tuple(exits))), tours=tours)
+    rules = site.chart.rules.copy()
+    rules["obeys"] = 1  # a goal may need any place, and any way round one that it forbids
+    site = replace(site, graph=replace(site.graph, exits=tuple(exits)), chart=site.chart._replace(rules=rules))
+    return replace(world, site=site, tours=tours)
 
 
 def describe(world: RobotWorld) -> dict[str, Any]:

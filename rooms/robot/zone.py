@@ -36,6 +36,12 @@ def reach_of(zone: Zone) -> float:
     return zone.travel + zone.radius + zone.growth + ROUNDING * (1 + zone.travel)
 
 
+def spread_of(zone: Zone, yaw: float) -> float:
+    """The distance from the leading half of the robot, which now has this `yaw`, that holds the whole zone."""
+    turned = norm(zone.cos - math.cos(yaw), zone.sin - math.sin(yaw)) + ROUNDING
+    return zone.travel + zone.radius * turned + zone.growth + ROUNDING * (1 + zone.travel)
+
+
 def holds(outer: Zone, inner: Zone) -> bool:
     """True only if the zone `inner`, of another manoeuvre from the same state, lies within `outer`."""
     apart = norm(outer.x - inner.x, outer.y - inner.y)

@@ -136,6 +136,12 @@ def test_the_route_leads_through_the_planners_door_and_on(tmp_path):
     site = site_of(tmp_path, pixels((16, 16)), {"a": (2, 2), "b": (14, 3)})
     chart, nav, nothing = site.chart, navigation.navigators(site.chart, 1), np.zeros(0, BODY)
     room = room_at(chart, 2, 2)
+    navigation.restart(nav, 0)
+    navigation.navigate(
+        site.floor, chart, nav, 0, 2, 2, door_between(chart, room, room_at(chart, 3, 14)), 1, nothing, 0, 0
+    )
+    assert nav.state[0]["door"] == NONE, "a door that leads far out of the way is set aside"
+    chart.rules["obeys"] = 1
     # The second door is reached at the end that is nearest to the destination.
     for beyond, crossing in (((14, 3), (8, 2.5)), ((3, 14), (8, 7.7))):
         door, (x, y) = door_between(chart, room, room_at(chart, *beyond)), (2.0, 2.0)

@@ -106,6 +106,7 @@ def test_a_corner_beyond_the_danger_zone_does_not_freeze_the_robot():
     drive = Drive(floor_of(blocked))
     for yaw in np.linspace(0, math.tau, 12):
         assert drive.command(5.25, 3.95, 0, yaw=yaw)[0] > 0
+    assert drive.command(5.56, 3.8, 0, yaw=math.pi)[0] > 0, "it can leave one that is right behind it"
 
 
 def test_it_stops_short_of_a_wall_and_can_leave_one_that_it_nearly_touches(empty):
