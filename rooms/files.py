@@ -8,11 +8,11 @@ MAX_BYTES = 64 * 2**20
 IMAGE_ENDINGS = (".pgm", ".png", ".pbm", ".ppm", ".pnm", ".bmp", ".jpg", ".jpeg", ".gif", ".tif", ".tiff", ".webp")
 
 
-def refuse_image(path: Path) -> None:
+def refuse_image(path: Path, role: str = "the map") -> None:
     """An image alone is no map: it has no scale, origin or thresholds."""
     if path.suffix.lower() in IMAGE_ENDINGS:
         beside = [file for ending in (".yaml", ".yml") if (file := path.with_suffix(ending)).is_file()]
-        which = f"give {beside[0]} as the map" if beside else "give the .yaml file that names it as the map"
+        which = f"give {beside[0] if beside else 'the .yaml file that names it'} as {role}"
         raise InputError(f"this is an image, which needs its ROS map YAML for a scale and an origin; {which}", path)
 
 

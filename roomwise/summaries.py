@@ -96,8 +96,8 @@ def _driving_notes(certified: Certificate, driving: Driving) -> list[str]:
         faults = certified.faults_per_hour
         notes.append(
             f"Per hour on trips, certified: at most {rate(certified.strikes_per_hour)} strikes, and "
-            f"{f'at most {rate(faults)}' if faults else 'no'} contacts at fault. Measured: {overall.struck:,} and "
-            f"{overall.at_fault:,} in {duration(driving.seconds)}."
+            f"{f'at most {rate(faults)}' if faults else 'no'} contacts at fault. Counted in the "
+            f"{duration(driving.seconds)} driven: {overall.struck:,} and {overall.at_fault:,}."
         )
     if driving.seconds_per_metre:
         notes.append(

@@ -95,7 +95,7 @@ def _why_apart(floor: Floor, one: XY, other: XY, settings: RobotSettings) -> str
     what = "door or gap"
     if width >= needed and floor.leeway is not floor.clearance:
         if (between_zones := _bottleneck(floor, floor.leeway, one, other)) is None:
-            return "keep-out zones close every way"
+            return f"keep-out zones{', or a speed limit of 0,' if floor.percent.min() == 0 else ''} close every way"
         if between_zones[0] < width:
             (width, x, y), what = between_zones, "gap beside a keep-out zone"
     return (

@@ -69,11 +69,16 @@ def read_rasters(source: Source, settings: RobotSettings, frame: RasterFrame | N
         return _resampled(replace(found, origin=(*found.origin[:2], grid.origin[2])), frame, outside=0)
 
     slowed = mask("speed_mask")
-    keepout = ((mask("keepout") > 0) | (slowed == OCCUPIED)) & ~blocked
+    zones = (mask("keepout") > 0) & ~blocked
+    keepout = (zones | (slowed == OCCUPIED)) & ~blocked
     clearance = _distances(blocked, frame.resolution)
     leeway = _distances(blocked | keepout, frame.resolution) if keepout.any() else clearance
     floor = Floor(*frame[:3], clearance, leeway, (100 - slowed).view(np.uint8))
     notes = [unexplored_note(grid)] if grid.unexplored else []
+    if settings.keepout and not zones.any():
+        notes.append(f"The mask {settings.keepout} forbids no floor; only pixels past its occupied_thresh do.")
+    if settings.speed_mask and not slowed[~blocked].any():
+        notes.append(f"The mask {settings.speed_mask} limits the speed nowhere.")
     if frame.resolution > grid.resolution * (1 + 1e-9):
         notes.append(f"The map's pixels are joined into ones of {frame.resolution:g} m, blocked if any part is.")
     return Rasters(frame, blocked, keepout, floor, grid.counts(), tuple(notes))
@@ -82,7 +87,7 @@ def read_rasters(source: Source, settings: RobotSettings, frame: RasterFrame | N
 def _read_mask(source: Source, key: str, name: str, site: OccupancyGrid) -> OccupancyGrid:
     """A mask, whose values are the percentage of the top speed that is forbidden. As in Nav2, unknown is no limit."""
     path = source.file(name)
-    refuse_image(path)
+    refuse_image(path, key)
     mask = read_occupancy(path, lambda image: source.file(str(Path(name).parent / image)), enter_unexplored=True)
     slack = max(mask.resolution, site.resolution)
     sizes = [np.multiply(grid.values.shape[::-1], grid.resolution) for grid in (mask, site)]

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from rooms.config import Settings
 from rooms.floorplans.settings import Name
@@ -122,7 +122,17 @@ class FleetSettings(Settings):
     """Whether they brake for the robot."""
     route: list[SitePoint | Name] = Field([], max_length=1000)
     """Stops, after the last of which comes the first. Between two nodes it follows the route graph, and otherwise
-    a straight line. With none, the vehicles drive all over the route graph."""
+    a straight line. With none, the vehicles drive all over the route graph. A stop is a place's name,
+    `{ xy = [x, y] }` or `{ node = id }`."""
+
+    @field_validator("route", mode="before")
+    @classmethod
+    def _stops(cls, route: Any) -> Any:
+        """Otherwise a wrong stop is reported once for each form that it might have had."""
+        for stop in route if isinstance(route, list) else ():
+            if not isinstance(stop, str | dict | SitePoint):
+                raise ValueError(f"a stop is a place's name, {{ xy = [x, y] }} or {{ node = id }}, not {stop!r:.40}")
+        return route
 
 
 class ParkedSettings(Settings):

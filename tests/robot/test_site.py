@@ -58,6 +58,12 @@ def test_routes_pay_for_footfall_unless_they_are_the_shortest(tmp_path):
     assert (paces(people={"count": 9}, controller_route="shortest") == paces()).all()
 
 
+def test_a_mask_that_forbids_nothing_gets_a_note(tmp_path):
+    save(tmp_path, "grey", pixels((12, 6), [(5, 0, 7, 1)], grey=128))
+    (note,) = site_of(tmp_path, pixels((12, 6)), ENDS, keepout="grey.yaml").notes
+    assert "grey.yaml forbids no floor" in note
+
+
 def test_masks_bind_the_robot(tmp_path):
     save(tmp_path / "masks", "keep", pixels((12, 6), [(5, 0, 7, 1)], 0.1), 0.1)
     save(tmp_path / "masks", "slow", pixels((12, 6), [(4, 0, 8, 6)], grey=64), mode="scale")
