@@ -123,7 +123,7 @@ def _schedule(job: Job, start: Trained | None = None) -> list[int]:
 def _with_less_sampling(job: Job, trained: Trained) -> Job:
     """The job for a round before the whole training budget, which verifies and plans in proportion to its training."""
     config = job.config
-    share = min(max(trained.all_steps / config.training.steps, _LEAST_SAMPLING), 1)
+    share = min(max((trained.inherited + trained.spent) / config.training.steps, _LEAST_SAMPLING), 1)
     if share == 1:
         return job
     verify = config.verify.model_copy(update={"crossings": max(round(share * config.verify.crossings), 2)})

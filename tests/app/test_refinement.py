@@ -31,9 +31,7 @@ class Rehearsal:
     def train(self, job, resources, journal, total, start, focus):
         self.totals.append(total)
         self.foci.append(focus)
-        return SimpleNamespace(
-            steps=total, spent=total, all_steps=total, inherited=0, seconds=1.0, round=(total - 100) // 50
-        )
+        return SimpleNamespace(steps=total, spent=total, inherited=0, seconds=1.0, round=(total - 100) // 50)
 
     def plan(self, job, resources, trained, verification, leg_models, shunned):
         trained.policies = trained.round  # an attempt sees only the policies

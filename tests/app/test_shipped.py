@@ -6,12 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import roomwise
 from latent import storage
 from rooms.plugins import Code
 from rooms.registry import world_type
-from roomwise import shipped
+from roomwise import shipped, workers
+from roomwise.shipped import __main__ as making
 
 CONFIGS = Path(__file__).parents[2] / "configs" / "shipped"
 QUICK = {
@@ -53,6 +55,20 @@ def test_they_were_trained_on_todays_features(name):
 
 def test_they_are_small():
     assert sum(shipped.path_of(name).stat().st_size for name in shipped.WORLDS) < 5_000_000
+
+
+def test_the_command_that_makes_them_writes_a_set_that_loads(tiny, tmp_path, monkeypatch):
+    (configs := tmp_path / "configs" / "shipped").mkdir(parents=True)
+    (configs / "grid.toml").write_text(f'map = "rooms-9"\n{tiny.read_text()}')
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(making, "ROOT", tmp_path)
+    monkeypatch.setattr(shipped, "FOLDER", tmp_path)
+    monkeypatch.setattr(workers, "cores", lambda: 1)
+    making.remake("grid")
+    made, kept = shipped.load("grid"), roomwise.Run("runs/shipped/grid").trained()
+    assert made.steps == kept.steps
+    for name, weights in made.policies.members["all"].tensors().items():
+        torch.testing.assert_close(weights, kept.policies.members["all"].tensors()[name], rtol=1e-3, atol=1e-6)
 
 
 def test_synthesize_needs_no_policies_and_its_folder_stands_alone(cli, tiny, tmp_path):
