@@ -10,6 +10,8 @@ from benchmarks._grid import ALONE
 from benchmarks._gym_stock import TASKS, environments
 
 STEP_BOUNDS = (15, 20, 25, 30, 40)
+SAMPLES = {"verify": {"crossings": 40_000}, "certificate": {"episodes": 10_000}}
+"""With few held-out crossings, the error of a leg's value would be mostly their noise."""
 TRUTH_EPISODES = 2000
 DISCOUNTS = (0.99, 0.97)
 """Of training in the wind: the default, which takes its time, and one that hurries."""
@@ -22,7 +24,7 @@ def arguments(parser):
 
 
 def crowded(seed, options):
-    tables = _grid.settings(options.quick) | ALONE | {"seed": seed}
+    tables = _grid.settings(options.quick, SAMPLES) | ALONE | {"seed": seed}
     if options.policies:
         result = roomwise.synthesize("crowded-9", options.policies, **tables)
     else:
