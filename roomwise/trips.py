@@ -16,7 +16,7 @@ from latent.policies import Policies
 from rooms.config import Settings, read_toml, validate
 from rooms.errors import InputError
 from roomwise import claims
-from roomwise.config import MAX_BYTES, leaves, merge, nest
+from roomwise.config import MAX_BYTES, Layer, leaves, merge, nest
 from roomwise.formatting import exact, lower, nearest, percent, printable, rate, table, upper
 from roomwise.job import Job
 from roomwise.progress import Bars
@@ -261,7 +261,8 @@ def certify_trips(
 
     def job_for(trip: Trip, setting: Mapping[str, Any]) -> Job:
         try:
-            job = run.job(**options, **trip.options(own, setting))
+            # Cases are compared with each other, so none stops early with a looser bound.
+            job = run.job(Layer({"certificate": {"looks": 1}}), **options, **trip.options(own, setting))
             job.check()
             job.check_policies(policies)
         except InputError as error:

@@ -13,8 +13,8 @@ from synthesis.settings import MAX_EPISODES, CertificateSettings
 
 ALLOWANCE = 0.5
 """The last look is large enough to certify a controller with this share of the failures that the target allows."""
-_SMALLEST = 0.1
-"""The first look has at least this share of `episodes`, so that the other figures of a result still mean something."""
+_SMALLEST, _FEWEST = 0.1, 1000
+"""The first look has at least this share of `episodes`, and so many of them, so that its figures mean something."""
 
 
 def look_sizes(settings: CertificateSettings, delta: float) -> tuple[int, ...]:
@@ -29,5 +29,5 @@ def look_sizes(settings: CertificateSettings, delta: float) -> tuple[int, ...]:
     last = max(episodes, flawless)
     while last < MAX_EPISODES and lower_bound(last - math.floor(ALLOWANCE * (1 - target) * last), last, share) < target:
         last = min(math.ceil(last * 1.1), MAX_EPISODES)
-    first = max(flawless, math.ceil(_SMALLEST * episodes))
+    first = max(flawless, math.ceil(_SMALLEST * episodes), min(_FEWEST, episodes))
     return tuple(sorted({round(size) for size in np.geomspace(last, first, settings.looks)}))

@@ -50,6 +50,8 @@ READ_TRANSITIONS = 300_000
 """Classes are read at the entrances nearest to the route, as far as the product MDP stays about this small."""
 TURN_COST = 2e-3
 """The share of its probability that a plan must gain to turn back through a door. Less is the model's noise."""
+MISAIM_COST, _RARELY = 0.02, 0.05
+"""The same for a leg that nearly always leaves by another exit than its target, whose route would read falsely."""
 SHUN_COST = 0.5
 USUAL_ROOMS = 100
 """On a larger map the limit on rounds grows with the root of the rooms, as a route does."""
@@ -212,8 +214,12 @@ class _Planner:
         return bool(failures <= max(MIN_REGRET, (1 - target) / 2 if target else 0))
 
     def costed(self, risk: np.ndarray, following: np.ndarray | None = None) -> Estimates:
-        """Estimates for the chances of failing `risk` [row, class], less the costs of collisions and U-turns."""
-        return self.posterior.estimates(self.read, self._survival(risk), following)
+        """Estimates for the chances of failing `risk` [row, class], less the costs of collisions and odd legs."""
+        rows = self.posterior.estimates(self.read, self._survival(risk), following)
+        reached = (rows.leg < 0) | (rows.exit == self.legs.target[rows.leg])
+        arrivals, exits = (np.bincount(rows.leg + 1, rows.chance * kept) for kept in (reached, 1))
+        kept = 1 - MISAIM_COST * (arrivals < _RARELY * exits)[rows.leg + 1]
+        return rows._replace(chance=rows.chance * kept, value=rows.value * kept)
 
     def _survival(self, risk: np.ndarray) -> np.ndarray:
         costs = self.settings.collision_cost * self.posterior.collision * risk / self.posterior.risk.clip(1e-300)

@@ -154,7 +154,7 @@ def test_an_attempt_is_on_disk_before_it_samples(run_copy, monkeypatch):
         raise Killed
 
     with monkeypatch.context() as patch, suppress(Killed):
-        patch.setattr("synthesis.certificates.protocol.Attempt.measure", stop)
+        patch.setattr("synthesis.certificates.protocol.Attempt.look", stop)
         roomwise.certify(run_copy, **QUIET)
     assert Run(run_copy).outcome.certified.attempt == 1
     assert roomwise.certify(run_copy, **QUIET).certified.attempt == 3

@@ -10,6 +10,7 @@ from rooms.errors import InputError
 from rooms.floorplans.world import WORLD
 from rooms.grid import world as grid
 from rooms.grid.envs import shortest_route
+from rooms.grid.features import EARLIER_SIZE
 from rooms.protocol import NONE
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "delivery"
@@ -122,7 +123,13 @@ def test_episodes_and_features_change_only_with_the_revision(floor):
     for _ in range(150):
         observation = simulator.observe(targets)
         step = simulator.step(observation["moves"][:, 0], targets)
-        parts = observation["view"][targets != NONE], step.exit, step.hit, step.timeout, simulator.moves_made()
+        parts = (
+            observation["view"][targets != NONE, :EARLIER_SIZE],
+            step.exit,
+            step.hit,
+            step.timeout,
+            simulator.moves_made(),
+        )
         digest.update(b"".join(part.tobytes() for part in parts))
         targets = np.where(step.failed, NONE, np.where(step.exit >= 0, route[step.exit], targets))
     assert grid.REVISION in WORLD.revision

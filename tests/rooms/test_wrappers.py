@@ -40,7 +40,8 @@ class Untimed(WorldWrapper):
 def test_every_optional_protocol_is_forwarded():
     declared = {value for value in vars(protocol).values() if _is_optional(value)}
     assert Timed in declared
-    assert declared <= {offered for _, offered in OPTIONAL}
+    # Its shortcuts would pass a wrapper's own `observe` and rewards by.
+    assert declared - {offered for _, offered in OPTIONAL} == {protocol.Streamlined}
 
 
 def _is_optional(value):

@@ -28,7 +28,7 @@ def chance_of_passing(truth, target, sizes, share):
 
 @pytest.mark.parametrize("target", [0.5, 0.9, 0.99])
 def test_a_controller_at_the_target_passes_within_the_error_and_a_better_one_mostly_does(target):
-    sizes = look_sizes(CertificateSettings(target=target, episodes=1000), 0.01)
+    sizes = look_sizes(CertificateSettings(target=target, episodes=5000), 0.01)
     assert chance_of_passing(target, target, sizes, 0.01 / len(sizes)) <= 0.01
     assert chance_of_passing(target, target, sizes, 0.01) > 0.01, "without the split it would be unsound"
     assert chance_of_passing(1 - 0.3 * (1 - target), target, sizes, 0.01 / len(sizes)) > 0.95
