@@ -116,7 +116,7 @@ def out_of_reach(job: Job, earlier: ResultData, attempt: int) -> str | None:
     measured, settings = earlier.measured, job.config.certificate
     if measured is None or settings.target is None:
         return None
-    wins = measured.successes if measured.compliant is None else measured.compliant
+    wins = measured.wins
     at_best = float(upper_bound(wins, measured.episodes, _SIGNIFICANCE))
     if wins / measured.episodes >= settings.target or expected_to_certify(job, at_best, attempt):
         return None

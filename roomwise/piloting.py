@@ -48,7 +48,7 @@ def run_pilot(job: Job, resources: Resources, candidate: Candidate, attempt: int
 
     controller = job.world, candidate.trained.policies, candidate.plan
     for measured in measure_prefixes(*controller, seeds, sorted(set(sizes)), config, **resources.stage("pilot")):
-        failures = measured.episodes - (measured.successes if measured.compliant is None else measured.compliant)
+        failures = measured.episodes - measured.wins
         if not (promising := claims.expected_to_certify(job, 1 - failures / most, attempt)):
             break
     return PilotRun(promising, 1 - failures / measured.episodes, measured.episodes, _suspects(measured.legs))

@@ -279,6 +279,11 @@ class Measured:
     cut_unharmed: int = 0
     """Episodes cut short with no hit so far, as they went round in circles. The bound on collisions counts them."""
 
+    @property
+    def wins(self) -> int:
+        """The episodes that count toward a target: under rules of conduct, the successes with no rule broken."""
+        return self.successes if self.compliant is None else self.compliant
+
 
 @dataclass(frozen=True)
 class Certificate:

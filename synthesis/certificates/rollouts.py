@@ -36,7 +36,7 @@ class RolloutMethod(CertificateMethod):
             for event in events:
                 bound = lower_bound if event.wanted else upper_bound
                 bounds[event.field] = float(bound(event.count(measured), episodes, share))
-            wins, target = min(event.count(measured) for event in events if event.wanted), settings.target or 0
+            wins, target = measured.wins, settings.target or 0
             at_best = self.expected_bound(float(upper_bound(wins, episodes, _HOPELESS)), world, settings, budget)
             if lower_bound(wins, episodes, share) >= target or (episodes >= settings.episodes and at_best < target):
                 break
