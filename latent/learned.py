@@ -42,7 +42,7 @@ class LatentPolicy:
     def reflex(self, slots: int) -> Reflex | None:
         """The greedy action for batches of `slots`, compiled, where the code only repeats that action."""
         repeats = type(self) is LatentPolicy and type(self.model) is WaeMdp and self.model.encodes_action
-        return greedy(self.actor, self.veto, slots) if repeats else None
+        return greedy(self.actor, self.veto, self.risk, self.model.bits, slots) if repeats else None
 
     @torch.inference_mode()
     def decide(self, observation: Observation) -> Decision:

@@ -76,12 +76,15 @@ class Recurrent(Protocol):
         """As `decide`. `memories` [n] has an object for each row, at first None, and is updated in place."""
 
 
-Reflex = Callable[[Observation, np.ndarray, np.ndarray], None]
-"""Given a batch of n observations, which may be `PACKED`, and rows [k], it writes their actions into an array [n]."""
+Reflex = Callable[[Observation, np.ndarray, np.ndarray, np.ndarray, np.ndarray], None]
+"""It takes a batch of n observations, which may be `PACKED`, and `rows` [k], `actions`, `classed` and `codes` [n].
+
+It writes those rows' actions, and where they are `classed` (bool) their codes, in which all but the risk class is 0.
+"""
 
 
 def reflex_of(policy: Any, slots: int) -> Reflex | None:
-    """A quick way to a policy's unshielded actions that leaves the code out, if it has one. It serves one thread."""
+    """A quick way to a policy's unshielded actions and risk classes, if it has one. It serves one thread."""
     return policy.reflex(slots) if hasattr(type(policy), "reflex") else None
 
 

@@ -49,12 +49,17 @@ class Team:
             codes[rows], actions[rows] = part
         return Decision(codes, np.zeros_like(codes) if actions is None else actions)
 
-    def act(self, observation: Observation, chosen: np.ndarray, running: np.ndarray) -> np.ndarray:
-        """The actions [slot] that `decide` gives where there is no shield, if the team is `quick`."""
+    def act(
+        self, observation: Observation, chosen: np.ndarray, running: np.ndarray, classed: np.ndarray, codes: np.ndarray
+    ) -> np.ndarray:
+        """The actions [slot] that `decide` gives where there is no shield, if the team is `quick`.
+
+        It writes the risk classes of the slots that are `classed` into `codes` [slot], as a `Reflex` does.
+        """
         actions, asked = np.zeros(len(running), np.int64), np.where(running, chosen, NONE)
         for member, reflex in enumerate(self._reflexes):
             if len(rows := (asked == member).nonzero()[0]):
-                reflex(observation, rows, actions)
+                reflex(observation, rows, actions, classed, codes)
         return actions
 
     def _ask(self, member: int, observation: Observation, rows: np.ndarray | slice) -> Decision:

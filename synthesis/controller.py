@@ -70,7 +70,7 @@ class Controller:
         self.clock = np.zeros(size, np.int32)
         """The steps since the crossing began or a life was lost, for observations that do not tell them."""
         self.first_codes, self.first_members = np.zeros((2, size), np.int64)
-        """The latent code of the crossing's first step, and the policy that gave it."""
+        """The latent code of the crossing's first step, or its class's bits alone, and the policy that gave it."""
         self._unread = np.zeros(size, np.bool_)
         self._team = Team(self._members, size)
 
@@ -113,16 +113,15 @@ class Controller:
         return decision
 
     def choose(self, observation: Observation, coded: bool = False) -> np.ndarray:
-        """The actions [slot] of `decide`, more quickly. `first_codes` are kept if `coded` or the plan reads them."""
+        """The actions [slot] of `decide`, more quickly. Classes are kept if `coded` or if the plan reads them."""
         if not self.quick or ALLOWED in observation:
             return self.decide(observation).actions
         self.react()
         running = self.running
         first = running & (self.elapsed == self.began)
-        if (coded or self.plan.reactions) and first.any():
-            self.first_codes[first] = self._team.decide(observation, self.members, first).codes[first]
         self._count_step(running, first)
-        return self._team.act(observation, self.members, running)
+        classed = first if coded or self.plan.reactions else np.zeros_like(first)
+        return self._team.act(observation, self.members, running, classed, self.first_codes)
 
     @property
     def quick(self) -> bool:

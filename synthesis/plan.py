@@ -60,13 +60,22 @@ class Plan:
         return (self.rules, *(self.reactions.rules if self.reactions else ()))
 
     @cached_property
-    def _keys(self) -> list[np.ndarray]:
-        return [self._key(rules.entrance, rules.state, rules.after) for rules in self.tables]
+    def _lookup(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The sorted keys, targets and policies of all the tables' rules, after one rule that nothing matches."""
+        keys = [self._key(number, *rules[:3]) for number, rules in enumerate(self.tables)]
+        targets, policies = zip(*(rules[3:] for rules in self.tables), strict=True)
+        return np.concatenate([[-1], *keys]), np.concatenate([[NONE], *targets]), np.concatenate([[NONE], *policies])
 
-    def _key(self, entrances: np.ndarray, states: np.ndarray, elapsed: np.ndarray) -> np.ndarray:
-        latest = self.goal.deadline or 0
-        untimed = np.asarray(entrances, np.int64) * len(self.goal.states) + states
-        return untimed * (latest + 1) + elapsed.clip(0, latest)
+    def _key(self, table: Any, entrances: np.ndarray, states: np.ndarray, elapsed: np.ndarray) -> np.ndarray:
+        untimed = (table * len(self.graph.exits) + np.asarray(entrances, np.int64)) * len(self.goal.states) + states
+        latest = self.goal.deadline
+        return untimed if latest is None else untimed * (latest + 1) + elapsed.clip(0, latest)
+
+    def _rule(self, table: Any, entrances: np.ndarray, states: np.ndarray, elapsed: np.ndarray) -> np.ndarray:
+        """[n]: the place in `_lookup` of the rule that holds, or 0."""
+        keys, wanted = self._lookup[0], self._key(table, entrances, states, elapsed)
+        rule, times = keys.searchsorted(wanted, "right") - 1, (self.goal.deadline or 0) + 1
+        return rule * ((keys[rule] // times == wanted // times) & (entrances >= 0) & (states >= 0))
 
     def choose(
         self, entrances: np.ndarray, states: np.ndarray, elapsed: np.ndarray, classes: np.ndarray | None = None
@@ -75,15 +84,11 @@ class Plan:
 
         They are for the first step of a crossing, or, given the latent `classes` [n] of that step, for the rest of it.
         """
-        targets, policies = np.full((2, len(entrances)), NONE)
-        wanted = self._key(entrances, states, elapsed)
-        for number, (rules, keys) in enumerate(zip(self.tables, self._keys, strict=True)):
-            if len(keys) and (number == 0 or classes is not None):
-                rule = np.searchsorted(keys, wanted, "right") - 1
-                found = (rule >= 0) & (rules.entrance[rule] == entrances) & (rules.state[rule] == states)
-                found &= number == 0 or classes == number - 1
-                targets[found], policies[found] = rules.target[rule[found]], rules.policy[rule[found]]
-        return targets, policies
+        rule = self._rule(0, entrances, states, elapsed)
+        if classes is not None and self.reactions:
+            reaction = self._rule(classes + 1, entrances, states, elapsed)
+            rule = np.where(reaction, reaction, rule)
+        return self._lookup[1][rule], self._lookup[2][rule]
 
     def route(
         self, start: int | None = None, steps: Callable[[int, int, int], float] | None = None

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from scipy.cluster.vq import kmeans2
 from torch import Tensor, nn
 from torch.nn import functional
 
 from latent.early_stopping import fit_until_stalled
 
+BEST_SCORE = 2.0
+"""A summary clips the best score to this size."""
 _WIDTH = 16
 _WEIGHT_DECAY = 0.1
 _ROOT, _HIGHEST_SCORE = 4.0, 6.0
@@ -43,7 +44,7 @@ class RiskEncoder(nn.Module):
 
 def summarise(features: Tensor, scores: Tensor) -> Tensor:
     """[n, width + 1]: the actor's features [n, width], and the best of its scores [n, actions]."""
-    return torch.cat([features, scores.amax(1, keepdim=True).clamp(-2, 2)], 1)
+    return torch.cat([features, scores.amax(1, keepdim=True).clamp(-BEST_SCORE, BEST_SCORE)], 1)
 
 
 def fit_encoder(summaries: Tensor, legs: Tensor, failed: Tensor, held_out: Tensor, classes: int) -> RiskEncoder:
@@ -73,6 +74,8 @@ def fit_encoder(summaries: Tensor, legs: Tensor, failed: Tensor, held_out: Tenso
 
 def set_thresholds(encoders: Sequence[RiskEncoder], summaries: Sequence[Tensor]) -> None:
     """Cut all the encoders' scores in the same places, by k-means, so that a class means the same for every policy."""
+    from scipy.cluster.vq import kmeans2
+
     scores = torch.cat([one.score(rows) for one, rows in zip(encoders, summaries, strict=True)]).double().numpy()
     count = encoders[0].classes
     # On the log-odds, most classes would go to risks that are too small to matter.

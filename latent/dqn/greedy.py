@@ -1,11 +1,11 @@
-"""The greedy action of a frozen Q-network on packed bits, compiled.
+"""The greedy action of a frozen Q-network on packed bits, and its risk class, compiled.
 
-It reads its layers from the torch module, and adds only the rows of each weight matrix whose input is not zero. Few
+It reads its layers from the torch modules, and adds only the rows of each weight matrix whose input is not zero. Few
 bits are set and most ReLUs are off, so that beats a dense product, and one action costs no call into torch.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from torch import nn
 
+from latent.crossings.risk import BEST_SCORE, RiskEncoder
 from latent.dqn.networks import QNetwork
 from latent.inputs import packed_bits
 from latent.networks import Veto
@@ -23,35 +24,73 @@ from latent.sparse import BitLinear, set_bits
 from rooms.protocol import Observation
 
 _BLOCK = 64
-_CACHE_BYTES = 2**24
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_CACHE_ENTRIES = 2**18
+_MULTIPLIERS = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
 _SERIES = tuple(np.float32(1 / math.factorial(power)) for power in range(8, -1, -1))
 
 
-def greedy(actor: nn.Module, veto: Veto | None, slots: int) -> Reflex | None:
-    """The reflex of a plain Q-network on one binary input, for batches of `slots`, or None for any other actor."""
+class _Layers(NamedTuple):
+    """Each matrix has a row for each input, and its columns are padded to whole blocks."""
+
+    first: np.ndarray
+    hidden: np.ndarray
+    """[layers, width + 1, width]. The last row is the bias, as it is in `head`."""
+    head: np.ndarray
+    support: np.ndarray
+    penalties: np.ndarray
+
+
+class _RiskLayers(NamedTuple):
+    """A `RiskEncoder`, with its standardising folded into its weights."""
+
+    hidden: np.ndarray
+    """A row for each feature, the bias and the best score."""
+    out: np.ndarray
+    """The last is the bias."""
+    thresholds: np.ndarray
+    shift: int
+    """The bits of a code that lie below its class."""
+
+
+def _padded(matrix: torch.Tensor) -> np.ndarray:
+    return nn.functional.pad(matrix, (0, -matrix.shape[-1] % _BLOCK)).contiguous().numpy()
+
+
+def _risk_layers(risk: RiskEncoder | None, width: int, shift: int) -> _RiskLayers:
+    if risk is None:
+        return _RiskLayers(np.zeros((width + 2, 0), np.float32), np.zeros(1, np.float32), np.zeros(0, np.float32), 0)
+    weights = risk.hidden.weight.T * risk.scale[:, None]
+    hidden = torch.cat([weights[:-1], (risk.hidden.bias - risk.centre @ weights)[None], weights[-1:]])
+    out = torch.cat([risk.out.weight[0], risk.out.bias])
+    return _RiskLayers(_padded(hidden), out.numpy(), risk.thresholds.numpy(), shift)
+
+
+@torch.no_grad()
+def greedy(actor: nn.Module, veto: Veto | None, risk: RiskEncoder | None, shift: int, slots: int) -> Reflex | None:
+    """The reflex of a plain Q-network on one binary input, for batches of `slots`, or None for any other actor.
+
+    `shift` is the number of a code's bits that lie below the class that `risk` gives.
+    """
     if type(actor) is not QNetwork or actor.widen or actor.imitation or actor.trunk.numbers:
         return None
-    if [type(layer) for layer in actor.trunk.first] != [BitLinear] or actor.actions > 255:
+    if [type(layer) for layer in actor.trunk.first] != [BitLinear]:
         return None
-    with torch.no_grad():
-        dense = [torch.cat([weight.T, bias[None]]) for weight, bias in map(nn.Module.parameters, actor.trunk.hidden)]
-        stacked = torch.stack(dense) if dense else torch.zeros(0, 1, 1)
-        parts = *actor.trunk.first.parameters(), stacked, actor.head_weights().T
-        first, hidden, head = [
-            nn.functional.pad(part, (0, -part.shape[-1] % _BLOCK)).contiguous().numpy() for part in parts
-        ]
-    support, (key,), size = actor.support.numpy(), actor.trunk.keys, len(first) // 8
+    dense = [torch.cat([weight.T, bias[None]]) for weight, bias in map(nn.Module.parameters, actor.trunk.hidden)]
+    stacked = torch.stack(dense) if dense else torch.zeros(0, 1, 1)
+    first, hidden, head = map(_padded, (*actor.trunk.first.parameters(), stacked, actor.head_weights().T))
     penalties = veto.penalties.numpy() if veto else np.zeros((0, actor.actions), np.float32)
-    # The same views come up again and again. An entry holds a view, and then 1 more than its action.
-    entries = 1 << min(1024 * slots + 1, _CACHE_BYTES // size).bit_length() - 1
-    cache = np.zeros((entries, size + 1), np.uint8)
+    layers, (key,) = _Layers(first, hidden, head, actor.support.numpy(), penalties), actor.trunk.keys
+    risk_layers, size = _risk_layers(risk, len(head) - 1, shift), len(first) // 8
+    # The same views come up again and again. An entry holds a view's 128-bit hash, and then 1 more than its action.
+    cache = np.zeros((min(1 << (1024 * slots + 1).bit_length() - 1, _CACHE_ENTRIES), 4), np.uint64)
 
-    def reflex(observation: Observation, rows: np.ndarray, actions: np.ndarray) -> None:
+    def reflex(
+        observation: Observation, rows: np.ndarray, actions: np.ndarray, classed: np.ndarray, codes: np.ndarray
+    ) -> None:
         packed = packed_bits(observation, key)
         if packed.shape[1] < size:
             raise ValueError(f"expected {size} bytes of bits, and got {packed.shape[1]}")
-        _best_actions(first, hidden, head, support, penalties, cache, packed, rows, actions)
+        _best_actions(layers, risk_layers, cache, packed, rows, actions, classed, codes)
 
     return reflex
 
@@ -137,47 +176,68 @@ def _to_values(outputs: np.ndarray, actions: int, support: np.ndarray, tops: np.
 @njit(inline="always")
 def _entry(cache: np.ndarray, view: np.ndarray) -> np.ndarray:
     """The entry of the cache for a view. If it held another, it now holds this one, with no action."""
-    words, digest = view[: len(view) // 8 * 8].view(np.uint64), np.uint64(view[-1])
+    words = view[: len(view) // 8 * 8].view(np.uint64)
+    one = other = np.uint64(0)
+    for at in range(8 * len(words), len(view)):
+        one = other = one << np.uint64(8) | np.uint64(view[at])
     for at in range(len(words)):
-        digest = (digest ^ digest >> np.uint64(32) ^ words[at]) * _GOLDEN
-    entry, differs = cache[digest >> np.uint64(40) & np.uint64(len(cache) - 1)], np.uint8(0)
-    for at in range(len(view)):
-        differs |= entry[at] ^ view[at]
-    if differs:
-        for at in range(len(view)):
-            entry[at] = view[at]
-        entry[-1] = 0
+        one, other = _stir(one ^ words[at], _MULTIPLIERS[0]), _stir(other + words[at], _MULTIPLIERS[1])
+    entry = cache[one & np.uint64(len(cache) - 1)]
+    if entry[0] != one or entry[1] != other:
+        entry[0], entry[1], entry[2] = one, other, 0
     return entry
+
+
+@intrinsic
+def _stir(context: Any, word: Any, multiplier: Any) -> Any:
+    """The two halves of a 128-bit product, added without carry. Every bit of it depends on every bit of `word`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        wide, narrow = ir.IntType(128), ir.IntType(64)
+        product = builder.mul(*(builder.zext(value, wide) for value in values))
+        return builder.xor(builder.trunc(product, narrow), builder.trunc(builder.lshr(product, wide(64)), narrow))
+
+    return types.uint64(types.uint64, types.uint64), emit
+
+
+@njit(inline="always")
+def _risk_class(risk: _RiskLayers, rows: np.ndarray, factors: np.ndarray, count: int, units: np.ndarray) -> int:
+    """The class of the summary whose `count` inputs that are not zero are `factors`, at `rows`."""
+    _add_rows(risk.hidden, rows, factors, count, units)
+    score = risk.out[-1]
+    for unit in range(len(risk.out) - 1):
+        score += risk.out[unit] * math.tanh(units[unit])
+    return (score > risk.thresholds).sum()
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _best_actions(
-    first: np.ndarray,
-    hidden: np.ndarray,
-    head: np.ndarray,
-    support: np.ndarray,
-    penalties: np.ndarray,
+    layers: _Layers,
+    risk: _RiskLayers,
     cache: np.ndarray,
     packed: np.ndarray,
     slots: np.ndarray,
     actions: np.ndarray,
+    classed: np.ndarray,
+    codes: np.ndarray,
 ) -> None:
-    """Each matrix has a row for each input. Those of `hidden` [layers, width + 1, width] and `head` end in the bias."""
-    size, width = max(len(first), len(head), first.shape[1], head.shape[1]), len(head) - 1
+    first, hidden, head, support, penalties = layers
+    size, width = max(len(first), len(head) + 1, first.shape[1], head.shape[1]), len(head) - 1
     bits, ones, rows = np.empty(size, np.uint64), np.ones(size, np.float32), np.empty(size, np.uint64)
-    factors, units = np.empty(size, np.float32), np.empty(size, np.float32)
+    factors, units, tops = np.empty(size, np.float32), np.empty(size, np.float32), np.empty(size, np.float32)
     choices, first_vetoing = penalties.shape[1], len(first) - len(penalties)
     for slot in slots:
         view = packed[slot][: len(first) // 8]
         entry = _entry(cache, view)
-        if not entry[-1]:
+        if classed[slot] or not entry[2]:
             count = set_bits(view, bits)
             _add_rows(first, bits, ones, count, units)
             for matrix in hidden:
                 _add_rows(matrix, rows, factors, _active(units, width, rows, factors), units)
-            _add_rows(head, rows, factors, _active(units, width, rows, factors), units)
+            active = _active(units, width, rows, factors)
+            _add_rows(head, rows, factors, active, units)
             if len(support) > 1:
-                _to_values(units, choices, support, factors)
+                _to_values(units, choices, support, tops)
             while count and bits[count - 1] >= first_vetoing:
                 count -= 1
                 for action in range(choices):
@@ -185,5 +245,8 @@ def _best_actions(
             best = 0
             for action in range(choices):
                 best = action if units[action] > units[best] else best
-            entry[-1] = best + 1
-        actions[slot] = entry[-1] - 1
+            entry[2] = best + 1
+            if classed[slot]:
+                rows[active], factors[active] = width + 1, min(max(units[best], -BEST_SCORE), BEST_SCORE)
+                codes[slot] = _risk_class(risk, rows, factors, active + 1, units) << risk.shift
+        actions[slot] = entry[2] - 1

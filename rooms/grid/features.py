@@ -7,7 +7,7 @@ import numpy as np
 
 from .boards import REACH, Boards, around, on_board, read_boards
 from .hazards import LAG_RISKS, PER_TIER, write_hazards, write_lag
-from .pursuit import BUDGET, ChaseRoute, find_way
+from .pursuit import BUDGET, ChaseRoute, find_way, nearest
 from .scene import (
     CHASER,
     CHERRY,
@@ -88,13 +88,14 @@ def write_features(
     for move in range(4):
         moves[move] = direction(frame, move)
         write_move(bits, MOVE_BITS + move * PER_MOVE, direction(frame, move), scene)
-    distance, route = int(scene.field[scene.here]), find_way(scene, frame, workspace)
+    near = nearest(scene)
+    distance, route = int(scene.field[scene.here]), find_way(scene, frame, near, workspace)
     spare = room_steps - clock - distance
     if len(scene.things):
         write_adversaries(bits, scene, frame)
         write_cherry(bits, scene, frame, clock)
         passable = write_escapes(bits, moves, scene)
-        write_hazards(bits, HAZARD_BITS, moves, scene, passable, spare, speed, workspace)
+        write_hazards(bits, HAZARD_BITS, moves, scene, near, passable, spare, speed, workspace)
         write_way(bits, route)
     if is_overdue(clock, room_steps):
         write_lag(bits, LAG_BITS, moves, scene, route, spare)
@@ -208,7 +209,7 @@ def write_cherry(bits: np.ndarray, scene: Scene, frame: Frame, clock: int) -> No
     A policy walks in circles between its target and a cherry behind a wall, or one that is just as tempting. So the
     first kind is never shown, and after `PATIENT_STEPS` in a room cherries are shown only while a chaser is in sight.
     """
-    things, nearest, wanted = scene.things, (FAR, 0, 0), clock < PATIENT_STEPS
+    things, closest, wanted = scene.things, (FAR, 0, 0), clock < PATIENT_STEPS
     clear = (False, False)
     for thing in range(len(things)):
         kind, row, column = int(things[thing, 0]), int(things[thing, 1]), int(things[thing, 2])
@@ -216,11 +217,11 @@ def write_cherry(bits: np.ndarray, scene: Scene, frame: Frame, clock: int) -> No
     for thing in range(len(things) * wanted):
         kind, row, column = int(things[thing, 0]), int(things[thing, 1]), int(things[thing, 2])
         # Ties go by position, so that the things' order is no matter.
-        if kind == CHERRY and (abs(row) + abs(column), row, column) < nearest:
+        if kind == CHERRY and (abs(row) + abs(column), row, column) < closest:
             walks = is_clear(scene, row, column, False), is_clear(scene, row, column, True)
             if walks[0] or walks[1]:
-                nearest, clear = (abs(row) + abs(column), row, column), walks
-    distance, row, column = nearest
+                closest, clear = (abs(row) + abs(column), row, column), walks
+    distance, row, column = closest
     if distance == FAR:
         return
     bits[CHERRY_BITS + coarse(frame, row, column)] = 1

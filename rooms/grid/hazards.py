@@ -7,7 +7,7 @@ it is followed for a few steps only. Positions and packs are those of `pursuit`.
 import numpy as np
 
 from .boards import REACH, around, on_board
-from .pursuit import CAUGHT, SPOT_BITS, STACKS_AT, ChaseRoute, follow, holds, nearest, offset, spot
+from .pursuit import SPOT_BITS, STACKS_AT, ChaseRoute, Nearest, follow, holds, offset, spot, stances
 from .scene import CHASER, CHERRY, COLUMN_STEP, DOOR, FAR, LAVA, ROW_STEP, Scene, cell
 
 LETHAL, EXPOSED, CROWDED, DOORWAY, SHADOWED, CORNERED = range(6)
@@ -41,6 +41,7 @@ def write_hazards(
     first: int,
     moves: np.ndarray,
     scene: Scene,
+    near: Nearest,
     passable: int,
     spare: int,
     speed: float,
@@ -60,8 +61,7 @@ def write_hazards(
         return
     first += PER_TIER * (spare < _HURRY or speed < 0.5)
     searching = scene.power <= 1 and speed > 0
-    pack = nearest(scene, CHASER, 3) if searching and nearest_chaser <= _CHASER_RANGE else 0
-    cherries = nearest(scene, CHERRY, 2)
+    pack, cherries = near.chasers if searching and nearest_chaser <= _CHASER_RANGE else 0, near.cherries
     for move in range(4):
         way, at = int(moves[move]), first + move * PER_MOVE
         row, column = end_of(scene, 0, 0, way)
@@ -135,11 +135,12 @@ def survival(
         entry, top = int(workspace[top]), top - 1
         position, steps, way = entry >> 6, entry >> 2 & 15, entry & 3
         row, column = offset(position)
+        there = cell(scene, row + ROW_STEP[way], column + COLUMN_STEP[way])
         row, column = end_of(scene, row, column, way)
         if holds(cherries, spot(row, column)):
             break
-        position, index = follow(scene, position, way), cell(scene, row, column)
-        if position == CAUGHT or others and int(workspace[STACKS_AT + steps]) & on_board(row, column):
+        position, index = follow(scene, position, stances(scene, position), there, way), cell(scene, row, column)
+        if position < 0 or others and int(workspace[STACKS_AT + steps]) & on_board(row, column):
             continue
         if scene.field[index] == 0 and scene.ground[index] == DOOR and others:
             landing = on_board(row + ROW_STEP[way], column + COLUMN_STEP[way])

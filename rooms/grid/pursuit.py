@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .scene import CHASER, CHERRY, COLUMN_STEP, DOOR, FAR, LAVA, ROW_STEP, WALL, Frame, Scene, cell, direction
+from .scene import CHASER, CHERRY, COLUMN_STEP, DOOR, FAR, LAVA, ROW_STEP, Frame, Scene, along, cell, direction
 
 NOTICE = 16
 """Things that are more steps away than this are left out."""
@@ -22,10 +22,35 @@ _HORIZON = 24
 """In a large room, a way that has gained so many cells has got past."""
 SPOT_BITS, _SIDE, _MIDDLE = 12, 64, 32
 _SPOT_MASK = (1 << SPOT_BITS) - 1
-CAUGHT = -1
+_CAUGHT = -(2**60)
+_UNSIGNED = 2**62 - 1
+"""Masking an index with this tells a compiler that it is not negative, which saves it a check."""
+
+_STAY, _OUTCOMES = 4, 5
+_REACH, _WINDOW = 3, 7
+"""To a chaser, an agent that is more rows or columns away is as one that is so many away."""
+_APART = np.arange(-_SIDE, _SIDE).clip(-_REACH, _REACH) + _REACH
+_SECTORS = np.add.outer(_WINDOW * _APART, _APART).astype(np.uint8).ravel()
+
+
+def _gains() -> np.ndarray:
+    """What a position gains in a step, by chaser, sector of the agent from it, its free moves, and the agent's way.
+
+    Of the free moves that get closer, a chaser takes the first of right, down, left and up. The agent's own move is
+    counted with the first chaser's.
+    """
+    number, rows, columns, free, way = np.indices((_CHASERS, _WINDOW, _WINDOW, 16, _OUTCOMES), np.int64)
+    down, right = np.array([(*ROW_STEP, 0), (*COLUMN_STEP, 0)], np.int64)
+    rows, columns, steps = rows - _REACH + down[way], columns - _REACH + right[way], _SIDE * down + right
+    closer = [(free >> one & 1) * along(one, rows, columns) > 0 for one in range(4)]
+    gains = (np.select(closer, steps[:4]) << SPOT_BITS * (number + 1)) + steps[way] * (number == 0)
+    return np.where(abs(rows) + abs(columns) <= 1, _CAUGHT, gains).ravel()
+
+
+_GAINS = _gains()
 
 # A workspace is an int64 array that begins as zeros. It holds these parts, and what is in it changes no answer.
-_VISITED, _STACK, _ANSWERS = 8191, 4 * BUDGET + 4, 65521
+_VISITED, _STACK, _ANSWERS = 8191, 4 * BUDGET + 4, 262_139
 _TOUCHED_AT = _VISITED
 STACKS_AT = _TOUCHED_AT + BUDGET
 _ANSWERS_AT = STACKS_AT + 3 * _STACK
@@ -43,12 +68,18 @@ class ChaseRoute(NamedTuple):
     """The positions looked at: few where the agent is cornered, and 0 where no chaser matters."""
 
 
-def find_way(scene: Scene, frame: Frame, workspace: np.ndarray) -> ChaseRoute:
+class Nearest(NamedTuple):
+    """The packs of the nearest few of each."""
+
+    chasers: int
+    cherries: int
+
+
+def find_way(scene: Scene, frame: Frame, near: Nearest, workspace: np.ndarray) -> ChaseRoute:
     """Answers are kept, since the dearest searches are those of a stand-off, which comes up again and again."""
-    chasers = nearest(scene, CHASER, _CHASERS)
+    chasers, cherries = near
     if chasers == 0 or scene.power > int(scene.field[scene.here]) + 2:
         return ChaseRoute(-1, 0, 0, 0)
-    cherries = nearest(scene, CHERRY, _CHERRIES)
     question = chasers << _CHERRIES * SPOT_BITS | cherries
     at = _ANSWERS_AT + 2 * ((question + 7919 * scene.place) % _ANSWERS)
     if workspace[at] != question or workspace[at + 1] >> 24 != scene.place:
@@ -64,7 +95,7 @@ def spot(row: int, column: int) -> int:
 
 
 def bucket(position: int) -> int:
-    return (position & 2**62 - 1) % _VISITED
+    return (position & _UNSIGNED) % _VISITED
 
 
 def offset(pack: int) -> tuple[int, int]:
@@ -72,19 +103,34 @@ def offset(pack: int) -> tuple[int, int]:
     return (pack >> SPOT_BITS // 2 & _SIDE - 1) - _MIDDLE, (pack & _SIDE - 1) - _MIDDLE
 
 
-def nearest(scene: Scene, kind: int, count: int) -> int:
-    """The pack of up to `count` cells of the patch with things of a kind. Ties go by position."""
-    things, pack, last = scene.things, 0, -1
-    for number in range(count):
-        best = NOTICE + 1 << SPOT_BITS
-        for thing in range(len(things)):
-            row, column = int(things[thing, 1]), int(things[thing, 2])
+def nearest(scene: Scene) -> Nearest:
+    """Only cells of the patch count, each once. Ties go by position."""
+    things, none = scene.things, NOTICE + 1 << SPOT_BITS
+    chasers = cherries = (none, none, none)
+    for thing in range(len(things)):
+        kind, row, column = int(things[thing, 0]), int(things[thing, 1]), int(things[thing, 2])
+        if (kind == CHASER) | (kind == CHERRY):  # noqa: SIM109
             rank = (abs(row) + abs(column) << SPOT_BITS) + spot(row, column)
-            if things[thing, 0] == kind and last < rank < best and is_on_patch(scene, row, column):
-                best = rank
-        if best >> SPOT_BITS > NOTICE:
-            break
-        pack, last = pack | (best & _SPOT_MASK) << SPOT_BITS * number, best
+            if rank < none and is_on_patch(scene, row, column):
+                if kind == CHASER:
+                    chasers = insert(chasers, rank)
+                else:
+                    cherries = insert(cherries, rank)
+    return Nearest(to_pack(chasers, _CHASERS), to_pack(cherries, _CHERRIES))
+
+
+def insert(ranks: tuple[int, int, int], rank: int) -> tuple[int, int, int]:
+    """The three least of these rising `ranks` and one more."""
+    first, second, third = ranks
+    if (rank == first) | (rank == second):  # noqa: SIM109
+        return ranks
+    return min(first, rank), min(second, max(first, rank)), min(third, max(second, rank))
+
+
+def to_pack(ranks: tuple[int, int, int], count: int) -> int:
+    pack = 0
+    for number in range(count):
+        pack |= (ranks[number] & _SPOT_MASK) << SPOT_BITS * number
     return pack
 
 
@@ -99,73 +145,78 @@ def holds(pack: int, one: int) -> bool:
     return pack != 0
 
 
-def pursue(scene: Scene, chasers: int, row: int, column: int) -> int:
-    """The pack after each chaser has moved toward the agent at an offset, or `CAUGHT`."""
-    moved, shift, caught = 0, 0, False
-    while chasers:
-        r, c = offset(chasers)
-        caught |= abs(r - row) + abs(c - column) <= 1
-        down, right = (row > r) - (row < r), (column > c) - (column < c)
-        down *= int(scene.ground[cell(scene, r + down, c)] != WALL)
-        right *= int(scene.ground[cell(scene, r, c + right)] != WALL)
-        # Of the free moves that get closer it takes the first of right, down, left and up.
-        across = (right > 0) | (right < 0) & (down <= 0)
-        moved |= (chasers & _SPOT_MASK) + (right if across else down * _SIDE) << shift
-        chasers, shift = chasers >> SPOT_BITS, shift + SPOT_BITS
-    return CAUGHT if caught else moved
+def stance(scene: Scene, position: int, number: int) -> int:
+    """Where `_GAINS` has what the chaser of that number does next."""
+    (row, column), chaser = offset(position), position >> SPOT_BITS * (number + 1) & _SPOT_MASK
+    r, c = offset(chaser)
+    sector = int(_SECTORS[(row - r + _SIDE) * 2 * _SIDE + column - c + _SIDE & _UNSIGNED])
+    free = int(scene.free[cell(scene, r, c)]) if chaser else 0
+    return ((number * _WINDOW**2 + sector) * 16 + free) * _OUTCOMES
 
 
-def follow(scene: Scene, position: int, way: int) -> int:
-    """The position after a move, or `CAUGHT`. A position is a pack of the agent and then the chasers."""
-    row, column = offset(position)
-    down, right = ROW_STEP[way], COLUMN_STEP[way]
-    there = cell(scene, row + down, column + right)
-    moves = int(scene.field[there] != FAR)
-    chasers = pursue(scene, position >> SPOT_BITS, row + moves * down, column + moves * right)
-    if chasers == CAUGHT or scene.ground[there] == LAVA:
-        return CAUGHT
-    forced = scene.field[there] == 0 and scene.ground[there] == DOOR
-    if forced and pursue(scene, chasers, row + 2 * down, column + 2 * right) == CAUGHT:
-        return CAUGHT
-    return chasers << SPOT_BITS | spot(row + moves * down, column + moves * right)
+def stances(scene: Scene, position: int) -> tuple[int, int, int]:
+    return stance(scene, position, 0), stance(scene, position, 1), stance(scene, position, 2)
+
+
+def advance(position: int, chasers: tuple[int, int, int], way: int) -> int:
+    """The position after the agent has moved or stayed, and then the chasers with these `stances`."""
+    for at in chasers:
+        position += int(_GAINS[at + way & _UNSIGNED])
+    return position
+
+
+def follow(scene: Scene, position: int, chasers: tuple[int, int, int], there: int, way: int) -> int:
+    """The position after a move toward the cell `there`, or a negative number if the agent is caught.
+
+    A position is a pack of the agent and then the chasers, whose `stances` are given.
+    """
+    after, ground = int(scene.field[there]), int(scene.ground[there])
+    position = advance(position, chasers, way if after != FAR else _STAY)
+    forced = after == 0 and ground == DOOR and position >= 0
+    if ground == LAVA or (forced and advance(position, stances(scene, position), way) < 0):
+        return _CAUGHT
+    return position
 
 
 def search(scene: Scene, frame: Frame, chasers: int, cherries: int, workspace: np.ndarray) -> ChaseRoute:
     """A move adds 0, 1 or 2 to the detour, so three stacks serve as the queue.
 
-    An entry is a position, the first move on the way there, and a direction to go on in. Most entries are never
-    taken off, so the chasers move only then.
+    An entry is a position and the first move on the way there. All four moves are followed at once, since they share
+    most of the work.
     """
     enough = max(int(scene.field[scene.here]) - _HORIZON, 0)
     bottoms = (STACKS_AT, STACKS_AT + _STACK, STACKS_AT + 2 * _STACK)
     now, soon, later = bottoms
     position, first, detour, by_cherry, tried = chasers << SPOT_BITS | spot(0, 0), -1, 0, 0, 0
-    while position != CAUGHT:
+    while position >= 0:
         workspace[bucket(position)] = position
-        workspace[_TOUCHED_AT + tried], tried = bucket(position), tried + 1
+        workspace[_TOUCHED_AT + tried & _UNSIGNED], tried = bucket(position), tried + 1
         row, column = offset(position)
-        distance, by_cherry = int(scene.field[cell(scene, row, column)]), int(holds(cherries, position & _SPOT_MASK))
+        here = cell(scene, row, column)
+        distance, by_cherry = int(scene.field[here]), int(holds(cherries, position & _SPOT_MASK))
         if first >= 0 and (by_cherry or distance <= enough):
             break
-        for move in range(3, -1, -1):
+        near = stances(scene, position)
+        for move in (3, 2, 1, 0):
             way = direction(frame, move)
-            after = int(scene.field[cell(scene, row + ROW_STEP[way], column + COLUMN_STEP[way])])
-            workspace[now] = workspace[soon] = workspace[later] = (
-                position << 4 | (move if first < 0 else first) << 2 | way
-            )
-            now, soon, later = now + (after < distance), soon + (after == FAR), later + (after == distance + 1)
+            there = here + along(way, scene.width, 1) & _UNSIGNED
+            after, reached = int(scene.field[there]), follow(scene, position, near, there, way)
+            alive, entry = reached >= 0, max(reached, 0) << 2 | (move if first < 0 else first)
+            workspace[now & _UNSIGNED] = workspace[soon & _UNSIGNED] = workspace[later & _UNSIGNED] = entry
+            now, soon = now + (alive & (after < distance)), soon + (alive & (after == FAR))
+            later += alive & (after == distance + 1)
 
-        position = CAUGHT
-        while position == CAUGHT and tried < BUDGET and (now, soon, later) != bottoms:
+        position = _CAUGHT
+        while position < 0 and tried < BUDGET and (now, soon, later) != bottoms:
             if now == bottoms[0]:
                 now, soon, later, bottoms, detour = soon, later, now, (bottoms[1], bottoms[2], bottoms[0]), detour + 1
                 continue
             now -= 1
-            entry = int(workspace[now])
-            position, first = follow(scene, entry >> 4, entry & 3), entry >> 2 & 3
+            entry = int(workspace[now & _UNSIGNED])
+            position, first = entry >> 2, entry & 3
             row, column = offset(position)
             if workspace[bucket(position)] == position or max(abs(row), abs(column)) >= _MIDDLE - 1:
-                position = CAUGHT
+                position = _CAUGHT
     for touched in range(tried):
-        workspace[workspace[_TOUCHED_AT + touched]] = 0
-    return ChaseRoute(-1, 0, 0, tried) if position == CAUGHT else ChaseRoute(first, min(detour, 255), by_cherry, tried)
+        workspace[workspace[_TOUCHED_AT + touched] & _UNSIGNED] = 0
+    return ChaseRoute(-1, 0, 0, tried) if position < 0 else ChaseRoute(first, min(detour, 255), by_cherry, tried)

@@ -21,6 +21,8 @@ class Scene(NamedTuple):
     """The agent is at index `here` of a patch `width` cells wide, and the target so many rows and columns away."""
 
     ground: np.ndarray
+    free: np.ndarray
+    """For each cell, a bit for each direction in which no wall stops an adversary."""
     field: np.ndarray
     width: int
     here: int

@@ -8,7 +8,7 @@ from numba.extending import register_jitable
 from rooms.chance import mix, unit
 from rooms.grid import boards, features, hazards, pursuit, scene
 from rooms.grid.features import write_features
-from rooms.grid.pursuit import find_way
+from rooms.grid.pursuit import find_way, nearest
 from rooms.grid.scene import CHERRY, LAVA, VEHICLE, WALL, Scene, choose_frame, direction
 from rooms.grid.state import LEAN, Agent, State, gap, inlined, kernel
 from rooms.grid.tables import Tables
@@ -92,6 +92,7 @@ def _scene(world: Tables, state: State, slot: int, target: int) -> Scene:
     area, here = room.height * room.width, (agent.row - room.top) * room.width + agent.column - room.left
     return Scene(
         world.patches[room.patch : room.patch + area],
+        world.free[room.patch : room.patch + area],
         world.fields[exit.field : exit.field + area],
         np.int64(room.width),  # type: ignore[arg-type]
         here,
@@ -108,7 +109,7 @@ def way_around(world: Tables, state: State, slot: int, target: int) -> tuple[int
     """The first direction of the way past the chasers, and its detour, which is 0 if there is no way."""
     seen = _scene(world, state, slot, target)
     frame = choose_frame(seen)
-    way = find_way(seen, frame, state.workspace)
+    way = find_way(seen, frame, nearest(seen), state.workspace)
     return direction(frame, way.move), way.detour
 
 

@@ -78,6 +78,7 @@ class Tables(NamedTuple):
     chase: np.ndarray
     """The chance that a chaser chases, by distance."""
     patches: np.ndarray
+    free: np.ndarray
     fields: np.ndarray
     vehicles: np.ndarray
     poses: np.ndarray
@@ -118,6 +119,7 @@ def build_tables(
     check_fields(field_cells, source_map.source)
     patches, fields = np.empty(patch_cells, np.uint8), np.full(field_cells, FAR, np.int32)
     _fill_patches(cells, rooms, exits, passages, rules.independent, patches)
+    free = _free_moves(rooms, patches)
     _fill_fields(cells, rooms, exits, passages, rules.open_doors, fields)
 
     numbers = {_INLINED: 0, "scatter": scatter, "detours": rules.view == "features", **rules.model_dump()}
@@ -129,7 +131,7 @@ def build_tables(
     packed = np.array([tuple(numbers[name] for name in RULES.names or ())], RULES)
     chase = np.exp(-rules.chase_decay * np.arange(sum(symbols.shape)))
     starts = np.array(segments.graph.starts, np.int32)
-    static = cells, passages, exits, rooms, starts, floors, homes, cherries, chase, patches, fields
+    static = cells, passages, exits, rooms, starts, floors, homes, cherries, chase, patches, free, fields
     return Tables(packed, *static, *_fleet(vehicles), np.array(list(map(tuple, offsets.tolist())), SPOT), crowd)
 
 
@@ -233,6 +235,21 @@ def _fill_patches(
 
 
 @njit(cache=True)
+def _free_moves(rooms: np.ndarray, patches: np.ndarray) -> np.ndarray:
+    """`Scene.free` for all patches. No move leads off a patch."""
+    free = np.zeros_like(patches)
+    for room in rooms:
+        for row in range(room.height):
+            for column in range(room.width):
+                for way in range(4):
+                    r, c = row + ROW_STEP[way], column + COLUMN_STEP[way]
+                    if 0 <= r < room.height and 0 <= c < room.width:
+                        is_open = patches[room.patch + r * room.width + c] != scene.WALL
+                        free[room.patch + row * room.width + column] |= is_open << way
+    return free
+
+
+@njit(cache=True)
 def _fill_fields(
     cells: np.ndarray, rooms: np.ndarray, exits: np.ndarray, passages: np.ndarray, open_doors: bool, fields: np.ndarray
 ) -> None:
@@ -299,6 +316,7 @@ def export_arrays(tables: Tables, targets: Collection[int]) -> tuple[dict[str, n
         "exits": exits,
         "passages": tables.passages,
         "patches": tables.patches,
+        "free": tables.free,
         "fields": np.concatenate([tables.fields[:0], *fields]),
     }
     return arrays, [Path(str(module.__file__)) for module in (*_ONBOARD, tracker)]

@@ -147,7 +147,8 @@ class Tracker:
         bits, moves = np.zeros(features.SIZE, np.uint8), np.zeros(4, np.int8)
         rows, columns = int(self.exits[target]["row"]) - self.here[0], int(self.exits[target]["column"]) - self.here[1]
         place = int(self.exits[target]["field"]) + here
-        scene = Scene(ground, field, width, here, rows, columns, self._things(obstacles), int(power), place)
+        free = self.arrays["free"][self.arrays["rooms"][self.room]["patch"] :][: len(ground)]
+        scene = Scene(ground, free, field, width, here, rows, columns, self._things(obstacles), int(power), place)
         room_steps, speed = int(self.rules["room_steps"]), float(self.rules["adversary_speed"])
         features.write_features(bits, moves, scene, self.clock, room_steps, speed, self.workspace)
         return {features.VIEW: bits, "moves": moves}

@@ -315,7 +315,7 @@ WORLD = WorldType(
         name: SHIPPED / f"{name}.txt"
         for name in ("rooms-9", "rooms-25", "rooms-49", "crowded-9", "crowded-16", "crowded-36")
     },
-    defaults={"training": {"route": 0.3}, "rainbow": {"distributional": False}},
+    defaults={"training": {"route": 0.3}, "rainbow": {"distributional": False}, "sampling": {"slots": 4096}},
     local=frozenset({"start", "goal", "room_rewards"}),
     unsuited=lambda world: frozenset() if world.layout.find(CHERRY) else frozenset({"cherry_chance"}),
     describe=describe,

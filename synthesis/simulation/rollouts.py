@@ -82,7 +82,7 @@ class Chunk:
     openings: np.ndarray | None = None
     """[episode, 2]: the target and policy of the first crossing, in place of the guide's."""
     coded: bool = True
-    """Whether the crossings' `first_code` is wanted."""
+    """Whether the class in the crossings' `first_code` is wanted."""
 
     def cut(self, size: int) -> list["Chunk"]:
         """The same episodes as chunks of at most `size`."""

@@ -1,11 +1,14 @@
 """The compiled greedy action is the torch network's."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
 
 from latent import storage
+from latent.crossings.risk import RiskEncoder
 from latent.dqn.networks import QNetwork
 from latent.learned import LatentPolicy
 from latent.networks import Veto
@@ -33,7 +36,7 @@ def views(count):
 
 def reflexes(policy, view, slots=1):
     actions = np.full(len(view), -1)
-    policy.reflex(slots)({"view": view}, np.arange(len(view)), actions)
+    policy.reflex(slots)({"view": view}, np.arange(len(view)), actions, np.zeros(len(view), bool), actions.copy())
     return actions
 
 
@@ -51,6 +54,19 @@ def test_it_takes_the_networks_actions_for_new_and_remembered_views(rainbow):
     expected = policy.decide({"view": view}).actions
     assert len(set(expected)) > 1
     assert (reflexes(policy, view) != expected).mean() < 0.001
+
+
+@pytest.mark.parametrize("rainbow", [{}, {"width": 64, "distributional": False}])
+def test_it_gives_the_risk_encoders_classes_where_they_are_asked_for(rainbow):
+    policy, view = policy_with(Veto("view", torch.rand(16, ACTIONS)), **rainbow), np.tile(views(1000), (2, 1))
+    risk, summaries = RiskEncoder(policy.width, 6).requires_grad_(False), torch.tensor(policy.summarise({"view": view}))
+    risk.centre, risk.scale = summaries.mean(0), 1 / (summaries.std(0) + 0.1)
+    risk.thresholds = risk.score(summaries).quantile(torch.arange(1, 6) / 6) + 1e-4
+    policy, classed = replace(policy, risk=risk), np.arange(2000) % 3 > 0
+    expected = policy.decide({"view": view}).codes >> policy.model.bits << policy.model.bits
+    actions, codes = np.full((2, 2000), -1)
+    policy.reflex(1)({"view": view}, np.arange(2000), actions, classed, codes)
+    assert len(set(expected)) == 6 and (codes != np.where(classed, expected, -1)).mean() < 0.002
 
 
 def test_a_veto_rules_an_action_out_and_is_stored():
