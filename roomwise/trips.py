@@ -31,8 +31,8 @@ from synthesis.results import Certificate, Measured
 
 MAX_CASES = 1000
 _DRIVING_COLUMNS = (
-    "certified: a lower bound on arriving in time and untouched. at fault, struck and late: upper bounds for one trip. "
-    "strikes an hour: an upper bound. s/m: measured seconds for each metre of the shortest path."
+    "certified: a lower bound on arriving in time and untouched. at fault, struck and late are for one trip. "
+    "s/m: measured seconds for each metre of the shortest path."
 )
 
 Trips = str | Path | Sequence[Mapping[str, Any]] | None
@@ -239,8 +239,9 @@ class TripResults:
             row["compliant"] = lower(certified.compliant, self.target)
         if driving := case.measured.driving:
             hourly, pace = certified.strikes_per_hour, driving.seconds_per_metre
-            row |= {"at fault": fault_bound(certified), "struck": upper(certified.struck or 0)}
-            row |= {"late": upper(certified.late or 0), "strikes an hour": None if hourly is None else rate(hourly)}
+            row |= {"at fault at most": fault_bound(certified), "struck at most": upper(certified.struck or 0)}
+            row["late at most"] = upper(certified.late or 0)
+            row["strikes an hour at most"] = None if hourly is None else rate(hourly)
             row["s/m"] = pace and f"{pace:.2f}"
         else:
             row["collision at most"] = upper(certified.collision)

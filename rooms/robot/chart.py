@@ -26,12 +26,17 @@ HYSTERESIS = 0.15
 
 NODE = np.dtype(
     [("links", np.int64), ("x", np.float64), ("y", np.float64), ("pace", np.float64), ("leeway", np.float64)]
+    + [("pinched", np.int64), ("passage", np.float64)]
     + [(name, np.int32) for name in ("row", "column", "room", "rank")]
     + [("in_lane", np.bool_)],
     align=True,
 )
 """Bit k of `links` says that link k is clear. `pace` is the cost of a metre, and `rank` numbers a room's nodes.
-A robot on a node that is `in_lane` would hold up the site's vehicles."""
+A robot on a node that is `in_lane` would hold up the site's vehicles. `passage` is its `leeway` with pockets counted
+as walls (see `passages`), and bit k of `pinched` says that link k comes much nearer to one than its ends do."""
+
+PINCH = 8.0
+"""What a pinched link costs more."""
 
 WAY = np.dtype([("cost", np.float32), ("link", np.int8)])
 """A node's cost to go in one field, and the link by which its route goes on."""
@@ -41,7 +46,8 @@ EXIT = np.dtype(
 )
 """`x` and `y` are of a free point just past it. `place` is `NONE` for a door, and the origin for a start."""
 
-PLACE = np.dtype([("x", np.float64), ("y", np.float64), ("exit", np.int64)])
+PLACE = np.dtype([(name, np.float64) for name in ("x", "y", "to_x", "to_y")] + [("exit", np.int64)])
+"""Routes end at (`to_x`, `to_y`), which is within the arrival radius, and out of any pocket."""
 
 DOOR_FIELD = np.dtype([("first", np.int64), ("base", np.float64), ("onward", np.bool_)], align=True)
 """Where a room's ways to a door begin, by rank; what to add to their costs; whether those count the trip beyond."""
@@ -51,12 +57,13 @@ NAVIGATION_RULES = np.dtype(
         (name, np.float64)
         for name in ("left", "bottom", "cell", "radius", "wall_margin", "body_margin")
         + ("arrival_radius", "patience", "memory", "sensor_range", "standing_speed", "tolerance", "top_speed", "stall")
-        + ("obeys",)
+        + ("obeys", "due_after", "due_factor")
     ]
 )
 """The margins are the least distances from the robot's centre. What is slower than `standing_speed` may be still,
 and what is seen within `tolerance` of where it stood has not moved. `stall` is the time to turn round and set off.
-Unless it `obeys`, navigation sets aside a target of the planner's that leads out of the way to the destination."""
+Unless it `obeys`, navigation sets aside a target of the planner's that leads out of the way to the destination.
+A trip is due after `due_after` seconds plus `due_factor` times its quickest path."""
 
 
 class Chart(NamedTuple):
@@ -67,6 +74,8 @@ class Chart(NamedTuple):
     nodes: np.ndarray
     ways: np.ndarray
     """All fields. That of place p comes p-th and has every node; those of doors follow."""
+    seconds: np.ndarray
+    """float32 [places, nodes]: about how long the quickest path takes at the speed limit."""
     door_fields: np.ndarray
     """[exits, places + 1]: by destination, with the last column for none. Starts have no row."""
     exits: np.ndarray

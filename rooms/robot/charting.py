@@ -10,10 +10,22 @@ from scipy.spatial import KDTree
 from rooms.floorplans.cut import find_cut
 from rooms.floorplans.routes import RouteGraph
 from rooms.graph import OUTSIDE
-from rooms.robot.chart import ARRIVED, DOOR_FIELD, EXIT, NAVIGATION_RULES, NEIGHBOURS, NONE, PLACE, REACH, SIDE, Chart
-from rooms.robot.floor import Floor
+from rooms.robot.chart import (
+    ARRIVED,
+    DOOR_FIELD,
+    EXIT,
+    NAVIGATION_RULES,
+    NEIGHBOURS,
+    NONE,
+    PINCH,
+    PLACE,
+    REACH,
+    SIDE,
+    Chart,
+)
+from rooms.robot.floor import Floor, leeway_at
 from rooms.robot.rasters import Rasters
-from rooms.robot.roadmap import Roadmap
+from rooms.robot.roadmap import Roadmap, mark_pockets, slowness
 from rooms.robot.settings import RobotSettings
 from rooms.robot.tracks import lay_track
 from rooms.robot.walls import Walls
@@ -24,7 +36,7 @@ SMALLEST_ROOM = 9.0
 """Square metres that the robot's centre can reach."""
 SAME_FIELD = 0.2
 """Destinations share a door's field if their costs along the door differ by a constant, to within these metres."""
-_FOOTFALL_REACH = 0.7
+_FOOTFALL_REACH = 0.45
 """The metres over which a walk is blurred."""
 _JAMS = 2.5
 """How much more footfall counts in a lane, where people get wedged between the robot and a vehicle that waits."""
@@ -33,12 +45,17 @@ _FOOTFALL_WORK = 1_000_000
 
 
 def make_chart(
-    floor: Floor, roadmap: Roadmap, places: np.ndarray, origins: Sequence[int], settings: RobotSettings
-) -> Chart:
-    """The chart of a connected `roadmap` with `places` [n, 2], and with one start at each place of `origins`."""
+    floor: Floor, passages: Floor, roadmap: Roadmap, places: np.ndarray, ends: np.ndarray, origins: Sequence[int],
+    settings: RobotSettings,
+) -> Chart:  # fmt: skip
+    """The chart of a connected `roadmap` with `places` [n, 2], and with one start at each place of `origins`.
+
+    The routes to the places lead to `ends` [n, 2].
+    """
     nodes = roadmap.nodes
     seeds = [roadmap.near(floor, x, y, settings.wall_margin - 0.01) for x, y in places.tolist()]
     nodes["room"] = _rooms(roadmap, places, [near for near, _ in seeds], settings)
+    mark_pockets(roadmap, floor, passages, settings.wall_margin)
     order = np.argsort(nodes["room"], kind="stable")
     members = np.split(order, np.cumsum(np.bincount(nodes["room"]))[:-1])
     for inside in members:
@@ -53,7 +70,9 @@ def make_chart(
     own_exits = {exit[-1]: index for index, exit in enumerate(leaving)}
 
     paces = np.ascontiguousarray(nodes["pace"])
-    to_places = np.stack([roadmap.ways(near, distances * paces[near], paces) for near, distances in seeds])
+    to_places = np.stack([_ways_to(floor, passages, roadmap, paces, x, y, settings) for x, y in ends.tolist()])
+    limits = slowness(floor, nodes)
+    quickest = np.stack([roadmap.ways(near, distances * limits[near], limits)["cost"] for near, distances in seeds])
     ways, door_fields = [to_places.ravel()], np.zeros((len(leaving), len(places) + 1), DOOR_FIELD)
     first = to_places.size
     for index, (_, _, room, to, place) in enumerate(leaving):
@@ -67,11 +86,21 @@ def make_chart(
         roadmap.homes(floor),
         nodes,
         np.concatenate(ways),
+        quickest / np.float32(settings.robot.speed),
         door_fields,
         exits,
         np.searchsorted(exits["room"][: len(leaving)], np.arange(len(members) + 1)),
-        np.array([(x, y, own_exits[place]) for place, (x, y) in enumerate(places)], PLACE),
+        np.array([(*places[place], *ends[place], own_exits[place]) for place in range(len(places))], PLACE),
     )
+
+
+def _ways_to(
+    floor: Floor, passages: Floor, roadmap: Roadmap, paces: np.ndarray, x: float, y: float, settings: RobotSettings
+) -> np.ndarray:
+    margin = min(settings.wall_margin, leeway_at(passages, x, y)) - 0.01
+    near, distances = roadmap.near(floor, x, y, margin)
+    pinched = ~np.isin(near, roadmap.near(passages, x, y, margin)[0])
+    return roadmap.ways(near, distances * paces[near] + PINCH * pinched, paces)
 
 
 def mark_lanes(
@@ -102,16 +131,17 @@ def mark_lanes(
     nodes["pace"] += settings.navigation.lane_cost * np.minimum(use, 2.0)
 
 
-def mark_footfall(roadmap: Roadmap, settings: RobotSettings) -> None:
+def mark_footfall(roadmap: Roadmap, passages: Floor, settings: RobotSettings) -> None:
     """Raise the pace of the nodes by how many shortest walks between two random points of the site pass near them.
 
-    As with lanes, that does not depend on the number of people, if there are any.
+    That counts for as long as the robot is there, so more where it is slow. As with lanes, it does not depend on the
+    number of people, if there are any.
     """
     if not settings.crowd or settings.controller_route == "shortest":
         return
     nodes, random = roadmap.nodes, np.random.default_rng(0)
     walked, free = np.zeros(roadmap.own.shape), roadmap.own != NONE
-    for end in random.integers(len(nodes), size=(np.clip(_FOOTFALL_WORK // len(nodes), 8, 100), 1)):
+    for end in random.integers(len(nodes), size=(np.clip(_FOOTFALL_WORK // len(nodes), 8, 300), 1)):
         links = roadmap.ways(end, np.zeros(1), np.ones(len(nodes)))["link"]
         at = random.integers(len(nodes), size=200)
         while len(at := at[links[at] != ARRIVED]):
@@ -122,7 +152,7 @@ def mark_footfall(roadmap: Roadmap, settings: RobotSettings) -> None:
     near, floor = (ndimage.gaussian_filter(each, _FOOTFALL_REACH / roadmap.cell) for each in (walked, free * 1.0))
     footfall = (near / floor.clip(1e-9))[nodes["row"], nodes["column"]]
     footfall = np.minimum(footfall / max(footfall.mean(), 1e-9), 4.0) * np.where(nodes["in_lane"], _JAMS, 1.0)
-    nodes["pace"] += settings.navigation.crowd_cost * footfall
+    nodes["pace"] += settings.navigation.crowd_cost * footfall * slowness(passages, nodes).clip(max=4.0)
 
 
 def body_margin(settings: RobotSettings) -> float:
@@ -148,6 +178,8 @@ def _rules(floor: Floor, cell: float, settings: RobotSettings) -> np.ndarray:
         "sensor_range": sensing.range,
         "top_speed": drive.speed,
         "obeys": 0.0,
+        "due_after": settings.deadline.limit or settings.deadline.seconds,
+        "due_factor": 0.0 if settings.deadline.limit else settings.deadline.factor,
         "stall": math.pi / drive.turn_rate + drive.turn_rate / drive.turn_acceleration + 2.0,
         "standing_speed": sensing.velocity_error + 0.05,
         "tolerance": sensing.position_error + sensing.obstacle_error + sensing.yaw_error * sensing.range + 0.05,

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from .chart import ARRIVED, NEIGHBOURS, NONE, REACH, SIDE, Chart, linked, node_at, place_cost
+from .chart import ARRIVED, NEIGHBOURS, NONE, PINCH, REACH, SIDE, Chart, linked, node_at, place_cost
 from .floor import Floor, leeway_at, line_is_clear
 from .kinematics import Record, nearest_point, norm, wrap
 from .standing import distance_from_line, gap_to, is_standing, nearest_standing
@@ -157,7 +157,7 @@ def _is_goal(chart: Chart, search: Record, things: np.ndarray, visit: Record) ->
         return is_refuge(rules, things, search["used"], visit["x"], visit["y"], 0.0)
     place = chart.places[search["place"]]
     near = max(rules["arrival_radius"] - SLACK, 0.85 * rules["cell"])
-    if norm(place["x"] - visit["x"], place["y"] - visit["y"]) < near:
+    if norm(place["to_x"] - visit["x"], place["to_y"] - visit["y"]) < near:
         return True
     return place_cost(chart, search["place"], visit["node"]) < search["past"]
 
@@ -185,6 +185,7 @@ def _expand(
             continue
         to_x, to_y = there["x"], there["y"]
         cost = visit["cost"] + norm(to_x - x, to_y - y) * (pace + _pace(chart, there)) / 2
+        cost += PINCH * (int(node["pinched"]) >> link & 1)
         if search["refuge"] and cost < there["cost"]:
             search["work"] += 5 + search["used"]
             cost += OVERRUN * is_overrun(rules, things, search["used"], search["x"], search["y"], to_x, to_y, cost)

@@ -5,23 +5,26 @@ function acts on one `slot` of a `Memory`. `ego` is the `MOTION` that the robot 
 are the `BODY` records that it sees.
 """
 
+import math
 import sys
 from typing import NamedTuple
 
 import numpy as np
 
-from . import chart, floor, hiding, kinematics, manoeuvres, navigation, shield, tracking, zone
+from . import chart, escape, floor, hiding, kinematics, manoeuvres, navigation, shield, tracking, zone
 from .chart import Chart
+from .escape import ESCAPE
 from .floor import Floor
 from .hiding import PHANTOM
 from .kinematics import Record
-from .manoeuvres import steer
-from .navigation import BLOCKED, Navigators, navigate, navigators, restart, think
+from .manoeuvres import OFFSETS, steer
+from .navigation import BLOCKED, Navigators, navigate, navigators, restart, think, widen_berth
 from .shield import PHANTOMS, Shield, safe_command
 from .tracking import MAX_TRACKS, TRACK, follow_bodies
 
 MODULES = (
     chart,
+    escape,
     floor,
     hiding,
     kinematics,
@@ -34,8 +37,12 @@ MODULES = (
 )
 """All the code that the driver runs."""
 
-DRIVER = np.dtype([(name, np.int64) for name in ("status", "target", "destination", "periods", "tracked")])
-"""What navigation last said, what it was then asked for, the periods since, and how many bodies were tracked."""
+DRIVER = np.dtype(
+    [(name, np.int64) for name in ("status", "target", "destination", "periods", "tracked", "remembered")]
+    + [("bearing", np.float64)]
+)
+"""What navigation last said, what it was then asked for, and the periods since; how many tracks are of bodies in sight,
+and how many there are in all; and the bearing that the policy last chose."""
 
 _UNASKED = -2
 
@@ -46,6 +53,8 @@ class RobotTables(NamedTuple):
     rules: np.ndarray
     """One `RULES` record."""
     floor: Floor
+    passages: Floor
+    """The floor as navigation takes it: with the pockets beside corners, and the speed that hidden floor allows."""
     chart: Chart
     shield: Shield
 
@@ -58,15 +67,20 @@ class Memory(NamedTuple):
     nav: Navigators
     tracks: np.ndarray
     """`TRACK` [slot, 2, MAX_TRACKS]."""
+    escapes: np.ndarray
+    """`ESCAPE` [slot]."""
     phantoms: np.ndarray
     """Scratch space, which all slots share."""
+    at_rest: np.ndarray
+    """[latency, 2]: no commands under way."""
 
 
 def new_memory(tables: RobotTables, slots: int) -> Memory:
     """For `slots` robots, each of which must `begin`. Kernels cannot call this."""
     pending = np.zeros((slots, tables.shield.rules[0]["latency"], 2))
     nav, tracks = navigators(tables.chart, slots), np.zeros((slots, 2, MAX_TRACKS), TRACK)
-    return Memory(np.zeros(slots, DRIVER), pending, nav, tracks, np.zeros(PHANTOMS, PHANTOM))
+    escapes, phantoms = np.zeros(slots, ESCAPE), np.zeros(PHANTOMS, PHANTOM)
+    return Memory(np.zeros(slots, DRIVER), pending, nav, tracks, escapes, phantoms, np.zeros(pending.shape[1:]))
 
 
 def begin(tables: RobotTables, memory: Memory, slot: int) -> None:
@@ -79,8 +93,10 @@ def begin(tables: RobotTables, memory: Memory, slot: int) -> None:
 def forget_route(memory: Memory, slot: int) -> None:
     """Start navigation afresh. The commands under way stay, since the shield's proof needs them."""
     restart(memory.nav, slot)
+    escape.forget(memory.escapes[slot])
     state = memory.state[slot]
-    state["target"], state["periods"], state["tracked"] = _UNASKED, 0, 0
+    state["target"], state["periods"], state["tracked"], state["remembered"] = _UNASKED, 0, 0, 0
+    state["bearing"] = math.nan
 
 
 def look(
@@ -102,17 +118,27 @@ def look(
         x, y, elapsed = ego["x"], ego["y"], state["periods"] * tables.rules[0]["period"]
         if elapsed > 0 or state["target"] == _UNASKED:
             tracks = memory.tracks[slot]
-            state["tracked"] = follow_bodies(tables.rules[0], tracks, state["tracked"], bodies, count, elapsed)
+            state["tracked"], state["remembered"] = follow_bodies(
+                tables.rules[0], tracks, state["remembered"], bodies, count, elapsed
+            )
         state["status"] = navigate(
-            tables.floor, tables.chart, memory.nav, slot, x, y, target, destination, bodies, count, elapsed
+            tables.passages, tables.chart, memory.nav, slot, x, y, target, destination, bodies, count, elapsed
         )
+        rules, way_out, route = tables.chart.rules[0], memory.escapes[slot], memory.nav.state[slot]
+        if escape.steer_out(tables.floor, tables.passages, rules, way_out, route, bodies, count) and way_out["repeats"]:
+            widen_berth(rules, route, memory.nav.things[slot], way_out["repeats"])
         state["target"], state["destination"], state["periods"] = target, destination, 0
 
 
+def _has_time(tables: RobotTables, memory: Memory, slot: int) -> bool:
+    """The period of a decision is left to the policy, where there are others."""
+    return memory.state[slot]["periods"] > 0 or tables.rules[0]["hold"] == 1
+
+
 def search(tables: RobotTables, memory: Memory, slot: int) -> None:
-    """Go on looking for a detour. That leaves the period of a decision to the policy, where there are others."""
-    if memory.state[slot]["periods"] or tables.rules[0]["hold"] == 1:
-        think(tables.floor, tables.chart, memory.nav, slot)
+    """Go on looking for a detour."""
+    if _has_time(tables, memory, slot):
+        think(tables.passages, tables.chart, memory.nav, slot)
 
 
 def drive(
@@ -132,6 +158,7 @@ def drive(
         return 0.0, 0.0
     route = memory.nav.state[slot]
     speed, turn = steer(tables.rules[0], ego, route["aim_x"], route["aim_y"], action)
+    memory.state[slot]["bearing"] = math.atan2(route["aim_y"] - ego["y"], route["aim_x"] - ego["x"]) + OFFSETS[action]
     return guard(tables, memory, slot, ego, bodies, count, speed, turn)
 
 
@@ -146,7 +173,9 @@ def guard(
     turn: float,
 ) -> tuple[float, float]:
     """What the shield lets through of any controller's `speed` and `turn` rate. The robot must then be given that."""
-    pending = memory.pending[slot]
+    pending, way_out = memory.pending[slot], memory.escapes[slot]
+    if way_out["probes"] >= 0 and _has_time(tables, memory, slot):
+        escape.probe(tables.shield, tables.floor, way_out, ego, memory.at_rest, bodies, count, memory.phantoms)
     speed, turn = safe_command(tables.shield, tables.floor, ego, pending, bodies, count, memory.phantoms, speed, turn)
     issue(memory, slot, speed, turn)
     return speed, turn

@@ -15,6 +15,10 @@ LOOKAHEADS = (2.4, 1.4, 0.8, 0.45, 0.2)
 """The metres along the route that are tried for the aim, until a straight line leads there."""
 ROOMY = 1.1
 """The metres from walls and from standing things beyond which a line to the aim need not keep."""
+_GAIN, _REJOIN = 0.15, 0.45
+"""Within the second of these metres, a line to the aim must have the first to spare, if the route has."""
+_TIGHT, _SHORT = 0.15, 0.6
+"""Where the route has under the first of these metres to spare beside a thing, the aim is within the second."""
 REGRET = 3.0
 """Floor in a room that the planner did not choose costs more, by this multiple of what its choice adds to the trip."""
 
@@ -42,7 +46,7 @@ def cost_near(chart: Chart, door: int, place: int, node: int, x: float, y: float
         return cost
     here = chart.nodes[node]
     if link == ARRIVED:
-        to_x, to_y = chart.places[place]["x"], chart.places[place]["y"]
+        to_x, to_y = chart.places[place]["to_x"], chart.places[place]["to_y"]
     else:
         ahead = chart.nodes[linked(chart.home, chart.nodes, node, link)]
         to_x, to_y = ahead["x"], ahead["y"]
@@ -71,7 +75,7 @@ def extend_route(chart: Chart, door: int, place: int, node: int, route: np.ndarr
     while length < len(route):
         here, point = chart.nodes[node], route[length]
         cost, link = way_of(chart, door, place, node)
-        point["x"], point["y"], point["leeway"], point["thing"] = here["x"], here["y"], here["leeway"], NONE
+        point["x"], point["y"], point["leeway"], point["thing"] = here["x"], here["y"], here["passage"], NONE
         if length:
             before = route[length - 1]
             step = norm(point["x"] - before["x"], point["y"] - before["y"])
@@ -81,8 +85,8 @@ def extend_route(chart: Chart, door: int, place: int, node: int, route: np.ndarr
         point["cost"], length = cost, length + 1
         if link == ARRIVED and length < len(route):
             point, end = route[length], chart.places[place]
-            point["x"], point["y"], point["cost"] = end["x"], end["y"], 0.0
-            point["leeway"], point["thing"] = here["leeway"], NONE
+            point["x"], point["y"], point["cost"] = end["to_x"], end["to_y"], 0.0
+            point["leeway"], point["thing"] = here["passage"], NONE
             return length + 1
         if link == NONE or metres > ROUTE_METRES:
             break
@@ -122,7 +126,7 @@ def find_aim(
     own = leeway_at(floor, x, y)
     aim_x, aim_y = route[0]["x"], route[0]["y"]
     for lookahead in LOOKAHEADS:
-        index, share, left, leeway = first, start, lookahead, min(own, ROOMY)
+        index, share, left, leeway = first, start, lookahead, min(max(own, rules["wall_margin"] + _GAIN), ROOMY)
         while index < length - 1:
             one, other = route[index], route[index + 1]
             dx, dy = other["x"] - one["x"], other["y"] - one["y"]
@@ -135,9 +139,14 @@ def find_aim(
             leeway = min(leeway, other["leeway"])
         leeway = min(leeway, leeway_at(floor, aim_x, aim_y))
         margin = leeway - 0.15 * max(leeway - rules["wall_margin"], 0.0) - 0.015
-        if line_is_clear(floor, x, y, aim_x, aim_y, margin) and _keeps_berth(
-            rules, things, route, first, index, x, y, aim_x, aim_y
-        ):
+        from_x, from_y, clear = x, y, True
+        if own < leeway:
+            # A robot that has less room than its route must make for that, and not creep along beside it.
+            share = min(_REJOIN / (norm(aim_x - x, aim_y - y) + 1e-9), 1.0)
+            from_x, from_y = x + share * (aim_x - x), y + share * (aim_y - y)
+            clear = line_is_clear(floor, x, y, from_x, from_y, own - 0.015)
+        clear = clear and line_is_clear(floor, from_x, from_y, aim_x, aim_y, margin)
+        if clear and _keeps_berth(rules, things, route, first, index, x, y, aim_x, aim_y):
             break
     return aim_x, aim_y
 
@@ -151,6 +160,8 @@ def _keeps_berth(
     for index in range(first, last + 1):
         if route[index]["thing"] != NONE:
             least = min(least, route[index]["gap"])
+    if least < rules["body_margin"] + _TIGHT and norm(to_x - x, to_y - y) > _SHORT:
+        return False  # the robot must be on the route before the gap begins
     least -= 0.25 * (least - rules["body_margin"]) + 0.015
     checked = NONE
     for index in range(first, last + 1):
@@ -159,7 +170,7 @@ def _keeps_berth(
             thing = things[checked]
             gap = distance_from_line(thing, x, y, to_x, to_y) - thing["extra"]
             # A robot that is too near already takes a short aim, which brings it back to the route.
-            if gap < least and (gap < gap_to(thing, x, y) - 0.01 or norm(to_x - x, to_y - y) > 0.6):
+            if gap < least and (gap < gap_to(thing, x, y) - 0.01 or norm(to_x - x, to_y - y) > _SHORT):
                 return False
     return True
 

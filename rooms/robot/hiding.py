@@ -41,6 +41,8 @@ PERSON_SIZED, VEHICLE_SIZED, EITHER = range(KINDS)
 """The kinds of hidden body (step 4)."""
 _SPARE = 0.06
 """The twist in radians that the `margins` allow for."""
+_CREEPING = 0.6
+"""The growth of a zone, in metres, up to which it is worth testing whether the bodies near it lie on any ray."""
 ROOT_2 = math.sqrt(2.0)
 _CHORD = 1.8
 """A body that touches a ray extends at least this many times its inner radius straight across it (step 5)."""
@@ -366,19 +368,34 @@ def find_phantoms(
     """Fill `phantoms` with all that are in `zone`, for a robot that sees `bodies[:count]`.
 
     Returns their number; how far the robot may travel before its body could enter a shadow (step 3); and how near to
-    its leading half a ray may begin. Those are 0 if nothing can be said: where a corner is within 2.5 position
+    its leading rim a ray may come. Those are 0 if nothing can be said: where a corner is within 2.5 position
     errors, or `phantoms` is too short.
     """
-    x, y, error, reach = ego["x"], ego["y"], rules["pose_error"], reach_of(zone)
     # A body that is this near may hide one part of something while a wall hides the rest (step 4).
-    near, gap = reach + span(cover.person, cover.vehicle), math.inf
-    errors = error + rules["obstacle_error"] + rules["yaw_error"] * near
+    near, gap = reach_of(zone) + span(cover.person, cover.vehicle), math.inf
+    errors = rules["pose_error"] + rules["obstacle_error"] + rules["yaw_error"] * near
     for index in range(count):
-        gap = min(gap, distance_to(bodies[index], x, y) - errors)
-    crowded = gap <= near
+        gap = min(gap, distance_to(bodies[index], ego["x"], ego["y"]) - errors)
+    gap = gap if gap <= near else math.inf
+    crowded, found = gap <= near and zone.growth > _CREEPING, (-1, 0.0, 0.0)
+    while found[0] < 0:
+        found, crowded = _scan(rules, floor, cover, zone, ego, bodies, count, gap, crowded, phantoms), True
+    return found
+
+
+def _scan(
+    rules: Record, floor: Floor, cover: Cover, zone: Zone, ego: Record, bodies: np.ndarray, count: int, gap: float,
+    crowded: bool, phantoms: np.ndarray,
+) -> tuple[int, float, float]:  # fmt: skip
+    """As `find_phantoms`, where no seen body that matters is nearer than `gap`.
+
+    Unless `crowded`, people and vehicles are treated apart, and the number is -1 if either might lie across a ray.
+    """
+    x, y, error, reach = ego["x"], ego["y"], rules["pose_error"], reach_of(zone)
+    largest, wary = max(cover.person, cover.vehicle), gap < math.inf and not crowded
     kind, wider, surveyed = EITHER if crowded else PERSON_SIZED, ROOT_2 * cover.vehicle, math.sin(_SPARE)
     size, outer = _sizes(cover, kind)
-    sight = reach + error + (outer if crowded else max(outer, wider))
+    sight = reach + error + (outer if crowded else ROOT_2 * largest)
 
     found, travel, nearest = 0, math.inf, sight - error - zone.radius
     cos, sin, slack = math.cos(ego["yaw"]), math.sin(ego["yaw"]), error + zone.twist * zone.radius
@@ -405,16 +422,18 @@ def find_phantoms(
                 if past == math.inf:
                     continue
             least, stray = distance - error, error / distance
-            ahead, aside = dx * cos + dy * sin, max(abs(dy * cos - dx * sin) - zone.radius, 0.0)
+            ahead, aside = dx * cos + dy * sin, abs(dy * cos - dx * sin) - zone.radius
             nearest = min(nearest, (distance - zone.radius if ahead >= 0 else norm(ahead, aside)) - slack)
             if least < zone.travel + zone.radius:
                 travel = min(travel, norm(max(least, zone.radius), zone.radius))
             first = least + past <= reach + outer
             second = gap <= reach + outer if crowded else least + other <= reach + wider
-            if not (first or second):
+            if not (first or second or wary):
                 continue
             side = 1.0 if dx * corner["inward_y"] > dy * corner["inward_x"] else -1.0
             ray, before = Ray(dx / distance, dy / distance, side, least, error, stray, math.asin(stray)), found
+            if wary and _straddles(rules, floor, zone, ego, corner, ray, bodies, count, gap, largest, phantoms[found]):
+                return -1, 0.0, 0.0
             if first:
                 found += _lurks(floor, zone, ego, corner, ray, size, outer, float(past), phantoms[found])
             if second and crowded:

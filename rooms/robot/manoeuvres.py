@@ -23,14 +23,14 @@ ACTION_NAMES = tuple(f"{share:.0%} at {degrees:+d}°" for share, degrees in _TAB
 ACTIONS = len(_TABLE)
 FOLLOW = 0
 """The action that follows the route at top speed."""
-ALIGNED, MISALIGNED = 1.6, 0.9
+ALIGNED, MISALIGNED = 1.95, 0.9
 """The robot drives at the first share of its speed, less the second for each radian that it is off its heading."""
 
 
 def turn_gain(rules: Record) -> float:
     """The turn rate to ask for per radian of error: as much as the drive can take back without overshooting."""
     delay = (rules["latency"] + 1) * rules["period"]
-    return 1 / (delay + rules["top_turn"] / (2 * rules["turn_acceleration"]))
+    return 0.8 / (delay + rules["top_turn"] / (2 * rules["turn_acceleration"]))
 
 
 def steer(rules: Record, ego: Record, aim_x: float, aim_y: float, action: int) -> tuple[float, float]:

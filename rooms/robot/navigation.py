@@ -17,9 +17,9 @@ from . import detour, guidance, kinematics, standing, yielding
 from . import floor as _floor
 from .chart import NONE, Chart, node_at, place_cost
 from .detour import BERTH, EXHAUSTED, FOUND, HEEDED, MAX_PATH, MAX_VISITS, QUEUED, SEARCH, SLACK, VISIT, WAYPOINT
-from .floor import Floor, leeway_at, line_is_clear, wall_distance
+from .floor import Floor
 from .guidance import ROUTE_METRES, ROUTE_POINTS, cost_near, extend_route, find_aim, node_before, project
-from .kinematics import PERSON, POINT, Record, distance_to, nearest_point, norm
+from .kinematics import PERSON, POINT, Record, norm
 from .standing import MAX_THINGS, THING, distance_from_line, gap_to, is_standing, nearest_standing
 from .yielding import drives, is_in_the_way, is_refuge
 
@@ -43,8 +43,10 @@ LONG_SEARCH = 30.0
 """The seconds after which a search that still runs counts as `BLOCKED` for the time being."""
 STUCK = 40.0
 """The seconds without progress, beyond its patience and its detours, after which the robot is stuck."""
-HEMMED_IN = 2.0
-"""The seconds for which it waits for people who stand or linger too near for it to move, before it turns away."""
+SQUEEZING = 30.0
+"""The seconds without progress for which it goes on trying the only gap, though the shield has refused it there."""
+PAUSE = 1.0
+"""The seconds for which a person must have stood, to be worth a detour."""
 REFUGE_WAIT = 2.5
 """The seconds after which a vehicle that still stands is taken not to be waiting for a robot in its refuge."""
 
@@ -52,12 +54,12 @@ NAVIGATOR = np.dtype(
     [
         (name, np.float64)
         for name in ("now", "x", "y", "aim_x", "aim_y", "remaining", "regret", "pace", "stood_since", "searched")
-        + ("mark_x", "mark_y", "marked", "heading", "slip", "nearest", "neared", "allowance")
+        + ("mark_x", "mark_y", "marked", "heading", "stalled", "nearest", "neared", "allowance", "due", "to_go")
     ]
     + [
         (name, np.int64)
         for name in ("door", "place", "goal", "mode", "phase", "culprit", "no_way", "held", "rerouted", "yielding")
-        + ("route_length", "path_length", "along", "used", "next_point", "next_thing", "calls", "from_field", "stalls")
+        + ("route_length", "path_length", "along", "used", "next_point", "next_thing", "calls", "from_field")
         + ("off_route",)
     ]
 )
@@ -68,9 +70,10 @@ from the robot at (`x`, `y`), of which `regret` is due to the planner's door. `c
 has `stood_since` then. `no_way` says that the last search failed, `held` that its detour was too long to take yet, and
 `rerouted` that the planner's doors are set aside. It is `yielding` from when it looks for a refuge.
 `heading` is the last bearing of the route, and the mark is where and when the robot last made
-progress, `stalls` ago. The aim is `off_route` while it waits short of a thing or backs off, towards `slip` if from
-people. `nearest` is the least cost
+progress. It has `stalled` for the seconds since then, unless it means to stand. The aim is `off_route` while it waits
+short of a thing, or escapes. `nearest` is the least cost
 to the goal so far, when it `neared` it last, and `allowance` the most that a way round has since had to add to that.
+The trip is `due` at that second, and its rest would take `to_go` seconds at the speed limit.
 """
 
 
@@ -108,8 +111,9 @@ def restart(nav: Navigators, slot: int) -> None:
     state["now"], state["used"], state["next_point"], state["next_thing"], state["calls"] = 0.0, 0, 0, 0, 0
     state["goal"], state["door"], state["place"], state["route_length"], state["remaining"] = NONE, NONE, NONE, 0, 0.0
     state["mark_x"], state["mark_y"], state["stood_since"] = math.inf, math.inf, 0.0
-    state["heading"], state["slip"], state["off_route"] = 0.0, 0.0, 0
+    state["heading"], state["stalled"], state["off_route"] = 0.0, 0.0, 0
     state["nearest"], state["neared"], state["allowance"] = math.inf, 0.0, 0.0
+    state["due"], state["to_go"] = 0.0, 0.0
     _drop_plans(state)
 
 
@@ -126,6 +130,7 @@ def navigate(
     """Update the route, `aim_x`, `aim_y` and `remaining` of one robot, and return `DRIVING`, `WAITING` or `BLOCKED`.
 
     Args:
+        floor: the site's passages.
         x, y: where it believes that it is, in metres.
         target: the planner's exit, or `NONE` for the shortest route.
         destination: the place that the trip is for, or `NONE` if only the target is known.
@@ -138,7 +143,7 @@ def navigate(
         standing.remember(floor, rules, state, things, x, y, bodies, count)
     node = node_at(chart, x, y)
     if node == NONE or (target == NONE and destination == NONE):
-        state["aim_x"], state["aim_y"], state["route_length"] = x, y, 0
+        state["aim_x"], state["aim_y"], state["route_length"], state["stalled"] = x, y, 0, 0.0
         return BLOCKED
     _review(state, nav.path[slot], things)
     node = _choose_field(chart, state, node, target, destination)
@@ -152,9 +157,7 @@ def navigate(
         state["heading"] = math.atan2(state["aim_y"] - y, state["aim_x"] - x)
     if elapsed > 0 and state["used"]:
         _check_route(rules, state, things, route)
-    _keep_off(floor, rules, state, things)
-    slipping = state["now"] - state["marked"] > HEMMED_IN and _slip_away(floor, rules, state, bodies, count)
-    state["slip"] = math.atan2(state["aim_y"] - y, state["aim_x"] - x) if slipping else state["heading"]
+    _wait_short(rules, state, things)
     _note_progress(chart, state, node)
     waited = state["now"] - state["stood_since"]
     searching = state["now"] - state["searched"] if state["phase"] == RUNNING else 0.0
@@ -172,7 +175,10 @@ def is_stuck(chart: Chart, state: Record) -> bool:
 
 
 def _note_progress(chart: Chart, state: Record, node: int) -> None:
-    cost = place_cost(chart, state["goal"], node)
+    cost, state["to_go"] = place_cost(chart, state["goal"], node), float(chart.seconds[state["goal"], node])
+    if state["now"] > state["due"]:
+        # Once a trip is late, hurrying gains nothing, so its rest counts as a new one.
+        state["due"] = state["now"] + chart.rules[0]["due_after"] + chart.rules[0]["due_factor"] * state["to_go"]
     if cost < state["nearest"] - 0.5:
         state["nearest"], state["neared"], state["allowance"] = cost, state["now"], 0.0
     elif state["mode"] == ON_DETOUR:
@@ -212,6 +218,8 @@ def think(floor: Floor, chart: Chart, nav: Navigators, slot: int) -> None:
     if outcome == EXHAUSTED and state["yielding"]:
         _give_up_on(things, state["used"], True)
         _drop_plans(state)
+    elif outcome == EXHAUSTED and state["now"] - state["neared"] < SQUEEZING and _narrow_berths(things, state["used"]):
+        state["phase"] = WANTED
     elif outcome == EXHAUSTED:
         state["phase"], state["searched"], state["no_way"], state["mode"] = IDLE, state["now"], 1, ON_FIELD
     elif outcome == FOUND:
@@ -297,7 +305,7 @@ def _choose_field(chart: Chart, state: Record, node: int, target: int, destinati
         goal = state["goal"] if state["mode"] != ON_FIELD else _place_beyond(chart, door, node)
     if goal != state["goal"]:
         _drop_plans(state)
-        state["nearest"] = math.inf
+        state["nearest"], state["due"] = math.inf, -math.inf
     if door != NONE and place != NONE and state["rerouted"]:
         door = NONE
     if door != NONE:
@@ -359,6 +367,8 @@ def _check_route(rules: Record, state: Record, things: np.ndarray, route: np.nda
         # Of many points, a share is looked at in each call.
         if (thing["kind"] == POINT and (index + state["calls"]) % turns) or thing["tries"] or not is_standing(thing):
             continue
+        if thing["kind"] == PERSON and thing["seen"] - thing["since"] < PAUSE:
+            continue
         if norm(thing["x"] - x, thing["y"] - y) > ROUTE_METRES + 2 * thing["half_length"] + 2:
             continue
         at, _, _ = project(route, 0, last, stride, thing["x"], thing["y"])
@@ -370,11 +380,8 @@ def _check_route(rules: Record, state: Record, things: np.ndarray, route: np.nda
     state["held"] = 0
 
 
-def _keep_off(floor: Floor, rules: Record, state: Record, things: np.ndarray) -> None:
-    """Change the aim near a standing thing: wait short of it, and back off from it or from a wall when stalled.
-
-    Within its margin, the shield lets the robot move only with the thing well behind it.
-    """
+def _wait_short(rules: Record, state: Record, things: np.ndarray) -> None:
+    """Stop short of a standing thing that the robot is waiting for, and count how long it has `stalled` otherwise."""
     x, y, now, heading = state["x"], state["y"], state["now"], state["heading"]
     state["off_route"] = 0
     searching = state["phase"] == RUNNING and now - state["searched"] > RETRY
@@ -383,61 +390,25 @@ def _keep_off(floor: Floor, rules: Record, state: Record, things: np.ndarray) ->
         state["aim_x"], state["aim_y"] = x + 1e-3 * math.cos(heading), y + 1e-3 * math.sin(heading)
         state["off_route"] = 1
     if waiting or norm(state["mark_x"] - x, state["mark_y"] - y) > 3 * SLACK:
-        state["mark_x"], state["mark_y"], state["marked"], state["stalls"] = x, y, now, 0
-    idle = now - state["marked"]
-    if idle < RETRY or state["route_length"] < 2:
-        return
-    index, gap = nearest_standing(things, state["used"], x, y, rules["body_margin"] + HEEDED)
-    there = norm(state["aim_x"] - x, state["aim_y"] - y) < 3 * SLACK and state["yielding"]
-    if there or (idle < rules["stall"] and gap > rules["body_margin"] - SLACK):
-        return
-    if index != NONE and idle > rules["stall"] * (2 + state["stalls"]) and not state["yielding"]:
+        state["mark_x"], state["mark_y"], state["marked"] = x, y, now
+    there = state["yielding"] and norm(state["aim_x"] - x, state["aim_y"] - y) < 3 * SLACK
+    state["stalled"] = 0.0 if there else now - state["marked"]
+
+
+def _narrow_berths(things: np.ndarray, used: int) -> bool:
+    """Take back some of what `widen_berth` added, and say whether there was any."""
+    widened = False
+    for index in range(used):
         thing = things[index]
-        state["stalls"], thing["extra"] = state["stalls"] + 1, min(thing["extra"] + 0.03 * 4.0 ** state["stalls"], 0.5)
+        widened, thing["extra"] = widened or thing["extra"] > 0, max(thing["extra"] / 2 - 0.02, 0.0)
+    return widened
+
+
+def widen_berth(rules: Record, state: Record, things: np.ndarray, repeats: int) -> None:
+    """For a robot that is refused at the same spot again: keep further from what stands there, and search anew."""
+    index, _ = nearest_standing(things, state["used"], state["x"], state["y"], rules["body_margin"] + HEEDED)
+    if index != NONE and not state["yielding"]:
+        thing = things[index]
+        thing["extra"] = min(thing["extra"] + 0.02 * 3.0 ** min(repeats, 4), 0.6)
         if state["phase"] == IDLE:
             state["phase"], state["culprit"], state["stood_since"] = WANTED, index, thing["since"]
-    # Beside a corner it may be the hidden floor that stops the robot. The route gets every other turn.
-    turns, roomy = int(idle / rules["stall"]), rules["body_margin"] + BERTH
-    if wall_distance(floor, x, y) < roomy and turns % 2 == 1 and (gap > roomy or turns > 1):
-        east = wall_distance(floor, x + SLACK, y) - wall_distance(floor, x - SLACK, y)
-        away = math.atan2(wall_distance(floor, x, y + SLACK) - wall_distance(floor, x, y - SLACK), east)
-        widest = 0.5 if turns < 3 else 0.0
-    elif index == NONE:
-        return
-    else:
-        near_x, near_y = nearest_point(things[index], x, y)
-        away = math.atan2(y - near_y, x - near_x)
-        widest = math.asin(min(max(1 - (rules["body_margin"] + SLACK - gap) / rules["radius"], 0.0), 0.7))
-    off = kinematics.wrap(heading - away)
-    if abs(off) < widest:
-        return
-    margin = min(leeway_at(floor, x, y), rules["wall_margin"]) - 0.02
-    for turn in (math.copysign(widest, off), 0.0, math.copysign(0.6, off), -math.copysign(0.6, off)):
-        to_x, to_y = x + 0.4 * math.cos(away + turn), y + 0.4 * math.sin(away + turn)
-        if line_is_clear(floor, x, y, to_x, to_y, margin):
-            state["aim_x"], state["aim_y"], state["off_route"] = to_x, to_y, 1
-            return
-
-
-def _slip_away(floor: Floor, rules: Record, state: Record, bodies: np.ndarray, count: int) -> bool:
-    """If a person is within the margin, aim where the leading half is furthest from everyone, and say so.
-
-    Of the directions in which the shield would let the robot go, it takes the nearest to the last `slip`.
-    """
-    x, y, radius, hemmed = state["x"], state["y"], rules["radius"], False
-    for index in range(count):
-        hemmed = hemmed or (bodies[index]["kind"] == PERSON and distance_to(bodies[index], x, y) < rules["body_margin"])
-    best, margin = -math.inf, min(leeway_at(floor, x, y), rules["wall_margin"]) - 0.01
-    for turn in range(-15, 17 if hemmed else -15):
-        cos, sin = math.cos(state["slip"] + turn * math.pi / 16), math.sin(state["slip"] + turn * math.pi / 16)
-        gap = rules["body_margin"] - radius + SLACK
-        for index in range(count):
-            if bodies[index]["kind"] != POINT:
-                near_x, near_y = nearest_point(bodies[index], x, y)
-                ahead, aside = (near_x - x) * cos + (near_y - y) * sin, abs((near_y - y) * cos - (near_x - x) * sin)
-                to_rim = norm(ahead, aside) - radius if ahead > 0 else norm(ahead, aside - radius)
-                gap = min(gap, to_rim - bodies[index]["radius"])
-        score = gap - 0.005 * abs(turn)
-        if score > best and line_is_clear(floor, x, y, x + 3 * SLACK * cos, y + 3 * SLACK * sin, margin):
-            best, state["aim_x"], state["aim_y"], state["off_route"] = score, x + 0.4 * cos, y + 0.4 * sin, 1
-    return best > -math.inf

@@ -76,4 +76,6 @@ def observe(
     floor, chart, rules = tables.floor, tables.chart, tables.rules[0]
     for slot in slots:
         ego, seen, count = state.egos[slot], state.seen[slot], state.counts[slot]
-        write_features(floor, chart, memory, slot, rules, ego, seen, count, work[0], views[slot], allowed[slot])
+        write_features(
+            floor, tables.passages, chart, memory, slot, rules, ego, seen, count, work[0], views[slot], allowed[slot]
+        )

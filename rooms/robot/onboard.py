@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from . import driver, features, lookahead
 from .chart import NONE, passed_exit, room_at
 from .driver import RobotTables
+from .floor import Floor
 from .kinematics import BODY, PERSON, POINT, VEHICLE, distance_to, wrap
 from .manoeuvres import ACTIONS
 from .navigation import BLOCKED, DRIVING, is_stuck
@@ -51,6 +52,12 @@ def _plain(records: np.ndarray) -> Any:
     return [dict(zip(records.dtype.names or (), row, strict=True)) for row in records.tolist()]
 
 
+def _quick(floor: Floor) -> Floor:
+    """With rasters whose single pixels are read faster."""
+    rasters: dict[str, Any] = {name: memoryview(getattr(floor, name)) for name in ("clearance", "leeway", "percent")}
+    return floor._replace(**rasters)
+
+
 def _rows(name: str, given: ArrayLike | None, *columns: str) -> np.ndarray:
     array = np.asarray(() if given is None else given, np.float64)
     if array.size and (array.ndim > 2 or array.shape[-1:] != (len(columns),)):
@@ -82,14 +89,15 @@ class Onboard:
         (self.rules,), self.chart, floor = _plain(tables.rules), tables.chart, tables.floor
         self.memory = driver.new_memory(tables, 1)
         self.memory = self.memory._replace(phantoms=_plain(self.memory.phantoms))
-        self._floor = floor
+        self._floors = floor, tables.passages
         cover = tables.shield.cover
         cover = cover._replace(
             corners=_plain(cover.corners), first=memoryview(cover.first), margins=memoryview(cover.margins)
         )
         self.tables = RobotTables(
             _plain(tables.rules),
-            floor._replace(**{name: memoryview(getattr(floor, name)) for name in ("clearance", "leeway", "percent")}),
+            _quick(floor),
+            _quick(tables.passages),
             self.chart._replace(rules=_plain(self.chart.rules), home=memoryview(self.chart.home)),
             tables.shield._replace(rules=_plain(tables.shield.rules), cover=cover),
         )
@@ -167,7 +175,7 @@ class Onboard:
         driver.look(self.tables, memory, 0, target, destination, ego, bodies, len(bodies))
         view, allowed = np.zeros(features.SIZE, np.float32), np.ones(ACTIONS, np.bool_)
         chart, rules, work = self.chart, self.rules, self._work
-        features.write_features(self._floor, chart, memory, 0, rules, ego, bodies, len(bodies), work, view, allowed)
+        features.write_features(*self._floors, chart, memory, 0, rules, ego, bodies, len(bodies), work, view, allowed)
         return {features.VIEW: view, "allowed": allowed}
 
     def drive(self, action: int) -> tuple[float, float, str]:

@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
 from skimage.segmentation import watershed
 
 from rooms.errors import InputError, suggestion
 from rooms.floorplans.routes import RouteGraph
 from rooms.robot.floor import Floor, leeway_at, wall_distance
-from rooms.robot.roadmap import Roadmap, slowness
+from rooms.robot.roadmap import TIGHT, Roadmap, slowness
 from rooms.robot.settings import RobotSettings, SitePoint
 
 XY = tuple[float, float]
@@ -120,6 +121,40 @@ def _bottleneck(floor: Floor, distances: np.ndarray, one: XY, other: XY) -> tupl
     row, column = np.argwhere(meeting)[distances[meeting].argmax()].tolist()
     x, y = floor.left + (column + 0.5) * floor.resolution, floor.bottom + (row + 0.5) * floor.resolution
     return 2 * float(distances[row, column]), x, y
+
+
+def route_ends(
+    floor: Floor, passages: Floor, places: Mapping[str, XY], settings: RobotSettings, path: Path
+) -> np.ndarray:
+    """[places, 2]: for each place a point within its arrival radius that is clear of the pockets in `passages`.
+
+    Raises `InputError` if pockets cover a place, or close every way to it.
+    """
+    size, margin, ends, first = passages.resolution, settings.wall_margin, [], next(iter(places))
+    why = "since someone could step out from behind a corner before it has stopped"
+    roomy, pockets = floor.leeway >= margin, passages.leeway < np.minimum(floor.leeway, margin)
+    # A way may pass between the centres of pixels, but not between a pocket and a wall.
+    narrow = (floor.leeway >= margin - 0.7 * size) & ~ndimage.binary_dilation(pockets & roomy, np.ones((3, 3)))
+    drivable = (roomy | narrow) & ~pockets
+    parts, held = ndimage.label(drivable, np.ones((3, 3)))[0], set[int]()
+    reach = max(settings.navigation.arrival_radius - settings.sensing.position_error - 0.03, size)
+    offsets = (np.argwhere(np.ones((21, 21))) - 10) * min(reach, 0.5) / 10
+    offsets = offsets[np.hypot(*offsets.T) <= reach]
+    for name, xy in places.items():
+        points = xy + (offsets if leeway_at(passages, *xy) < margin + TIGHT else np.zeros((1, 2)))
+        room = np.array([min(leeway_at(passages, x, y), margin + TIGHT) for x, y in points.tolist()])
+        ends.append(points[(room - 0.1 * np.hypot(*(points - xy).T)).argmax()])
+        column, row = ((ends[-1] - (passages.left, passages.bottom)) / size).astype(int)
+        if not parts[row, column]:
+            cause = f"the shield leaves the robot no speed there, {why}; move it, or raise navigation.arrival_radius"
+            raise InputError(f"{_role(name)} at {xy[0]:g},{xy[1]:g} is too near a corner: {cause}", path)
+        held.add(parts[row, column])
+        if len(held) > 1:
+            neck = _bottleneck(passages, passages.leeway, tuple(ends[0]), tuple(ends[-1]))
+            assert neck is not None
+            cause = f"the shield leaves it no speed at {neck[1]:.2f},{neck[2]:.2f}, {why}; widen the gap there"
+            raise InputError(f"the robot cannot get from {_role(first)} to {_role(name)}: {cause}", path)
+    return np.array(ends)
 
 
 def with_far_ends(

@@ -71,8 +71,8 @@ def read_rasters(source: Source, settings: RobotSettings, frame: RasterFrame | N
     slowed = mask("speed_mask")
     zones = (mask("keepout") > 0) & ~blocked
     keepout = (zones | (slowed == OCCUPIED)) & ~blocked
-    clearance = _distances(blocked, frame.resolution)
-    leeway = _distances(blocked | keepout, frame.resolution) if keepout.any() else clearance
+    clearance = distances_to(blocked, frame.resolution)
+    leeway = distances_to(blocked | keepout, frame.resolution) if keepout.any() else clearance
     floor = Floor(*frame[:3], clearance, leeway, (100 - slowed).view(np.uint8))
     notes = [unexplored_note(grid)] if grid.unexplored else []
     if settings.keepout and not zones.any():
@@ -159,7 +159,7 @@ def _take_greatest(
             found[row, column] = greatest
 
 
-def _distances(blocked: np.ndarray, resolution: float) -> np.ndarray:
+def distances_to(blocked: np.ndarray, resolution: float) -> np.ndarray:
     """float32: the exact distance from each pixel's centre to the nearest blocked square, up to `FAR_WALL`."""
     found = np.empty(blocked.shape, np.float32)
     _squared_distances(found, np.empty_like(found), blocked, math.ceil(FAR_WALL / resolution) + 1)

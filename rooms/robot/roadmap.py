@@ -10,7 +10,7 @@ from scipy import sparse
 
 from rooms.errors import InputError
 from rooms.robot import chart, floor, kinematics
-from rooms.robot.chart import ARRIVED, NEIGHBOURS, NODE, NONE, REACH, SIDE, WAY, linked
+from rooms.robot.chart import ARRIVED, NEIGHBOURS, NODE, NONE, PINCH, REACH, SIDE, WAY, linked
 from rooms.robot.compiling import helper, share
 from rooms.robot.floor import Floor, leeway_at, line_is_clear, speed_share
 from rooms.robot.settings import RobotSettings
@@ -24,8 +24,11 @@ COMFORT = 0.75
 """The metres beyond its margin from which a wall adds nothing to a route's cost."""
 TIGHT = 0.1
 """The metres beyond its margin within which the robot can only creep."""
-NEAR_WALL_PACE, TIGHT_PACE = 3.5, 6.0
+NEAR_WALL_PACE, TIGHT_PACE = 1.75, 6.0
 """What a metre costs more at the margin, on each of those two counts."""
+_HIDDEN, _SLOWEST = 1.2, 12.0
+"""The weight of the time that hidden floor adds to a metre, and the most of it that counts."""
+_NEAR_LINKS = sum(1 << link for link in NEIGHBOURS)
 
 
 class Roadmap(NamedTuple):
@@ -117,6 +120,19 @@ def lay_roadmap(floor: Floor, settings: RobotSettings) -> Roadmap:
     return Roadmap(pixels * floor.resolution, own, nodes, roomiest)
 
 
+def mark_pockets(roadmap: Roadmap, floor: Floor, passages: Floor, margin: float) -> None:
+    """Move nodes out of pockets where they can be, set `passage` and `pinched`, and add the pace of hidden floor.
+
+    The links between neighbours stay, so that no setting of the shield changes the rooms.
+    """
+    nodes = roadmap.nodes
+    _leave_pockets(floor, passages, roadmap.own, nodes, round(roadmap.cell / floor.resolution), margin)
+    _pinch(passages, roadmap.own, nodes, margin)
+    depth = (1 - (nodes["passage"] - margin) / TIGHT).clip(0) ** 2 * (nodes["passage"] < nodes["leeway"] - 0.01)
+    slower = (slowness(passages, nodes) - slowness(floor, nodes)).clip(0, _SLOWEST)
+    nodes["pace"] += TIGHT_PACE * depth + _HIDDEN * slower
+
+
 def slowness(floor: Floor, nodes: np.ndarray) -> np.ndarray:
     """[nodes]: the top speed over the speed mask's limit."""
     rows, columns = (nodes["y"] - floor.bottom) / floor.resolution, (nodes["x"] - floor.left) / floor.resolution
@@ -192,6 +208,59 @@ def _link(floor: Floor, own: np.ndarray, nodes: np.ndarray, margin: float) -> No
 
 
 @njit(cache=True)
+def _leave_pockets(
+    floor: Floor, passages: Floor, own: np.ndarray, nodes: np.ndarray, pixels: int, margin: float
+) -> None:
+    """Move each node that is in or by a pocket to the roomiest pixel of its cell, if its neighbours stay linked."""
+    for number, node in enumerate(nodes):
+        x, y, best = node.x, node.y, leeway_at(passages, node.x, node.y) + 0.02
+        if best > min(node.leeway, margin + TIGHT):
+            continue
+        for i in range(node.row * pixels, min((node.row + 1) * pixels, floor.leeway.shape[0])):
+            for j in range(node.column * pixels, min((node.column + 1) * pixels, floor.leeway.shape[1])):
+                if passages.leeway[i, j] > max(best, margin):
+                    at_x, at_y = floor.left + (j + 0.5) * floor.resolution, floor.bottom + (i + 0.5) * floor.resolution
+                    if not _broken_links(floor, own, nodes, number, at_x, at_y, margin) & _NEAR_LINKS:
+                        x, y, best = at_x, at_y, passages.leeway[i, j]
+        if x != node.x or y != node.y:
+            broken = _broken_links(floor, own, nodes, number, x, y, margin)
+            for link in range(SIDE * SIDE):
+                if broken >> link & 1:
+                    nodes[linked(own, nodes, number, link)].links ^= 1 << (2 * ARRIVED - link)
+            node.x, node.y, node.links = x, y, node.links ^ broken
+
+
+@helper
+def _broken_links(
+    floor: Floor, own: np.ndarray, nodes: np.ndarray, number: int, x: float, y: float, margin: float
+) -> int:
+    """The bits of the links that a node would lose at (x, y)."""
+    broken = 0
+    for link in range(SIDE * SIDE):
+        if nodes[number]["links"] >> link & 1:
+            other = nodes[linked(own, nodes, number, link)]
+            if not line_is_clear(floor, x, y, other["x"], other["y"], margin - 0.01):
+                broken |= 1 << link
+    return broken
+
+
+@njit(cache=True)
+def _pinch(passages: Floor, own: np.ndarray, nodes: np.ndarray, margin: float) -> None:
+    for node in nodes:
+        node.passage = leeway_at(passages, node.x, node.y)
+    for number, node in enumerate(nodes):
+        for link in range(ARRIVED + 1, SIDE * SIDE):
+            if node.links >> link & 1:
+                other = nodes[linked(own, nodes, number, link)]
+                ends = min(node.passage, other.passage, margin + COMFORT)
+                is_long = max(link // SIDE - REACH, abs(link % SIDE - REACH)) > 1
+                least = min(ends, margin) - 0.02 + is_long * 0.8 * max(ends - margin, 0.0)
+                if not line_is_clear(passages, node.x, node.y, other.x, other.y, least):
+                    node.pinched |= 1 << link
+                    other.pinched |= 1 << (2 * ARRIVED - link)
+
+
+@njit(cache=True)
 def _find_homes(floor: Floor, home: np.ndarray, own: np.ndarray, nodes: np.ndarray, roomiest: np.ndarray) -> None:
     for row in range(own.shape[0]):
         for column in range(own.shape[1]):
@@ -232,7 +301,8 @@ def _dijkstra(
                     if way.cost > cost:
                         length = math.sqrt((other.x - node.x) ** 2 + (other.y - node.y) ** 2)
                         # The tenth of a millimetre decides ties for the longer link.
-                        total = np.float32(cost + length * (paces[number] + paces[before]) / 2 + 1e-4)
+                        extra = 1e-4 + PINCH * (node.pinched >> link & 1)
+                        total = np.float32(cost + length * (paces[number] + paces[before]) / 2 + extra)
                         if total < way.cost:
                             way.cost, way.link = total, 2 * ARRIVED - link
                             heapq.heappush(heap, (np.float64(total), np.int64(before)))  # type: ignore[misc]

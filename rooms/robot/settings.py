@@ -168,7 +168,7 @@ class NavigationSettings(Settings):
     """The seconds that it waits for something that stands in its way, before it takes a long way round."""
     lane_cost: float = Field(0.6, ge=0, le=10)
     """How many metres more a route is charged for each metre in a typical lane of the vehicles."""
-    crowd_cost: float = Field(1.0, ge=0, le=10)
+    crowd_cost: float = Field(2.0, ge=0, le=10)
     """The same for floor that people cross as often as the site's average. The shortest route leaves this out."""
     memory: float = Field(300.0, ge=1, le=86_400)
     """The seconds for which it remembers a standing vehicle or `points` that it no longer sees."""

@@ -11,8 +11,8 @@ import numpy as np
 
 from .floor import Floor, leeway_at, speed_share
 from .hiding import Cover, find_phantoms, span
-from .kinematics import Record, advance, reachable
-from .zone import ROUNDING, Zone, holds, meets, misses_rim, reach_of, spread_of
+from .kinematics import PERSON, Record, advance, reachable
+from .zone import ROUNDING, Zone, holds, meets, misses_rim, outruns, reach_of, spread_of
 
 PHANTOMS = 256
 """The room that `safe_command` needs for phantoms. With more of them, the robot brakes."""
@@ -45,16 +45,18 @@ def _misses_walls(
 
 
 def _manoeuvre(
-    rules: Record, floor: Floor, ego: Record, pending: np.ndarray, speed: float, turn: float
+    rules: Record, floor: Floor, ego: Record, pending: np.ndarray, speed: float, turn: float, girth: float
 ) -> tuple[bool, Zone]:
     """Follow the `pending` commands, then this one, and then (0, 0) until the robot is at rest.
 
     Returns whether that keeps off the walls and the keep-out zones and to the speed mask, and its danger zone.
+    `girth` is a person's radius.
     """
     period, latency, radius = rules["period"], rules["latency"], rules["radius"]
     x, y, yaw, now_speed, now_turn = ego["x"], ego["y"], ego["yaw"], ego["speed"], ego["turn"]
     clear, travel, growth, tick, allowed = True, 0.0, 0.0, 0, speed_share(floor, x, y)
     cos, sin, free = math.cos(yaw), math.sin(yaw), leeway_at(floor, x, y) - radius
+    outer_growth = 0.0
     while tick <= latency or now_speed > 0:
         wanted_speed, wanted_turn = (speed, turn) if tick == latency else (0.0, 0.0)
         if tick < latency:
@@ -78,20 +80,29 @@ def _manoeuvre(
             yaw = last_yaw if ends else yaw + period * (now_turn + next_turn) / 2
             cos, sin = math.cos(yaw), math.sin(yaw)
         travel += path
-        growth += (moving if ends else period) * max(rules["obstacle_speed"], fastest + radius * sharpest)
+        seconds = moving if ends else period
+        growth += seconds * max(rules["obstacle_speed"], fastest + radius * sharpest)
+        outer_growth += seconds * max(rules["obstacle_speed"], fastest + (radius + girth) * sharpest)
         before, allowed = allowed, speed_share(floor, x, y)
         if checked and min(before, allowed) < 1 and fastest > rules["top_speed"] * min(before, allowed) + 1e-9:
             clear = False
         now_speed, now_turn, tick = next_speed, next_turn, tick + 1
-    return clear, Zone(x, y, cos, sin, radius, travel, growth, rules["yaw_error"] + ROUNDING)
+    return clear, Zone(x, y, cos, sin, radius, travel, growth, outer_growth, rules["yaw_error"] + ROUNDING)
 
 
-def _avoids(rules: Record, zone: Zone, bodies: np.ndarray, count: int) -> bool:
-    """Whether none of the seen `bodies[:count]` can reach the leading half, or hide anything that can."""
-    index, error = 0, rules["pose_error"] + rules["obstacle_error"]
-    while index < count and (not meets(zone, bodies[index], error, 0.0) or misses_rim(zone, bodies[index], error)):
-        index += 1
-    return index == count
+def _avoids(rules: Record, cover: Cover, zone: Zone, ego: Record, bodies: np.ndarray, count: int) -> tuple[bool, bool]:
+    """Whether none of the seen `bodies[:count]` can reach the leading half, or alone hide anything that can.
+
+    And whether one is so near that it could hide such a thing together with a wall.
+    """
+    error, smallest, close = rules["pose_error"] + rules["obstacle_error"], min(cover.person, cover.vehicle), False
+    for index in range(count):
+        body = bodies[index]
+        if meets(zone, body, error, 0.0) and not misses_rim(zone, body, error):
+            close = body["kind"] == PERSON and body["radius"] <= cover.person
+            if not (close and outruns(zone, ego, bodies, count, index, error, smallest)):
+                return False, False
+    return True, close
 
 
 def _avoids_phantoms(zone: Zone, phantoms: np.ndarray, count: int) -> bool:
@@ -139,19 +150,19 @@ def safe_command(
     for attempt in range(_HALVINGS + 2):
         if trial <= 0 and then_speed <= 0:
             return 0.0, turn  # turning on the spot
-        safe, zone = _manoeuvre(rules, floor, ego, pending, trial, turn)
+        safe, zone = _manoeuvre(rules, floor, ego, pending, trial, turn, cover.person)
         if attempt == 0:
             searched = zone
         if safe and rules["shielded"]:
-            safe = reach_of(zone) + span(cover.person, cover.vehicle) <= rules["sensor_range"] and _avoids(
-                rules, zone, bodies, count
-            )
+            safe, close = _avoids(rules, cover, zone, ego, bodies, count)
+            safe = safe and reach_of(zone) + span(cover.person, cover.vehicle) <= rules["sensor_range"]
             if safe and not holds(searched, zone):
                 searched, hidden = zone, -1
             if safe and hidden < 0:
                 hidden, farthest, nearest = find_phantoms(rules, floor, cover, searched, ego, bodies, count, phantoms)
             safe = safe and zone.travel * (1 + ROUNDING) < farthest
-            safe = safe and (spread_of(zone, ego["yaw"]) < nearest or _avoids_phantoms(zone, phantoms, hidden))
+            no_ray = not close and spread_of(zone, ego["yaw"]) < nearest
+            safe = safe and (no_ray or _avoids_phantoms(zone, phantoms, hidden))
         if safe:
             best = low = trial
         else:

@@ -102,7 +102,8 @@ def assumptions(settings: RobotSettings) -> tuple[str, ...]:
         f"and {sensing.yaw_error:g} rad in the robot's pose and {sensing.obstacle_error:g} m in an obstacle's outline, "
         "and the robot knows its own velocity.",
         f"What is hidden is a disc of radius {person:g} m or more, or a rectangle at least {2 * vehicle:g} m wide, "
-        "wholly out of sight of the robot's centre.",
+        "wholly out of sight of the robot's centre. It does not overlap what hides it. "
+        f"A person who is reported with a radius of at most {person:g} m is a rigid disc.",
         f"The robot starts at rest, and is commanded every {control.period:g} s. It follows each command "
         f"{control.latency * control.period:g} s later, at {drive.acceleration:g} m/s² speeding up, "
         f"{drive.braking:g} m/s² braking and {drive.turn_acceleration:g} rad/s².",

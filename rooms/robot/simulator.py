@@ -5,7 +5,6 @@ sensors look again.
 """
 
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,18 +17,16 @@ from rooms.robot.features import CAREFUL, HASTY, SIZE, VIEW
 from rooms.robot.lookahead import WORK
 from rooms.robot.manoeuvres import ACTIONS, FOLLOW
 from rooms.robot.rules import rules_of
-from rooms.robot.shielding import build_shield
 from rooms.robot.site import Site
 from rooms.robot.traffic import SiteTraffic
 
-REVISION = "robot 1"
+REVISION = "robot 2"
 """Raised whenever an episode or an observation could change."""
 
 
-@lru_cache(maxsize=2)
 def tables_of(site: Site) -> RobotTables:
     """All that the robot knows of itself and of `site`."""
-    return RobotTables(rules_of(site.settings), site.floor, site.chart, build_shield(site.settings, site.floor))
+    return RobotTables(rules_of(site.settings), site.floor, site.passages, site.chart, site.shield)
 
 
 class RobotSimulator:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import ndimage
 
 from rooms.errors import InputError
 from rooms.floorplans.routes import RouteGraph, read_route_graph
@@ -15,11 +16,13 @@ from rooms.robot.chart import NONE, Chart
 from rooms.robot.charting import make_chart, mark_footfall, mark_lanes
 from rooms.robot.floor import Floor, wall_distance
 from rooms.robot.lengths import least_costs
-from rooms.robot.places import given_places, locate, reachable_part, trips_between, with_far_ends
+from rooms.robot.passages import find_passages
+from rooms.robot.places import given_places, locate, reachable_part, route_ends, trips_between, with_far_ends
 from rooms.robot.rasters import RasterFrame, read_rasters
 from rooms.robot.roadmap import lay_roadmap
 from rooms.robot.settings import FleetSettings, RobotSettings
-from rooms.robot.shielding import range_needed
+from rooms.robot.shield import Shield
+from rooms.robot.shielding import build_shield, range_needed
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +36,9 @@ class Site:
     keepout: np.ndarray
     """bool [rows, columns]: free floor that the masks forbid the robot."""
     floor: Floor
+    passages: Floor
+    """The floor as navigation takes it, from `find_passages`."""
+    shield: Shield
     chart: Chart
     graph: RoomGraph
     """One door joins two rooms, however many gaps it has. Each trip has a start."""
@@ -63,6 +69,20 @@ class Site:
         """The fractional row and column in the backdrop of each (x, y)."""
         return _to_backdrop(self.frame, xy)
 
+    def openings(self) -> int:
+        """How many gaps the doors have. Two rooms that are joined at several spots have one door."""
+        nodes, exits = self.chart.nodes, self.chart.exits
+        rooms = np.full(self.chart.home.shape, NONE)
+        rooms[nodes["row"], nodes["column"]] = nodes["room"]
+        doors, around, count = exits[(exits["place"] == NONE) & (exits["room"] < exits["to"])], np.ones((3, 3)), 0
+        boxes = ndimage.find_objects(rooms + 1)
+        for door in doors:
+            near = rooms[tuple(slice(max(side.start - 1, 0), side.stop + 1) for side in boxes[door["room"]])]
+            count += ndimage.label(
+                ndimage.binary_dilation(near == door["room"], around) & (near == door["to"]), around
+            )[1]
+        return count
+
     def zones(self) -> np.ndarray:
         """int32, as the backdrop: each free pixel's room, or -1."""
         pixels = round(float(self.chart.rules["cell"][0]) / self.frame.resolution)
@@ -86,13 +106,16 @@ def build_site(source: Source, settings: RobotSettings, frame: RasterFrame | Non
     places, notes = with_far_ends(floor, roadmap, places, settings)
     trips = trips_between(places, settings)
     xy = np.array(list(places.values()), float)
-    mark_lanes(roadmap.nodes, rasters, loops, routes, settings)
-    mark_footfall(roadmap, settings)
-    chart = make_chart(floor, roadmap, xy, [origin for origin, _ in trips], settings)
-    ends = np.full((2, len(chart.exits)), NONE, np.int32)
-    ends[:, -len(trips) :] = np.transpose(trips)
     metres = least_costs(floor._replace(percent=np.full_like(floor.percent, 100)), roadmap, xy, settings)
     quickest = least_costs(floor, roadmap, xy, settings) if floor.percent.min() < 100 else metres
+    shield = build_shield(settings, floor)
+    passages = find_passages(floor, shield, settings)
+    mark_lanes(roadmap.nodes, rasters, loops, routes, settings)
+    mark_footfall(roadmap, passages, settings)
+    arrivals = route_ends(floor, passages, places, settings, path)
+    chart = make_chart(floor, passages, roadmap, xy, arrivals, [origin for origin, _ in trips], settings)
+    ends = np.full((2, len(chart.exits)), NONE, np.int32)
+    ends[:, -len(trips) :] = np.transpose(trips)
     digest = hashlib.sha256(repr(tuple(rasters.frame)).encode())
     for raster in (np.packbits(rasters.blocked), np.packbits(rasters.keepout), floor.percent):
         digest.update(raster.tobytes())
@@ -104,6 +127,8 @@ def build_site(source: Source, settings: RobotSettings, frame: RasterFrame | Non
         blocked=rasters.blocked,
         keepout=rasters.keepout,
         floor=floor,
+        passages=passages,
+        shield=shield,
         chart=chart,
         graph=_graph(chart, rasters.frame, list(places), ends[1]),
         place_names=tuple(places),

@@ -209,6 +209,7 @@ def describe(world: RobotWorld) -> dict[str, Any]:
     if not (settings.crowd or any(fleet.count for fleet in settings.vehicles.values())):
         notes += ("Nothing moves here but the robot; people.count and vehicles add traffic.",)
     return {
+        "openings": site.openings(),
         "places": list(site.place_names),
         "trips": len(world.graph.starts),
         "width_metres": round(frame.columns * frame.resolution, 3),

@@ -25,7 +25,7 @@ QUICK = {
 TRAINED_ON = {
     "grid": ("grid 1", "4d48a48e613166f6"),
     "floorplan": ("floorplan 2 on grid 1", "f87f4df0774d95f8"),
-    "robot": ("robot 1", None),
+    "robot": ("robot 2", None),
 }
 """Each world's revision and a hash of its features, when its policies were made."""
 

@@ -32,8 +32,8 @@ def drive(site, seeds, points=None, seconds=90, standing=None):
     entrances, endings = simulator.reset(slots, np.array(seeds)), np.full(len(seeds), "", object)
     statuses = [set() for _ in seeds]
     if standing is not None:
-        simulator.steer_traffic, bodies = lambda slots: None, simulator.state.bodies[:, 0]
-        bodies["x"], bodies["y"], bodies["vx"], bodies["vy"] = *np.transpose(standing), 0, 0
+        simulator.steer_traffic, bodies = lambda slots: None, simulator.state.bodies
+        bodies["x"], bodies["y"], bodies["vx"], bodies["vy"] = *np.moveaxis(standing, -1, 0), 0, 0
     while (going := endings == "").any():
         targets = np.where(going, site.chart.first_exit[site.chart.exits["to"][entrances]], NONE)
         step = simulator.step(slots, targets)
@@ -80,7 +80,7 @@ def test_parked_vehicles(tmp_path, walls, parked, ending, least_metres):
 
 
 def test_it_passes_a_person_who_stands_at_the_side_of_an_aisle(tmp_path):
-    spots = [(8, 2.4), (9.13, 3.6), (10.27, 2.4), (12.3, 3.6)]
+    spots = [[(8, 2.4)], [(9.13, 3.6)], [(10.27, 2.4)], [(12.3, 3.6)]]
     assert drive(hall(tmp_path, ONE_AISLE, people={"count": 1}), range(4), standing=spots)[0] == {"there"}
 
 
@@ -118,18 +118,11 @@ def test_blocked_ends_when_the_way_is_seen_to_be_clear(tmp_path, kind):
     assert watch(site, nav, body[:0], 1.5) == DRIVING
 
 
-@pytest.mark.parametrize(("sides", "away"), [([0.4], 0.4 - math.pi), ([0.9, 1.3], 1.1 - math.pi)])
-def test_a_robot_that_people_hem_in_turns_its_back_on_them(tmp_path, sides, away):
-    site = hall(tmp_path, [])
-    people = np.array(
-        [(7 + 0.72 * math.cos(a), 3 + 0.72 * math.sin(a), 0.5, 0, 1, 0, 0, 0, 0.25, PERSON) for a in sides], BODY
-    )
-    nav = navigation.navigators(site.chart, 1)
-    navigation.restart(nav, 0)
-    for seconds, turned in ((1.5, False), (1.5, True)):
-        watch(site, nav, people, seconds)
-        bearing = math.atan2(nav.state[0]["aim_y"] - 3, nav.state[0]["aim_x"] - 7)
-        assert (abs(bearing - away) < 0.25) == turned
+@pytest.mark.parametrize("sides", [[0.2], [-0.3, 0.5]])
+def test_a_robot_that_people_hem_in_backs_out_and_goes_round_them(tmp_path, sides):
+    site = hall(tmp_path, [], people={"count": len(sides)})
+    spots = [[(2.5 + 0.72 * math.cos(side), 1 + 0.72 * math.sin(side)) for side in sides]] * 4
+    assert drive(site, range(4), seconds=50, standing=spots)[0] == {"there"}
 
 
 def test_the_route_leads_through_the_planners_door_and_on(tmp_path):

@@ -92,11 +92,11 @@ def test_it_may_drive_away_from_what_is_behind_it_and_always_turn_on_the_spot(em
     assert empty.command(4, 4, 0, close, yaw=math.pi)[0] > 0
 
 
-def test_a_person_right_behind_counts_from_the_ends_of_the_leading_rim(empty):
+def test_a_large_disc_right_behind_counts_from_the_ends_of_the_leading_rim(empty):
     seconds, travel = 0.2 + 0.5 / 1.5, 0.2 * 0.5 + 0.5**2 / 3
-    reach = 0.25 + 1.6 * seconds + 0.05 + 0.05 + 0.02 * (travel + 0.3)
+    reach = 0.26 + 1.6 * seconds + 0.05 + 0.05 + 0.02 * (travel + 0.3)
     for extra, kept in ((0.005, True), (-0.005, False)):
-        behind = [person(4 + travel - math.sqrt(reach**2 - 0.3**2) - extra, 4)]
+        behind = [person(4 + travel - math.sqrt(reach**2 - 0.3**2) - extra, 4, 0.26)]
         assert (empty.command(4, 4, 0.5, behind, wanted=(0.5, 0))[0] == 0.5) == kept
 
 
@@ -237,6 +237,36 @@ def test_no_hidden_person_can_reach_the_leading_half_in_time():
 
 def test_that_search_catches_a_shield_that_ignores_hidden_floor():
     assert any((least_slack(seed, shield={"ignore": ["hidden_floor"]}) or 0) < 0 for seed in range(24))
+
+
+def slack_behind(drive, seed):
+    """The metres by which the leading rim is missed by a person close behind, and by the worst body behind them."""
+    random = np.random.default_rng(seed)
+    yaw, turn = random.choice([-0.02, 0.02]), random.uniform(-1.5, 1.5)
+    at = random.uniform(0.56, 1.2) * np.exp(1j * random.uniform(2.2, 4.1))
+    told = 4 + 4j + at + 0.1 * np.exp(1j * (np.angle(at) + random.normal(0, 0.5)))  # both errors, mostly away
+    for speed in np.arange(1.0, -0.01, -0.05).clip(0):
+        command = drive.command(4, 4, speed, [person(told.real, told.imag)], yaw, turn, (1, turn))
+        if command[0] > 0:
+            break
+    else:
+        return math.inf, math.inf
+    time, xs, ys, yaws = true_path(0, 0, 0, speed, turn, [(speed, turn), command]).T[:, :, None]
+
+    def slack(points, radius):
+        seen = (points - xs - 1j * ys) * np.exp(-1j * yaws)
+        gaps = np.where(seen.real > 0, abs(abs(seen) - radius), np.hypot(seen.real, abs(seen.imag) - radius))
+        return (gaps - 1.6 * time).min()
+
+    # Discs that touch the person, and are wholly in their shadow. A rectangle's corner may reach 0.35 m from one.
+    cone = math.asin(0.25 / abs(at))
+    hidden = at + 0.5 * np.exp(1j * (np.angle(at) + np.linspace(-cone, cone, 9)))
+    return slack(at, 0.55), slack(hidden, 0.3) - 0.25 * math.sqrt(2)
+
+
+def test_neither_a_person_close_behind_nor_what_they_hide_can_reach_the_leading_rim(empty):
+    least = np.min([slack_behind(empty, seed) for seed in range(150)], 0)
+    assert (least > 0).all() and (least < 0.15).all()
 
 
 FORKLIFT = {"length": 2, "width": 1}

@@ -50,7 +50,7 @@ def test_features_are_the_same_compiled_and_interpreted(tmp_path):
         observation = simulator.observe(targets)
         for slot in slots:
             view, allowed = np.zeros(SIZE, np.float32), np.zeros(ACTIONS, bool)
-            known = tables.floor, tables.chart, simulator.memory, slot, tables.rules[0]
+            known = tables.floor, tables.passages, tables.chart, simulator.memory, slot, tables.rules[0]
             write_features(*known, state.egos[slot], state.seen[slot], state.counts[slot], work, view, allowed)
             assert view == pytest.approx(observation[VIEW][slot], abs=1e-4)  # both are in single precision
             assert (allowed == observation[ALLOWED][slot]).all()
@@ -106,4 +106,4 @@ def test_episodes_and_features_change_only_with_the_revision(tmp_path):
     simulator, last, _ = trips(world, careful, 8)
     robots, view = simulator.state.robots, simulator.observe(np.repeat(world.site.place_exit[-1], 8))[VIEW]
     found = int(last.hit.sum()), float(robots["seconds"].sum()), float(robots["metres"].sum()), float(view.sum())
-    assert found == pytest.approx({"robot 1": (3, 176.412, 66.163, 784.245)}[REVISION], abs=0.01)
+    assert found == pytest.approx({"robot 2": (4, 183.251, 77.528, 793.926)}[REVISION], abs=0.01)

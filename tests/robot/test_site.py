@@ -53,7 +53,7 @@ def test_routes_pay_for_footfall_unless_they_are_the_shortest(tmp_path):
         return np.array([chart.nodes["pace"][node_at(chart, x, y)] for x, y in ((6.1, 3), (1.3, 1.3))])
 
     door, corner = paces(people={"count": 1}) - paces()
-    assert door > 2 > 1 > corner > 0  # half of all walks pass the door
+    assert door > 3 * corner > 0  # half of all walks pass the door
     assert (paces(people={"count": 9}) == paces(people={"count": 1})).all()
     assert (paces(people={"count": 9}, controller_route="shortest") == paces()).all()
 

@@ -21,7 +21,7 @@ def test_tracks_err_less_than_the_sensor_and_follow_a_sudden_turn():
         order, bodies = random.permutation(2), np.zeros(2, BODY)
         seen, reported = places[order] + noise(0.05), velocities[order] + noise(0.2)
         bodies["x"], bodies["y"], bodies["vx"], bodies["vy"] = seen.real, seen.imag, reported.real, reported.imag
-        known = follow_bodies(rules, tracks, known, bodies, 2, 0.3)
+        _, known = follow_bodies(rules, tracks, known, bodies, 2, 0.3)
         errors.append(abs(tracks["vx"][0, :2] + 1j * tracks["vy"][0, :2] - velocities[order]))
     # Errors that fill a disc of 0.2 m/s have a mean of 0.133.
     assert known == 2 and np.mean(errors) < 0.07 and np.max(errors) <= 0.4

@@ -130,7 +130,9 @@ def test_a_vehicle_stops_for_the_robot_if_it_yields(hall, yields):
 
 @pytest.mark.parametrize("latency", [0, 1, 3])
 def test_a_command_takes_effect_after_the_latency(hall, latency):
-    robots = watch(hall(control={"latency": latency}), 1, 15, at=(2, 4), command=(5, 0)).robots[:, 0]
+    robots = watch(
+        hall(control={"latency": latency}, shield={"enabled": False}), 1, 15, at=(2, 4), command=(5, 0)
+    ).robots[:, 0]
     driven = np.clip(0.1 * (np.arange(15) - latency), 0, None)
     assert robots["speed"] == pytest.approx(np.minimum(driven, 1))
     assert robots["metres"] == pytest.approx(np.where(driven < 1, driven**2 / 2, driven - 0.5))
