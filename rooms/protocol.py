@@ -121,7 +121,7 @@ class Streamlined(Protocol):
     """A simulator that can leave out work that its caller has no use for. Wrappers do not forward this."""
 
     def observe_packed(self, targets: np.ndarray) -> Observation:
-        """As `observe`, with `PACKED` in place of the binary key."""
+        """As `observe`, with `PACKED` in place of the binary key. Any thread may call it."""
 
     def skip_rewards(self) -> None:
         """From now on `Step.reward` need not be right."""
@@ -231,6 +231,8 @@ class Risks(NamedTuple):
     key: str
     table: np.ndarray
     """float32 [bits, action]: about the chance of losing a life that each bit adds. They begin on a whole byte."""
+    dawdling: np.ndarray | float = 0.0
+    """The same for bits that tell of lost time alone. Under rules of conduct these do not count."""
 
 
 @runtime_checkable

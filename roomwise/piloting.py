@@ -14,7 +14,7 @@ from roomwise.workers import Resources
 from synthesis.results import Leg, LegFigures
 from synthesis.simulation.measuring import measure_prefixes
 
-_FAILURES = 3
+_FAILURES = 5
 """A pilot has as many episodes as the target allows this many failures in."""
 _SHARE = 0.1
 """And at least this share of the certificate's episodes."""

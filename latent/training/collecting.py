@@ -1,6 +1,7 @@
 """Collecting experience: the curriculum of entrances and targets, the rewards, and the parallel environments."""
 
 from collections.abc import Callable, Mapping
+from concurrent.futures import Executor
 from contextlib import ExitStack
 
 import networkx as nx
@@ -111,15 +112,19 @@ class Collector:
         self.advised = isinstance(self.simulator, Advising) and settings.advice > 0
         self.enterable = isinstance(self.simulator, Enterable)
         simulator = self.simulator
+        self.streamlined = isinstance(simulator, Streamlined)
         self._observe = simulator.observe_packed if isinstance(simulator, Streamlined) else simulator.observe
         self._hints = self.simulator.hints if isinstance(self.simulator, Hinting) else None
         self._is_door = np.array([bool(exit.door) and settings.through_doors for exit in world.graph.exits])
         self._targets = np.full(size, NONE, np.int32)
         self._crossings = np.zeros(size, np.int64)
 
-    def observe(self) -> Observation:
+    def restart(self) -> None:
+        """Begin a new episode in each slot whose last has ended."""
         while (idle := np.flatnonzero(self._targets == NONE)).size:
             self._begin(idle)
+
+    def observe(self) -> Observation:
         return self._observe(self._targets)
 
     def _begin(self, slots: np.ndarray) -> None:
@@ -222,9 +227,16 @@ class Practice:
         self.slots = sum(collector.size for collector in self.collectors)
         self._observed: list[Observation] = []
 
-    def observe(self) -> dict[str, np.ndarray]:
-        """Every slot's observation, packed as [slots, ...] by `latent.inputs.pack`. Ended episodes restart first."""
-        self._observed = [collector.observe() for collector in self.collectors]
+    def observe(self, helper: Executor | None = None) -> dict[str, np.ndarray]:
+        """Every slot's observation, packed as [slots, ...] by `latent.inputs.pack`. Ended episodes restart first.
+
+        `helper` is a thread that takes over compiled simulators, from the first on, if it has nothing else to do.
+        """
+        for collector in self.collectors:
+            collector.restart()
+        offered = {one: helper.submit(one.observe) for one in self.collectors[:-1] if helper and one.streamlined}
+        own = {one: one.observe() for one in self.collectors[::-1] if one not in offered or offered[one].cancel()}
+        self._observed = [own[one] if one in own else offered[one].result() for one in self.collectors]
         parts = [pack(observation, self.space) for observation in self._observed]
         return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
 

@@ -167,7 +167,7 @@ class TrainingLoop:
             random &= ~self.trials.current.active
         learning = self.thread.submit(self.learn, updates, progress)
         follow = 1 - progress / self.settings.follow if self.settings.follow else 0
-        records, observed = self.practice.step(actions, follow), self.practice.observe()
+        records, observed = self.practice.step(actions, follow), self.practice.observe(self.thread)
         learning.result()
         records["random"] = random
         if self.counting:
@@ -310,7 +310,7 @@ class TrainingLoop:
             and settings.training.caution
             and self.task.space[risks.key].shape == world.observation_space[risks.key].shape
         ):
-            return Veto(risks.key, settings.training.caution * torch.from_numpy(risks.table))
+            return Veto(risks.key, settings.training.caution * torch.from_numpy(risks.table + risks.dawdling))
         return None
 
     def _inputs(self, packed: dict[str, np.ndarray]) -> Inputs:

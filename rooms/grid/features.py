@@ -6,8 +6,8 @@ This file needs numpy alone, so a deployment can run it as it is. The simulator 
 import numpy as np
 
 from .boards import REACH, Boards, around, on_board, read_boards
-from .hazards import LAG_RISKS, PER_TIER, write_hazards, write_lag
-from .pursuit import BUDGET, ChaseRoute, find_way, nearest
+from .hazards import LAG_RISKS, PER_TIER, has_hazard, write_hazards, write_lag
+from .pursuit import BUDGET, NOTICE, SPOT_BITS, ChaseRoute, Nearest, find_way, is_safe_from_chasers, nearest
 from .scene import (
     CHASER,
     CHERRY,
@@ -42,6 +42,11 @@ _LEVEL_OF = np.searchsorted(_LEVELS, np.arange(_LEVELS[-1] + 1), "right")
 _CHERRY_DISTANCES, _LEADS, _PER_ESCAPE, _GRADES = 24, 11, 16, 5
 PATIENT_STEPS = 100
 """How long the agent may linger in a room for cherries."""
+_FREE_STEPS_TO_PLACE, _FREE_STEPS_TO_DOOR = 16, 48
+"""For so many steps in a room the policy may take any way. Before a door, it has the next room to prepare for."""
+_FETCH_RANGE = 6
+_RESERVE = 32
+"""An agent that would have less power than this at its target fetches a cherry if it safely can."""
 
 CLOSER, FARTHER, BLOCKED, DEADLY, FINISHES, OTHER_PLACE, TO_CHERRY = range(7)
 THREAT = 7
@@ -72,7 +77,8 @@ EARLIER_SIZE = OVERDUE_BIT + 1
 """The features of release 0.1.0, which are all that its policies read."""
 HAZARD_BITS = -(-EARLIER_SIZE // 8) * 8
 LAG_BITS = HAZARD_BITS + 2 * PER_TIER
-SIZE = LAG_BITS + 4 * len(LAG_RISKS)
+DAWDLE_BITS = LAG_BITS + 4 * len(LAG_RISKS)
+SIZE = DAWDLE_BITS + 2 * 4
 
 
 def write_features(
@@ -91,20 +97,54 @@ def write_features(
     near = nearest(scene)
     distance, route = int(scene.field[scene.here]), find_way(scene, frame, near, workspace)
     spare = room_steps - clock - distance
+    cherry = FAR
     if len(scene.things):
         write_adversaries(bits, scene, frame)
-        write_cherry(bits, scene, frame, clock)
+        cherry = write_cherry(bits, scene, frame, clock)
         passable = write_escapes(bits, moves, scene)
         write_hazards(bits, HAZARD_BITS, moves, scene, near, passable, spare, speed, workspace)
         write_way(bits, route)
     if is_overdue(clock, room_steps):
         write_lag(bits, LAG_BITS, moves, scene, route, spare)
+    write_dawdling(bits, scene, near, route, cherry, clock, speed)
     bits[TARGET_BITS + coarse(frame, scene.to_row, scene.to_column)] = 1
     bits[DISTANCE_BITS + level(distance)] = 1
     bits[POWER_BITS + level(scene.power)] = 1
     bits[SLACK_BITS + level(spare)] = 1
     bits[FRAME_BITS + frame_number(frame)] = 1
     bits[OVERDUE_BIT] = is_overdue(clock, room_steps)
+
+
+def write_dawdling(
+    bits: np.ndarray, scene: Scene, near: Nearest, way: ChaseRoute, cherry: int, clock: int, speed: float
+) -> None:
+    """Mark the moves that leave a way which is known to be good. A memoryless policy can otherwise loop for long.
+
+    Nothing is marked unless some move along the way is free of hazards. `cherry` is the steps to the one that is shown.
+    """
+    first, distance, wanted = DAWDLE_BITS, int(scene.field[scene.here]), CLOSER
+    to_place = scene.ground[cell(scene, scene.to_row, scene.to_column)] == PLACE
+    if to_place and scene.power >= distance:
+        wanted = CLOSER
+    elif cherry <= scene.power < distance + _RESERVE and cherry <= NOTICE and clock < PATIENT_STEPS:
+        wanted = TO_CHERRY
+    elif clock < (_FREE_STEPS_TO_PLACE if to_place else _FREE_STEPS_TO_DOOR):
+        return
+    elif near.chasers == 0 or is_safe_from_chasers(scene):
+        wanted = TO_CHERRY if cherry <= _FETCH_RANGE else CLOSER
+    elif way.move >= 0 and near.chasers >> SPOT_BITS == 0 and scene.power == 0 and speed == 1:
+        first += 4
+    else:
+        return
+    good = safe = 0
+    for move in range(4):
+        at = MOVE_BITS + move * PER_MOVE
+        # The goal may forbid another place.
+        follows = (move == way.move if first > DAWDLE_BITS else bits[at + wanted] != 0) and not bits[at + OTHER_PLACE]
+        good |= int(follows) << move
+        safe |= int(follows and not has_hazard(bits, HAZARD_BITS, move))
+    for move in range(4 * safe):
+        bits[first + move] = 1 - (good >> move & 1)
 
 
 def is_overdue(clock: int, room_steps: int) -> bool:
@@ -203,8 +243,8 @@ def write_adversaries(bits: np.ndarray, scene: Scene, frame: Frame) -> None:
             bits[RACE_BITS + _LEADS * int(outside) + min(max(lead + _LEADS // 2, 0), _LEADS - 1)] = 1
 
 
-def write_cherry(bits: np.ndarray, scene: Scene, frame: Frame, clock: int) -> None:
-    """Where the nearest cherry is that a walk with one turn reaches, and which moves begin such a walk.
+def write_cherry(bits: np.ndarray, scene: Scene, frame: Frame, clock: int) -> int:
+    """Where the nearest cherry is that a walk with one turn reaches, and which moves begin it. Returns its length.
 
     A policy walks in circles between its target and a cherry behind a wall, or one that is just as tempting. So the
     first kind is never shown, and after `PATIENT_STEPS` in a room cherries are shown only while a chaser is in sight.
@@ -223,12 +263,13 @@ def write_cherry(bits: np.ndarray, scene: Scene, frame: Frame, clock: int) -> No
                 closest, clear = (abs(row) + abs(column), row, column), walks
     distance, row, column = closest
     if distance == FAR:
-        return
+        return FAR
     bits[CHERRY_BITS + coarse(frame, row, column)] = 1
     bits[CHERRY_DISTANCE_BITS + min(distance, _CHERRY_DISTANCES - 1)] = 1
     for move in range(4):
         way = direction(frame, move)
         bits[MOVE_BITS + move * PER_MOVE + TO_CHERRY] = (along(way, row, column) > 0) & clear[way & 1]
+    return distance
 
 
 def is_clear(scene: Scene, row: int, column: int, rows_first: bool) -> bool:

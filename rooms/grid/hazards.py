@@ -20,7 +20,8 @@ LETHAL: on an adversary.
 EXPOSED, CROWDED: beside one that is no chaser, and beside several.
 DOORWAY: in a door, whose far side one of those can reach in time.
 SHADOWED: beside a chaser that will then share the agent's cell until the power is gone.
-CORNERED, and the next two: where the adversaries together can cut off every way 1, 2 or 3 steps later.
+CORNERED, and the next two: where the adversaries together can cut off every way 1, 2 or 3 steps later. Or where
+    one that is no chaser may come to share the agent's cell as the power runs out.
 DOOMED, and the next three: where the chasers do catch the agent: at once, or within 3, 7 or 11 more steps.
 """
 PER_TIER = 4 * PER_MOVE
@@ -28,6 +29,8 @@ TIER_WEIGHTS = (1.0, 0.1)
 """Findings go in the second tier, where a veto counts for less, if time is short or the adversaries are slow."""
 LAG_RISKS = (0.015, 0.05)
 """What a move adds that leaves the way to the target, with few steps to spare and with very few."""
+DAWDLE_COSTS = (0.2, 0.07)
+"""What a move adds that leaves a way which is known to be good: where no chaser matters, and against one."""
 
 _HURRY, _FEW_STEPS = 20, 60
 _NEAR_STEPS, _FAR_STEPS = 4, 12
@@ -72,6 +75,10 @@ def write_hazards(
             bits[at + LETHAL] = 1
         elif scene.power > 0 and speed > 0 and around(there) & chasers:
             bits[at + SHADOWED] = steps_to_stand(scene, row, column) >= scene.power
+        elif 1 < scene.power <= _NEAR_STEPS and speed > 0 and around(there) & others and not there & others:
+            # A patroller that shares the agent's cell goes straight on, so turning at every step shakes it off.
+            bits[at + CORNERED] = others & on_board(0, 0) != 0 and way & 1 == scene.power & 1
+            bits[at + CORNERED + 1] = scene.power == 2
         elif searching and not there & (chasers | others):
             beside = around(there) & others
             bits[at + EXPOSED], bits[at + CROWDED] = beside != 0, beside & beside - 1 != 0
@@ -82,6 +89,14 @@ def write_hazards(
                 steps = survival(scene, pack, cherries, others, passable, way, workspace)
                 if steps < _NEAR_STEPS:
                     bits[at + (CORNERED + steps - 1 if steps else DOORWAY)] = 1
+
+
+def has_hazard(bits: np.ndarray, first: int, move: int) -> bool:
+    """Whether `write_hazards` found anything against a move."""
+    found = 0
+    for at in range(first + move * PER_MOVE, first + (move + 1) * PER_MOVE):
+        found |= int(bits[at]) | int(bits[at + PER_TIER])
+    return found != 0
 
 
 def write_lag(bits: np.ndarray, first: int, moves: np.ndarray, scene: Scene, way: ChaseRoute, spare: int) -> None:
@@ -156,8 +171,13 @@ def survival(
     return horizon
 
 
-def veto_table() -> np.ndarray:
-    """float32 [bits, 4]: the risk that each bit of `write_hazards`, and then of `write_lag`, adds to each move."""
+def veto_tables(dawdling: tuple[bool, bool]) -> tuple[np.ndarray, np.ndarray]:
+    """float32 [bits, 4] each: the risk that each bit from the hazards on adds to each move, and its cost as dawdling.
+
+    `dawdling` says whether that counts where no chaser matters, and whether it does against one.
+    """
     by_move = np.kron(np.eye(4), np.array(RISKS)[:, None])
     parts = [weight * by_move for weight in TIER_WEIGHTS] + [risk * np.eye(4) for risk in LAG_RISKS]
-    return np.concatenate(parts, dtype=np.float32)
+    risks, costs = np.concatenate(parts), np.kron(np.multiply(dawdling, DAWDLE_COSTS)[:, None], np.eye(4))
+    tables = np.concatenate([risks, 0 * costs]), np.concatenate([0 * risks, costs])
+    return tables[0].astype(np.float32), tables[1].astype(np.float32)

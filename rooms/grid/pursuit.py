@@ -78,7 +78,7 @@ class Nearest(NamedTuple):
 def find_way(scene: Scene, frame: Frame, near: Nearest, workspace: np.ndarray) -> ChaseRoute:
     """Answers are kept, since the dearest searches are those of a stand-off, which comes up again and again."""
     chasers, cherries = near
-    if chasers == 0 or scene.power > int(scene.field[scene.here]) + 2:
+    if chasers == 0 or is_safe_from_chasers(scene):
         return ChaseRoute(-1, 0, 0, 0)
     question = chasers << _CHERRIES * SPOT_BITS | cherries
     at = _ANSWERS_AT + 2 * ((question + 7919 * scene.place) % _ANSWERS)
@@ -88,6 +88,11 @@ def find_way(scene: Scene, frame: Frame, near: Nearest, workspace: np.ndarray) -
         workspace[at], workspace[at + 1] = question, scene.place << 24 | answer
     answer = int(workspace[at + 1])
     return ChaseRoute((answer & 7) - 1, answer >> 4 & 255, answer >> 3 & 1, answer >> 12 & 4095)
+
+
+def is_safe_from_chasers(scene: Scene) -> bool:
+    """Whether the agent's power lasts until it has passed the target."""
+    return scene.power > int(scene.field[scene.here]) + 2
 
 
 def spot(row: int, column: int) -> int:

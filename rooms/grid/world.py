@@ -141,7 +141,11 @@ class GridWorld:
         from rooms.grid import features, hazards
 
         plain = self.rules.view == "features" and not (self.vehicles or self.traffic.reach or self.traffic.stops)
-        return Risks(features.VIEW, hazards.veto_table()) if plain else None
+        rules = self.rules
+        # A shortest way is good only for an agent that is told not to idle, and whose moves go where it means them to.
+        brisk = rules.idle_cost > 0 and rules.slip == 0
+        dawdling = brisk and rules.cherry_power > 0 and not rules.independent, brisk and rules.late_cost > 0
+        return Risks(features.VIEW, *hazards.veto_tables(dawdling)) if plain else None
 
     def earlier_shapes(self) -> Mapping[str, tuple[int, ...]]:
         from rooms.grid import features

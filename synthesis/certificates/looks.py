@@ -11,7 +11,7 @@ from rooms.errors import InputError
 from synthesis.intervals import lower_bound
 from synthesis.settings import MAX_EPISODES, CertificateSettings
 
-ALLOWANCE = 0.5
+ALLOWANCE = 0.6
 """The last look is large enough to certify a controller with this share of the failures that the target allows."""
 _SMALLEST, _FEWEST = 0.1, 1000
 """The first look has at least this share of `episodes`, and so many of them, so that its figures mean something."""
@@ -27,7 +27,7 @@ def look_sizes(settings: CertificateSettings, delta: float) -> tuple[int, ...]:
     if flawless > MAX_EPISODES:
         raise InputError(f"a target of {target} needs more than the limit of {MAX_EPISODES:,} episodes")
     last = max(episodes, flawless)
-    while last < MAX_EPISODES and lower_bound(last - math.floor(ALLOWANCE * (1 - target) * last), last, share) < target:
+    while last < MAX_EPISODES and lower_bound(last - round(ALLOWANCE * (1 - target) * last), last, share) < target:
         last = min(math.ceil(last * 1.1), MAX_EPISODES)
     first = max(flawless, math.ceil(_SMALLEST * episodes), min(_FEWEST, episodes))
     return tuple(sorted({round(size) for size in np.geomspace(last, first, settings.looks)}))

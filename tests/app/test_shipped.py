@@ -23,8 +23,8 @@ QUICK = {
     "progress": False,
 }
 TRAINED_ON = {
-    "grid": ("grid 1", "4d48a48e613166f6"),
-    "floorplan": ("floorplan 2 on grid 1", "f87f4df0774d95f8"),
+    "grid": ("grid 1", "78edab7d3affac7e"),
+    "floorplan": ("floorplan 2 on grid 1", "a9da088b6c734db9"),
     "robot": ("robot 2", None),
 }
 """Each world's revision and a hash of its features, when its policies were made."""

@@ -85,8 +85,77 @@ def test_standing_adversaries_are_only_a_danger_to_step_on(play):
 
 def test_with_time_running_out_every_move_but_the_way_lags(play):
     game = play("I.........G", room_steps=60)
-    lag = lambda: game.observe()["view"][0, features.LAG_BITS :].reshape(2, 4)  # noqa: E731
+    lag = lambda: game.observe()["view"][0, features.LAG_BITS : features.DAWDLE_BITS].reshape(2, 4)  # noqa: E731
     assert not lag().any()
     game.go("l" * 30)
     assert lag().tolist() == [[0, 0, 0, 0], [0, 1, 1, 1]]
-    assert len(hazards.veto_table()) == features.SIZE - features.HAZARD_BITS
+
+
+def dawdling(game):
+    """For each of the two groups, the world's directions that are not marked, or None if none is."""
+    seen = game.observe()
+    groups = seen["view"][0, features.DAWDLE_BITS :].reshape(2, 4)
+    return [{"rdlu"[way] for way in seen["moves"][0][marked == 0]} if marked.any() else None for marked in groups]
+
+
+@pytest.mark.parametrize(("cherry", "way"), [(3, "d"), (9, "r")])
+def test_after_some_steps_in_a_room_only_the_way_to_a_near_cherry_or_the_target_is_no_dawdling(play, cherry, way):
+    game = play("\n".join(["I.........G", *["." * 11] * (cherry - 1), "8" + "." * 10]))
+    game.go("l" * 15)
+    assert dawdling(game) == [None, None]
+    game.go("l")
+    assert dawdling(game) == [{way}, None]
+
+
+def test_the_moves_that_are_no_dawdling_lead_a_chaser_round_a_wall_to_the_goal(play):
+    game = play("#######G#\n#......4#\n#.......#\n#.###...#\n#.......#\n#I......#", chase_decay=0)
+    game.simulator.state.agents["clock"] = 16
+    for _ in range(60):
+        (move,) = dawdling(game)[1]
+        if (step := game.go(move)).exit[0] >= 0 or step.failed[0]:
+            break
+    assert step.exit[0] == game.exit("goal")
+
+
+@pytest.mark.parametrize("rules", [{}, {"slip": 0.1}, {"idle_cost": 0}])
+def test_dawdling_costs_only_an_agent_that_is_to_hurry_and_does_not_slip(play, rules):
+    world = play("I.8.G", **rules, cherry_chance=0.01).world
+    assert world.risks().table.shape == (features.SIZE - features.HAZARD_BITS, 4)
+    assert world.risks().dawdling.any() == (not rules)
+    assert not world.patient().risks().dawdling.any()
+
+
+@pytest.mark.parametrize("power", [3, 4])
+def test_a_patroller_on_the_agents_cell_is_shaken_off_before_the_power_ends(play, power):
+    floor = ["." * 21] * 7
+    game = play("\n".join([*floor, "......I.3...........G", *floor]))
+    state = game.simulator.state
+    state.agents["power"], state.adversaries["column"] = power, state.agents["column"]
+    state.adversaries["heading"] = state.adversaries["former"] = 0
+    for _ in range(6):
+        # To the right, like the patroller, wherever no other move is safer.
+        assert not game.go("rdlu"[(findings(game) @ hazards.RISKS).argmin()]).hit[0]
+
+
+def test_a_door_leaves_the_policy_free_for_longer_and_a_hazard_frees_it(play):
+    game = play("I....#..\n.....X.G", "r0>r1")
+    game.go("l" * 47)
+    assert dawdling(game) == [None, None]
+    game.go("l")
+    assert dawdling(game) == [{"r", "d"}, None]
+    game = play("I.5..G", adversary_speed=1)
+    game.simulator.state.agents["clock"] = 20
+    assert dawdling(game) == [None, None]
+
+
+@pytest.mark.parametrize(("power", "way"), [(2, None), (3, {"d"}), (10, {"r"})])
+def test_power_is_spent_on_reaching_a_place_or_else_on_more_power(play, power, way):
+    game = play("\n".join(["I.........G", *["." * 11] * 2, "8" + "." * 10]))
+    game.simulator.state.agents["power"] = power
+    assert dawdling(game) == [way, None]
+
+
+def test_no_cherry_is_fetched_across_another_place(play):
+    game = play("I.........G\nc..........\n8..........")
+    game.simulator.state.agents["power"] = 5
+    assert dawdling(game) == [None, None]

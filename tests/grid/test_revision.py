@@ -10,7 +10,7 @@ from rooms.grid.rules import GridRules
 from rooms.grid.world import REVISION, GridWorld
 
 EPISODES = {("grid 1", "features"): "e6ebcf884e34afaf", ("grid 1", "bitmap"): "b16fc2b8fbb256f6"}
-LOOK_AHEAD = {"grid 1": "5957990d6572f2f1"}
+LOOK_AHEAD = {"grid 1": "11be8780634d71f8"}
 """Features may be added under one revision, since stored policies do not read them."""
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from gymnasium import spaces
 
-from rooms.protocol import ALLOWED, MOVES, NONE, Kind, Observation, Overruling, Step, World, box_of
+from rooms.protocol import ALLOWED, MOVES, NONE, Kind, Observation, Overruling, Risks, Step, World, box_of
 from rooms.registry import Source
 from rooms.wrappers import SimulatorWrapper, WorldWrapper
 from roomwise.scenarios.compiler.product import ProductAutomaton, automaton, refuse_faults
@@ -92,6 +92,11 @@ class RuledWorld(WorldWrapper):
     def wrap_patient(self) -> World | None:
         world = self.inner.patient()
         return world and RuledWorld(world, self.rules, self.settings)
+
+    def wrap_risks(self) -> Risks | None:
+        """A detour may be what a rule asks for."""
+        risks = self.inner.risks()
+        return risks and risks._replace(dawdling=0.0)
 
 
 class RuledSimulator(SimulatorWrapper):
