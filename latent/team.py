@@ -14,7 +14,7 @@ class Team:
 
     def __init__(self, members: Sequence[Any], size: int) -> None:
         """Each member is a `RoomPolicy`, or at least `Recurrent`."""
-        self.members = members
+        self.members, self.size = members, size
         self._recurrent = [isinstance(member, Recurrent) for member in members]
         forgets = [recurrent and member.forgets for recurrent, member in zip(self._recurrent, members, strict=True)]
         self._forgets = np.array([*forgets, False])

@@ -22,7 +22,8 @@ from rooms.protocol import World
 from roomwise import changed_sites, claims, pipeline, refinement
 from roomwise.config import check_options, option_layers
 from roomwise.formatting import lower
-from roomwise.job import Job, prepare
+from roomwise.job import Job
+from roomwise.preparing import prepare
 from roomwise.result import Result, stored_result
 from roomwise.starting import PolicySource, command_line, open_for_training
 from roomwise.storage.folder import check_vacant

@@ -10,7 +10,7 @@ from latent.policies import Policies, ScriptedPolicy, Trained
 from rooms.errors import InputError
 from rooms.protocol import Scripted, World
 from roomwise import api, pipeline
-from roomwise.job import prepare
+from roomwise.preparing import prepare
 from roomwise.progress import Bars
 from roomwise.result import Result
 from roomwise.storage.run import Unsaved

@@ -8,7 +8,7 @@ from rooms.checker import Check, CheckFailed, check_world
 from rooms.plugins import is_reference
 from rooms.registry import ENDINGS
 from rooms.single_room import world_around
-from roomwise.job import prepare
+from roomwise.preparing import prepare
 
 
 def _is_map(subject: Any) -> bool:

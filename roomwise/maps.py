@@ -10,7 +10,7 @@ from rooms.errors import InputError
 from rooms.graph import OUTSIDE
 from rooms.protocol import Mapped, Physical, World, Zoned
 from roomwise.formatting import printable, table
-from roomwise.job import prepare
+from roomwise.preparing import prepare
 from roomwise.storage.outputs import write_output
 
 _MOST_COLUMNS, _MOST_ROWS, _MOST_ROOMS = 200, 200, 100

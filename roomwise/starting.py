@@ -12,7 +12,8 @@ from rooms.files import read_text
 from rooms.protocol import Driven, World
 from roomwise import shipped
 from roomwise.config import Layer, leaves, option_words
-from roomwise.job import Job, PolicyOrigin, prepare, user_layers
+from roomwise.job import Job
+from roomwise.preparing import PolicyOrigin, prepare, user_layers
 from roomwise.result import Result
 from roomwise.storage.folder import check_vacant, read_bytes
 from roomwise.storage.layout import MANIFEST

@@ -49,7 +49,7 @@ class Controller:
         self.plan, self.policies = plan, policies
         self._members = [policies.members[name] for name in plan.policies]
         self._delays = np.array([exit.delay for exit in plan.graph.exits], np.int64)
-        self._single = False
+        self._single, self._team = False, Team(self._members, 0)
         self.open(0)
 
     def open(self, size: int) -> None:
@@ -72,7 +72,9 @@ class Controller:
         self.first_codes, self.first_members = np.zeros((2, size), np.int64)
         """The latent code of the crossing's first step, or its class's bits alone, and the policy that gave it."""
         self._unread = np.zeros(size, np.bool_)
-        self._team = Team(self._members, size)
+        # A new team compiles its policies' reflexes, which takes as long as many actions.
+        if self._team.size != size:
+            self._team = Team(self._members, size)
 
     def reset(self, starts: Any = None, slots: np.ndarray | None = None) -> None:
         """Begin one episode at a start, by name or index, or a batch at an array of them, in all or the given slots.

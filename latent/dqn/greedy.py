@@ -181,7 +181,8 @@ def _entry(cache: np.ndarray, view: np.ndarray) -> np.ndarray:
     for at in range(8 * len(words), len(view)):
         one = other = one << np.uint64(8) | np.uint64(view[at])
     for at in range(len(words)):
-        one, other = _stir(one ^ words[at], _MULTIPLIERS[0]), _stir(other + words[at], _MULTIPLIERS[1])
+        one = _stir(one ^ words[at], _MULTIPLIERS[0])  # type: ignore[call-arg]
+        other = _stir(other + words[at], _MULTIPLIERS[1])  # type: ignore[call-arg]
     entry = cache[one & np.uint64(len(cache) - 1)]
     if entry[0] != one or entry[1] != other:
         entry[0], entry[1], entry[2] = one, other, 0

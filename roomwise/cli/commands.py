@@ -105,7 +105,7 @@ def map(
 
 def config(map: MapArgument = None, config: Path | None = None, **options: Any) -> Output:
     """Print every setting that `run` would use, as a config file."""
-    from roomwise.job import prepare
+    from roomwise.preparing import prepare
 
     job = prepare(map, config, options)
     settings = job.config

@@ -17,7 +17,8 @@ from rooms.plugins import Code
 from rooms.protocol import World
 from rooms.registry import Source, world_type
 from roomwise.config import Config, Layer, file_layer, option_layers, resolve
-from roomwise.job import OBJECT, Job, build, factories, input_copies, migration, named_map, object_type
+from roomwise.job import OBJECT, Job, build, factories, object_type
+from roomwise.preparing import input_copies, migration, named_map
 from roomwise.storage import identity, layout, repeating
 from roomwise.storage.folder import Folder, digest, read_bytes
 from roomwise.storage.identity import RULES, Identity

@@ -13,7 +13,8 @@ from rooms.seeds import Purpose, episode_seeds
 from synthesis.mdp import storm
 from synthesis.plan import Plan
 from synthesis.planning.product import BEGIN, ProductMdp, product_mdp
-from synthesis.planning.search import Search, within_budget
+from synthesis.planning.running import within_budget
+from synthesis.planning.search import Search
 from synthesis.results import Cost, LegFigures, Pac, Predicted
 from synthesis.settings import PlannerSettings, SynthesisSettings
 from synthesis.simulation.estimates import Estimates

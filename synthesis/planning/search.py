@@ -5,12 +5,11 @@ best plan for each of a few draws from the posterior, which spends episodes only
 """
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection
 from concurrent.futures import Executor
-from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, islice
+from itertools import chain
 
 import numpy as np
 from scipy import sparse
@@ -19,21 +18,23 @@ from scipy.sparse.csgraph import dijkstra
 from latent.policies import Policies
 from latent.protocol import class_shift
 from rooms.errors import InputError
-from rooms.protocol import Described, Enterable, Separable, Varied, World
-from rooms.seeds import Purpose, episode_seeds
+from rooms.protocol import Described, Separable, Varied, World
+from rooms.seeds import Purpose
 from synthesis.logic.goals import ACCEPTED, Goal
 from synthesis.mdp import storm
 from synthesis.plan import Plan
 from synthesis.planning.lanes import LanedLegs
 from synthesis.planning.posterior import CrossingLog, Posterior, Prior, Sampled
 from synthesis.planning.product import BEGIN, product_mdp, state_keys
+from synthesis.planning.racing import Race
+from synthesis.planning.running import PlanRunner, within_budget
 from synthesis.planning.solving import Reacting, best_plan, objective_value
 from synthesis.results import Leg
 from synthesis.settings import PlannerSettings, SynthesisSettings
 from synthesis.simulation.estimates import Estimates
 from synthesis.simulation.legs import Legs
 from synthesis.simulation.records import Ending, Rollouts, join, stack
-from synthesis.simulation.rollouts import Chunk, Watch, crossing_limit, run_chunks
+from synthesis.simulation.rollouts import Watch
 from synthesis.verification.chains import LegModels
 from synthesis.verification.forecasts import classes_of, forecast, suits, ways_of
 
@@ -44,8 +45,8 @@ Random walks can make every leg look worse than it is on a route, which would lo
 """
 FAMILIAR = 40
 """The crossings in whole episodes that halve the optimism about a leg. With fewer it is in doubt."""
-SPOT_EPISODES, SPOT_CROSSINGS = 8, 3
-"""For each leg of a route that is in doubt, about this many episodes of this many crossings begin on the route."""
+SPOT_EPISODES = 8
+"""For each leg of a route that is in doubt, about this many short episodes begin on the route."""
 READ_TRANSITIONS = 300_000
 """Classes are read at the entrances nearest to the route, as far as the product MDP stays about this small."""
 TURN_COST = 2e-3
@@ -61,13 +62,6 @@ RELATIVE_REGRET = 0.05
 MIN_REGRET = 3e-4
 PILOT, FIRST_ROUND, RACE = 0.25, 0.5, 0.5
 """Shares of `planner.episodes`: for the first plan alone, for the first round, and for each plan in the last race."""
-KNOWN = 0.01
-"""Nor does it stop before the episodes along the plan's route have this standard error."""
-CHALLENGERS = 2
-MARGIN = 1.0
-"""The standard errors by which a challenger must win."""
-Route = tuple[bool, tuple[tuple[int, int, int], ...]]
-"""Whether a plan reacts, and the legs of its rules from every start."""
 
 
 @dataclass(frozen=True)
@@ -100,7 +94,7 @@ def find_plan(
     options = settings.planner
     planner = _Planner(world, policies, goal, options, leg_models)
     planner.shun(shunned)
-    runner = _PlanRunner(world, policies, settings, seed, executor)
+    runner = PlanRunner(world, policies, settings, seed, executor)
     plan = planner.first_plan()
     _require_route(plan)
     most = math.ceil(options.rounds * max(len(world.graph.rooms) / USUAL_ROOMS, 1) ** 0.5)
@@ -300,49 +294,6 @@ def _reacts_at(plan: Plan) -> np.ndarray:
     return reacts
 
 
-class _PlanRunner:
-    """Runs plans, each time on new seeds, and counts the steps."""
-
-    def __init__(
-        self, world: World, policies: Policies, settings: SynthesisSettings, seed: int, executor: Executor | None
-    ) -> None:
-        self.world, self.policies, self.sampling = world, policies, settings.sampling
-        self.seed, self.executor = seed, executor
-        self.streams = self.steps = 0
-
-    def run(self, plans: Sequence[Plan], episodes: int) -> list[Rollouts]:
-        """That many whole episodes of each plan."""
-        return self._run([self._chunk(plan, episodes, crossing_limit(plan)) for plan in plans])
-
-    def run_from(self, plans: Sequence[Plan], entrances: Sequence[np.ndarray]) -> Rollouts | None:
-        """A short episode of each plan from each of its `entrances`. None if there is none, or the world cannot."""
-        wanted = [(plan, some) for plan, some in zip(plans, entrances, strict=True) if len(some)]
-        if not wanted:
-            return None
-        with closing(self.world.simulator(1)) as simulator:
-            if not isinstance(simulator, Enterable):
-                return None
-        return join(self._run([self._chunk(plan, len(some), SPOT_CROSSINGS, some) for plan, some in wanted]))
-
-    def _chunk(self, plan: Plan, episodes: int, crossings: int, entrances: np.ndarray | None = None) -> Chunk:
-        seeds = episode_seeds(self.seed, Purpose.PLAN, episodes, stream=self.streams)
-        self.streams += 1
-        return Chunk(self.world, self.policies, plan, seeds, self.sampling.slots, crossings, False, entrances)
-
-    def _run(self, wholes: list[Chunk]) -> list[Rollouts]:
-        cuts = [whole.cut(self.sampling.chunk) for whole in wholes]
-        parts = run_chunks(list(chain(*cuts)), self.executor)
-        samples = [join(list(islice(parts, len(cut)))) for cut in cuts]
-        self.steps += sum(sample.steps for sample in samples)
-        return samples
-
-
-def within_budget(episodes: int, legs: Legs, estimates: Estimates, plan: Plan, settings: PlannerSettings) -> int:
-    """As many of `episodes` as the budget in steps allows, if each runs the whole route from its start."""
-    steps = estimates.durations(legs)[legs.along(chain(*plan.routes()))].sum() / len(plan.graph.starts)
-    return min(episodes, math.ceil(settings.steps / max(steps, 1)))
-
-
 def is_unfamiliar(world: World, policies: Policies) -> bool:
     """Whether the world has a rule or a kind of thing that the policies' model never saw, and so ignores."""
     legs, model = Legs.of(world.graph, policies), policies.model
@@ -364,55 +315,3 @@ def _require_route(plan: Plan) -> None:
     graph, goal = plan.graph, plan.goal
     if not len(plan.rules.target) and not any(goal.after(goal.initial, start) == ACCEPTED for start in graph.starts):
         raise InputError("the policies do not serve enough exits for any way through the map to meet the goal")
-
-
-class Race:
-    """Racing among plans: the returns of the episodes run so far, by route, and the last plan that took each route."""
-
-    def __init__(self, settings: PlannerSettings) -> None:
-        self.discount = settings.discount if settings.objective == "value" else 1 - settings.haste
-        self.collision_cost = settings.collision_cost
-        self.plans: dict[Route, Plan] = {}
-        self.scores: dict[Route, np.ndarray] = {}
-
-    def record(self, plan: Plan, sample: Rollouts) -> None:
-        route = _route(plan)
-        self.plans[route] = plan
-        self.scores[route] = np.append(self.scores.get(route, []), self._scores(sample))
-
-    def knows(self, plan: Plan) -> bool:
-        """Whether enough episodes have taken the plan's route to tell its worth, and so to predict it."""
-        scores = self.scores.get(_route(plan))
-        return scores is not None and bool(scores.var() / len(scores) <= KNOWN**2)
-
-    def winner(self, favourite: Plan, run: Callable[[Sequence[Plan]], list[Rollouts]]) -> Plan:
-        """The favourite, unless a plan that has looked better so far beats it in fresh episodes."""
-        current = _route(favourite)
-        others = sorted(self.scores.keys() - {current}, key=lambda route: (-self.scores[route].mean(), route))
-        if others and (current not in self.scores or (favourite.reactions and self.plans[current] is not favourite)):
-            # Other reactions along the same route say little of these.
-            self.scores.pop(current, None)
-            self.record(favourite, *run([favourite]))
-        close = [route for route in others if _z_score(self.scores[route], self.scores[current]) > MARGIN / 2]
-        if not close:
-            return favourite
-        plans = [favourite, *(self.plans[route] for route in close[:CHALLENGERS])]
-        scores = [self._scores(sample) for sample in run(plans)]
-        best = int(np.argmax([score.mean() for score in scores]))
-        return plans[best] if _z_score(scores[best], scores[0]) > MARGIN else favourite
-
-    def _scores(self, sample: Rollouts) -> np.ndarray:
-        episodes = sample.episodes
-        won = (episodes.ending == Ending.SUCCESS) * self.discount**episodes.elapsed
-        return won - self.collision_cost * (episodes.hits > 0)
-
-
-def _route(plan: Plan) -> Route:
-    return plan.reactions is not None, tuple(chain(*plan.routes()))
-
-
-def _z_score(one: np.ndarray, other: np.ndarray) -> float:
-    """The difference of the mean returns in standard errors, allowing for one failure that neither has shown yet."""
-    scale = max(one.max(), other.max(), 1e-100)
-    variance = sum((scores.var() + scale**2 / len(scores)) / len(scores) for scores in (one, other))
-    return float((one.mean() - other.mean()) / np.sqrt(variance))

@@ -214,8 +214,9 @@ class _EpisodeSlots:
         touches = simulator.touched if isinstance(simulator, Touching) else None
         labels = simulator.labels if self.chunk.traces and isinstance(simulator, Labelling) else None
         observe = simulator.observe
-        if isinstance(simulator, Streamlined) and not spectator:
-            simulator.skip_rewards()
+        if isinstance(simulator, Streamlined):
+            if not spectator:
+                simulator.skip_rewards()
             observe = simulator.observe_packed if controller.quick else observe
         self.refill(np.arange(len(self.episode)))
         if spectator:

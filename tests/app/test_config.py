@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from rooms.config import read_toml
 from rooms.errors import InputError
 from roomwise.config import Config, Layer, resolve
-from roomwise.job import prepare
+from roomwise.preparing import prepare
 
 CONFIGS = sorted(Path(__file__).parents[2].glob("configs/*.toml"))
 

@@ -10,7 +10,8 @@ import roomwise
 from latent.policies import Trained
 from roomwise import pipeline
 from roomwise.config import RefineSettings
-from roomwise.job import Job, prepare
+from roomwise.job import Job
+from roomwise.preparing import prepare
 from roomwise.progress import Bars
 from roomwise.refinement import _best_candidate, refine
 from roomwise.result import stored_result

@@ -13,7 +13,7 @@ import roomwise
 from rooms.errors import InputError
 from rooms.protocol import NONE
 from rooms.wrappers import unwrapped
-from roomwise.job import PolicyOrigin, prepare
+from roomwise.preparing import PolicyOrigin, prepare
 
 ROOT = Path(__file__).parents[2]
 FRAME = "resolution: 0.05\norigin: [{}, 0, 0]\nnegate: 0\noccupied_thresh: 0.65\nfree_thresh: 0.196\n"

@@ -15,8 +15,9 @@ from scipy.stats import binom
 
 from latent.policies import Policies, Trained
 from roomwise import pipeline
-from roomwise.job import Job, prepare
+from roomwise.job import Job
 from roomwise.piloting import PilotRun
+from roomwise.preparing import prepare
 from roomwise.progress import Bars
 from roomwise.refinement import refine
 from roomwise.storage.records import Candidate

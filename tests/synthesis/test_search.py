@@ -15,7 +15,9 @@ from synthesis.planning.lanes import LanedLegs
 from synthesis.planning.pooling import Grouping, PooledOdds
 from synthesis.planning.posterior import CrossingLog, Posterior, Prior, Sampled
 from synthesis.planning.prediction import evaluate, predict
-from synthesis.planning.search import Race, find_plan, within_budget
+from synthesis.planning.racing import Race
+from synthesis.planning.running import within_budget
+from synthesis.planning.search import find_plan
 from synthesis.planning.solving import best_plan
 from synthesis.settings import CertificateSettings, PlannerSettings
 from synthesis.simulation.estimates import Estimates
