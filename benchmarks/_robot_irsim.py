@@ -1,13 +1,17 @@
 """The export in IR-SIM, with that simulator's own kinematics, pedestrians and collision test.
 
 IR-SIM changes a velocity at once, moves by Euler's steps, and has two models of pedestrians: reciprocal velocity
-obstacles, which keep bodies apart, and social forces, which only push. It has no latency and no detector, so this file
-delays each command by a period and adds errors within the stated bounds. Pedestrians are reported through walls too.
+obstacles, and social forces. It has no latency and no detector, so this file delays each command by a period and adds
+errors within the stated bounds. Pedestrians are reported through walls too.
+
+Its velocity obstacles have no time horizon. Inside a closed wall every velocity is then forbidden, and a pedestrian
+falls back on a rule that does not look at where anyone is heading. So that model runs with and without the outer wall.
 """
 
 import math
 from collections import Counter
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import yaml
@@ -18,21 +22,33 @@ from benchmarks._robot_runs import outcomes
 from benchmarks._robot_sites import draw, places
 
 TITLE = "In IR-SIM"
-SIZE, PEOPLE, TRIPS, CHUNK = (14, 10), 5, 300, 50
+SIZE, PEOPLE, CHUNK = (14, 10), 5, 50
 SHELVES = [(3.5, 2.5, 6.0, 3.3), (8.5, 2.5, 11.0, 3.3), (3.5, 6.7, 6.0, 7.5), (8.5, 6.7, 11.0, 7.5)]
 PLACES = {"a": (1.5, 1.5), "b": (12.5, 1.5), "c": (12.5, 8.5), "d": (1.5, 8.5), "e": (7.2, 5.0)}
 ROBOT, PERSON, WALKING = 0.3, 0.25, 1.2
 """Two radii in metres, and a speed in m/s."""
+_RVO = {"behavior": {"name": "rvo"}, "vel_max": [1.1, 1.1], "vel_min": [-1.1, -1.1]}
+_SFM = {"group_behavior": {"name": "sfm", "vmax": WALKING, "safety_radius": ROBOT}}
+
+
+class Crowd(NamedTuple):
+    model: dict
+    """Neither is faster than 1.6 m/s."""
+    walled: bool
+    """Whether the pedestrians know of the hall's outer wall. Their goals are inside it either way."""
+    trips: int
+
+
 CROWDS = {
-    "velocity obstacles": {"behavior": {"name": "rvo"}, "vel_max": [1.1, 1.1], "vel_min": [-1.1, -1.1]},
-    "social forces": {"group_behavior": {"name": "sfm", "vmax": WALKING, "safety_radius": ROBOT}},
+    "velocity obstacles": Crowd(_RVO, False, 300),
+    "walled-in velocity obstacles": Crowd(_RVO, True, 100),
+    "social forces": Crowd(_SFM, True, 300),
 }
-"""Neither is faster than 1.6 m/s."""
 
 
-def _outlines():
-    """The hall's walls, which the map has at its outermost pixels, and the shelves."""
-    return [[[l, b], [r, b], [r, t], [l, t], [l, b]] for l, b, r, t in [(0, 0, *SIZE), *SHELVES]]  # noqa: E741
+def _outlines(walled):
+    boxes = [(0, 0, *SIZE)] * walled + SHELVES
+    return [[[l, b], [r, b], [r, t], [l, t], [l, b]] for l, b, r, t in boxes]  # noqa: E741
 
 
 def _scene(path, crowd):
@@ -43,10 +59,12 @@ def _scene(path, crowd):
         "vel_max": [1.6, 1.6],
         "vel_min": [-1.6, -1.6],
     }
-    people |= CROWDS[crowd] | {"goal_threshold": 0.3}
+    people |= crowd.model | {"goal_threshold": 0.3}
     robot = {"kinematics": {"name": "diff"}, "shape": {"name": "circle", "radius": ROBOT}}
     robot |= {"vel_min": [0, -1.5], "vel_max": [1.0, 1.5], "acce": [1.5, 3.0], "goal": [-9, -9, 0]}
-    walls = [{"shape": {"name": "linestring", "vertices": outline}, "state": [0, 0, 0]} for outline in _outlines()]
+    walls = [
+        {"shape": {"name": "linestring", "vertices": each}, "state": [0, 0, 0]} for each in _outlines(crowd.walled)
+    ]
     world = {"width": SIZE[0], "height": SIZE[1], "step_time": 0.1, "collision_mode": "unobstructed_obstacles"}
     path.write_text(yaml.safe_dump({"world": world, "robot": [robot], "obstacle": [people, *walls]}))
     return path
@@ -74,11 +92,15 @@ def _contact(env, before, after, speed):
             return (
                 "at_fault" if speed > 0 and dx * math.cos(before[0][2]) + dy * math.sin(before[0][2]) >= 0 else "struck"
             )
-    return "at_fault" if any(other.shape == "linestring" for other in env.robot.collision_obj) else None
+    inside = min(*after[0][:2], *(SIZE - after[0][:2])) > ROBOT
+    return None if inside and not any(other.shape == "linestring" for other in env.robot.collision_obj) else "at_fault"
 
 
-def _trip(env, robot, world, random):
-    """How a trip between two random places ends, its seconds, and the length of its shortest path."""
+def _trip(env, robot, world, random, speeds):
+    """How a trip between two random places ends, its seconds, and the length of its shortest path.
+
+    It appends the pedestrians' speeds in each period to `speeds`.
+    """
     start = random.choice(world.graph.starts)
     origin, goal = (world.site.place_names[ends[start]] for ends in (world.site.origin, world.site.destination))
     journey, people = world.journeys()[start], env.obstacle_list[:PEOPLE]
@@ -98,6 +120,7 @@ def _trip(env, robot, world, random):
         if math.dist(pose[:2], PLACES[goal]) <= 0.4:
             return "arrived", tick * robot.period, journey.metres
         velocities = np.array([person.velocity_xy[:, 0] for person in people])
+        speeds.append(np.hypot(*velocities.T))
         seen = np.column_stack(
             [at + _errors(random, PEOPLE, 0.05), velocities + _errors(random, PEOPLE, 0.2), [PERSON] * PEOPLE]
         )
@@ -128,26 +151,24 @@ def certified(options):
 def driven(options, crowd, seed, trips):
     import irsim
 
-    env = irsim.make(str(_scene(options.rows / "irsim.yaml", crowd)), headless=True, log_level="ERROR", seed=seed)
-    world, random, model = (
-        roomwise.world(**_site(options)),
-        np.random.default_rng(seed),
-        options.rows / "exports/hall/robot.onnx",
-    )
-    endings, seconds, metres = zip(*(_trip(env, load_robot(model), world, random) for _ in range(trips)), strict=True)
+    scene, model = _scene(options.rows / "irsim.yaml", crowd), options.rows / "exports/hall/robot.onnx"
+    env = irsim.make(str(scene), headless=True, log_level="ERROR", seed=seed)
+    world, random, speeds = roomwise.world(**_site(options)), np.random.default_rng(seed), []
+    results = [_trip(env, load_robot(model), world, random, speeds) for _ in range(trips)]
+    endings, seconds, metres = zip(*results, strict=True)
     counts = Counter(endings)
     counts["struck"] += counts["struck at rest"]
     shares = {ending: round(counts[ending] / trips, 5) for ending in ("struck", "late")}
     pace = round(sum(seconds) / sum(metres), 3) if sum(metres) else None
-    at_rest = {"struck_at_rest": counts["struck at rest"]}
-    return {"trips": trips, "at_fault": counts["at_fault"], **shares, "seconds_per_metre": pace, **at_rest}
+    others = {"struck_at_rest": counts["struck at rest"], "walking_speed": round(float(np.mean(speeds)), 2)}
+    return {"trips": trips, "at_fault": counts["at_fault"], **shares, "seconds_per_metre": pace, **others}
 
 
 def rows(options):
     yield "our simulator", partial(certified, options)
-    for seed in range(1 if options.quick else TRIPS // CHUNK):
-        for crowd in CROWDS:
-            yield f"{crowd}, seed {seed}", partial(driven, options, crowd, seed, 1 if options.quick else CHUNK)
+    for name, crowd in CROWDS.items():
+        for seed in range(1 if options.quick else crowd.trips // CHUNK):
+            yield f"{name}, seed {seed}", partial(driven, options, crowd, seed, 1 if options.quick else CHUNK)
 
 
 def summary(rows):

@@ -1,7 +1,7 @@
 """The two sites of the robot's benchmarks, and default runs on them.
 
-The weights of the policy's features and of routes were tuned on Nav2's depot alone. The shipped parcel hub was used
-only to find faults at doors.
+The weights of the policy's features and of routes were tuned on Nav2's depot and on a drawn site with doors. The
+shipped parcel hub was used only to look at failures.
 """
 
 import json

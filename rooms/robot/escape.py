@@ -24,17 +24,19 @@ ESCAPE = np.dtype(
 `first`. `probes` is negative unless it has stalled, and `heading` unless it is escaping. Its last escape began at
 (`x`, `y`), as `repeats` before it did. `ego` is scratch space."""
 
-STALLED = 0.6
+STALLED = 0.8
 """The seconds without moving after which it begins to ask."""
 _PROBES = 4
 """The headings that it asks about in one period."""
 _REFUSED, _FREE = 0.12, 0.9
 """Of `freedom`."""
-_CALM, _IMPATIENCE = 1.5, 0.3
+_CALM, _IMPATIENCE = 2.5, 0.3
 """After a stall of so many seconds, the `freedom` that counts as refused grows by this much a second."""
+_HOPELESS = 12.0
+"""The seconds of a stall over which the liking for the route's heading fades out."""
 _SQUEEZE = 4.5
 """The seconds for which it waits in a tight gap beside a thing, where the errors in its pose may soon let it pass."""
-_ROOMY, _ONWARD, _STEADY = 3.0, 0.25, 0.5
+_ROOMY, _ONWARD, _STEADY = 3.0, 0.8, 0.5
 """What a heading scores beside its `freedom`: for a metre of room, for following the route, and for being the last."""
 _LENGTH, _AIM = 0.3, 0.7
 """The metres of a first escape, and those from the robot to its aim."""
@@ -122,12 +124,15 @@ def steer_out(
         return False
 
     best, most, margin = -1, -math.inf, min(leeway_at(floor, x, y), rules["wall_margin"]) - 0.02
+    # A heading that has long got the robot nowhere must lose to a free one, wherever that leads.
+    hope = max(1 - state["stalled"] / _HOPELESS, 0.0)
+    steady = _STEADY * max(hope, _about(escape, escape["heading"])) if escaping else 0.0
     for heading in range(HEADINGS):
         if escape["freedom"][heading] > 0:
             cos, sin = math.cos(escape["first"] + heading * _STEP), math.sin(escape["first"] + heading * _STEP)
             room = _room(passages, rules, bodies, count, x + 0.25 * cos, y + 0.25 * sin)
-            score = _about(escape, heading) + _ROOMY * room + _ONWARD * math.cos((heading - onward) * _STEP)
-            score += _STEADY * escaping * math.cos((heading - escape["heading"]) * _STEP)
+            score = _about(escape, heading) + _ROOMY * room + hope * _ONWARD * math.cos((heading - onward) * _STEP)
+            score += steady * math.cos((heading - escape["heading"]) * _STEP)
             if score > most and line_is_clear(floor, x, y, x + 0.15 * cos, y + 0.15 * sin, margin):
                 best, most = heading, score
     if best < 0:

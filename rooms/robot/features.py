@@ -32,7 +32,7 @@ _RISK, _CROWDING, _HINDRANCE, _LINGERING = 26.0, 3.1, 1.9, 0.7
 """The seconds that an action costs for each unit of `lookahead`'s results."""
 _HASTY_CROWDING, _HASTY_HINDRANCE, _HASTY_LINGERING = 0.05, 2.0, 0.25
 """The same for the hasty cost, which counts no risk."""
-_STEADY, _WAVERING = 0.2, 0.15
+_STEADY, _WAVERING = 0.16, 0.15
 """The seconds by which following the route is preferred, and that a right angle to the last choice costs."""
 _PACE, _RESERVE = 1.8, 4.0
 """The robot expects to need this multiple of the quickest path's seconds, and so many more. The rest is spare."""

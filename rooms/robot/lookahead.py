@@ -39,11 +39,11 @@ _STANDING_THREAT, _STANDING, _VEHICLE = 0.04, 0.85, 0.3
 """As shares of a walker's: the risk from a person who stands, and the crowding by one and by a vehicle."""
 _WALKING = 0.7
 """In m/s. A person who is slower, and does not stand, is taken to be setting off at this speed."""
-_DELAY_FADES = 4.5
+_DELAY_FADES = 4.0
 """In seconds."""
 _BERTH = single(0.35)
 """The metres more within which the robot hinders a vehicle that drives."""
-_CRAWL, _PER_METRE, _PASSING = map(single, (0.06, 3.0, 1.2))
+_CRAWL, _PER_METRE, _PASSING = map(single, (0.06, 3.0, 1.08))
 """A rollout drives at up to `_CRAWL` m/s plus the lesser of: `_PER_METRE` for each metre of room, and `_PASSING` times
 what hidden floor allows in the worst heading."""
 _HELPLESS = single(1.3)

@@ -33,7 +33,7 @@ ON_FIELD, ON_DETOUR, GIVING_WAY = range(3)
 IDLE, WANTED, RUNNING = range(3)
 """The phases of a search."""
 
-SHORT_DETOUR = 4.0
+SHORT_DETOUR = 5.0
 """The extra metres that are not worth any wait."""
 SMALL_REGRET, REGRET_SHARE = 1.5, 0.06
 """What a door of the planner's may add to the cost to go: so much, and that share. Its predicted times err by more."""
@@ -45,7 +45,7 @@ STUCK = 40.0
 """The seconds without progress, beyond its patience and its detours, after which the robot is stuck."""
 SQUEEZING = 30.0
 """The seconds without progress for which it goes on trying the only gap, though the shield has refused it there."""
-PAUSE = 1.0
+PAUSE = 1.4
 """The seconds for which a person must have stood, to be worth a detour."""
 REFUGE_WAIT = 2.5
 """The seconds after which a vehicle that still stands is taken not to be waiting for a robot in its refuge."""

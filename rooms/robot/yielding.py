@@ -13,7 +13,7 @@ LANE = 5.0
 """The metres of a lane that count, from the vehicle's end."""
 HOLD_BACK = 1.4
 """The metres beyond its margin at which the robot stops for a vehicle on its route, and so does not hold it up."""
-FURTHER = 0.6
+FURTHER = 0.5
 """The metres more that a refuge keeps from a vehicle which did not move for the last one."""
 
 

@@ -90,7 +90,7 @@ def has_way(site, gaps, starts):
 
 def test_every_trip_that_has_a_way_arrives_on_random_sites(tmp_path):
     driven = 0
-    for seed in range(10):
+    for seed in range(25):
         try:
             site, gaps = random_site(tmp_path, seed)
         except InputError:
@@ -99,7 +99,7 @@ def test_every_trip_that_has_a_way_arrives_on_random_sites(tmp_path):
         open_ = has_way(site, gaps, starts)
         assert set(endings[open_]) <= {"there"} and set(endings) <= {"there", "blocked"}, seed
         driven += open_.sum()
-    assert driven > 150
+    assert driven > 450
 
 
 @pytest.mark.parametrize(("door", "thick"), [(0.9, 0.05), (0.9, 0.3), (1.5, 0.2)])
@@ -110,6 +110,13 @@ def test_places_beside_a_jamb_are_left_and_reached_in_time(tmp_path, door, thick
     starts, endings, seconds = drive(site, 48)
     assert set(endings) == {"there"}
     assert (seconds < 20 + 3 * site.seconds[site.origin[starts], site.destination[starts]]).all()
+
+
+def test_a_robot_that_is_refused_between_a_post_and_a_parked_vehicle_goes_round(tmp_path):
+    posts = [(x, 3.8, x + 0.1, 3.85) for x in (5.2, 6.4)]
+    parked = [{"xy": (7.4, 4.85), "yaw": 1.43}]
+    site = site_of(tmp_path, pixels((11, 6), posts), {"a": (1, 5), "b": (10, 5)}, start="a", parked=parked)
+    assert set(drive(site, 12)[1]) == {"there"}
 
 
 def test_a_door_that_hidden_floor_closes_is_refused(tmp_path):

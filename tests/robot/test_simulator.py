@@ -106,4 +106,4 @@ def test_episodes_and_features_change_only_with_the_revision(tmp_path):
     simulator, last, _ = trips(world, careful, 8)
     robots, view = simulator.state.robots, simulator.observe(np.repeat(world.site.place_exit[-1], 8))[VIEW]
     found = int(last.hit.sum()), float(robots["seconds"].sum()), float(robots["metres"].sum()), float(view.sum())
-    assert found == pytest.approx({"robot 2": (4, 183.251, 77.528, 793.926)}[REVISION], abs=0.01)
+    assert found == pytest.approx({"robot 2": (5, 125.213, 66.324, 836.868)}[REVISION], abs=0.01)

@@ -58,6 +58,11 @@ def test_routes_pay_for_footfall_unless_they_are_the_shortest(tmp_path):
     assert (paces(people={"count": 9}, controller_route="shortest") == paces()).all()
 
 
+def test_two_gaps_between_the_same_rooms_are_one_door_and_two_openings(tmp_path):
+    site = site_of(tmp_path, pixels((12, 6), [(6, 0, 6.2, 1), (6, 2, 6.2, 4), (6, 5, 6.2, 6)]), ENDS)
+    assert (site.graph.doors, site.openings()) == (1, 2)
+
+
 def test_a_mask_that_forbids_nothing_gets_a_note(tmp_path):
     save(tmp_path, "grey", pixels((12, 6), [(5, 0, 7, 1)], grey=128))
     (note,) = site_of(tmp_path, pixels((12, 6)), ENDS, keepout="grey.yaml").notes

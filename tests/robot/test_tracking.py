@@ -25,3 +25,11 @@ def test_tracks_err_less_than_the_sensor_and_follow_a_sudden_turn():
         errors.append(abs(tracks["vx"][0, :2] + 1j * tracks["vy"][0, :2] - velocities[order]))
     # Errors that fill a disc of 0.2 m/s have a mean of 0.133.
     assert known == 2 and np.mean(errors) < 0.07 and np.max(errors) <= 0.4
+
+
+def test_a_person_who_goes_out_of_sight_is_taken_to_walk_on_for_two_seconds():
+    rules, tracks, person = rules_of(RobotSettings())[0], np.zeros((2, MAX_TRACKS), TRACK), np.zeros(1, BODY)
+    person["vx"], person["radius"] = 1.0, 0.25
+    _, known = follow_bodies(rules, tracks, 0, person, 1, 0.3)
+    assert follow_bodies(rules, tracks, known, person, 0, 1.5) == (0, 1) and tracks["x"][0, 0] == 1.5
+    assert follow_bodies(rules, tracks, known, person, 0, 0.6) == (0, 0)
