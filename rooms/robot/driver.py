@@ -125,7 +125,7 @@ def look(
             tables.passages, tables.chart, memory.nav, slot, x, y, target, destination, bodies, count, elapsed
         )
         rules, way_out, route = tables.chart.rules[0], memory.escapes[slot], memory.nav.state[slot]
-        if escape.steer_out(tables.floor, tables.passages, rules, way_out, route, bodies, count) and way_out["repeats"]:
+        if escape.steer_out(tables.floor, tables.passages, rules, way_out, route, bodies, count):
             widen_berth(rules, route, memory.nav.things[slot], way_out["repeats"])
         state["target"], state["destination"], state["periods"] = target, destination, 0
 

@@ -32,8 +32,10 @@ _REFUSED, _FREE = 0.12, 0.9
 """Of `freedom`."""
 _CALM, _IMPATIENCE = 2.5, 0.3
 """After a stall of so many seconds, the `freedom` that counts as refused grows by this much a second."""
-_HOPELESS = 12.0
-"""The seconds of a stall over which the liking for the route's heading fades out."""
+_HOPELESS = 9.0
+"""The seconds of a stall over which all but a heading's `freedom` fades out of its score."""
+_TRAP, _RETREAT = 3, 0.4
+"""Such a stall with no traffic to blame counts as so many `repeats`. From then on, turning back scores this much."""
 _SQUEEZE = 4.5
 """The seconds for which it waits in a tight gap beside a thing, where the errors in its pose may soon let it pass."""
 _ROOMY, _ONWARD, _STEADY = 3.0, 0.8, 0.5
@@ -97,9 +99,9 @@ def _is_crowded(rules: Record, bodies: np.ndarray, count: int, x: float, y: floa
 def steer_out(
     floor: Floor, passages: Floor, rules: Record, escape: Record, state: Record, bodies: np.ndarray, count: int
 ) -> bool:
-    """Begin, go on with or end an escape, which sets the aim in the `NAVIGATOR` `state`. Returns whether one begins.
+    """Begin, go on with or end an escape, which sets the aim in the `NAVIGATOR` `state`.
 
-    `rules` are the `NAVIGATION_RULES`.
+    `rules` are the `NAVIGATION_RULES`. Returns whether one has ended that was not the first from its spot.
     """
     x, y, escaping = state["x"], state["y"], escape["heading"] >= 0
     if not escaping and state["stalled"] < STALLED:
@@ -112,9 +114,9 @@ def steer_out(
     onward = math.floor((state["heading"] - escape["first"]) / _STEP + 0.5) % HEADINGS
     gone = norm(x - escape["x"], y - escape["y"])
     onward_freedom, far_enough = _about(escape, onward), gone > _LENGTH * min(1 + escape["repeats"], 3)
-    if escaping and (far_enough or (gone < 0.1 and onward_freedom > _FREE)):
+    if escaping and (far_enough or (gone < 0.1 and onward_freedom > _FREE and escape["repeats"] < _TRAP)):
         escape["probes"], escape["heading"] = -1, -1
-        return False
+        return far_enough and escape["repeats"] > 0
     in_pocket = leeway_at(passages, x, y) < min(leeway_at(floor, x, y), rules["wall_margin"]) - _DEPTH
     enough = _FREE if in_pocket else min(_REFUSED + _IMPATIENCE * max(state["stalled"] - _CALM, 0.0), _FREE)
     if not escaping and onward_freedom > enough:
@@ -126,14 +128,15 @@ def steer_out(
     best, most, margin = -1, -math.inf, min(leeway_at(floor, x, y), rules["wall_margin"]) - 0.02
     # A heading that has long got the robot nowhere must lose to a free one, wherever that leads.
     hope = max(1 - state["stalled"] / _HOPELESS, 0.0)
+    ahead, forward = 0.05 + 0.1 * hope, hope * _ONWARD if escape["repeats"] < _TRAP else -_RETREAT
     steady = _STEADY * max(hope, _about(escape, escape["heading"])) if escaping else 0.0
     for heading in range(HEADINGS):
         if escape["freedom"][heading] > 0:
             cos, sin = math.cos(escape["first"] + heading * _STEP), math.sin(escape["first"] + heading * _STEP)
             room = _room(passages, rules, bodies, count, x + 0.25 * cos, y + 0.25 * sin)
-            score = _about(escape, heading) + _ROOMY * room + hope * _ONWARD * math.cos((heading - onward) * _STEP)
+            score = _about(escape, heading) + hope * _ROOMY * room + forward * math.cos((heading - onward) * _STEP)
             score += steady * math.cos((heading - escape["heading"]) * _STEP)
-            if score > most and line_is_clear(floor, x, y, x + 0.15 * cos, y + 0.15 * sin, margin):
+            if score > most and line_is_clear(floor, x, y, x + ahead * cos, y + ahead * sin, margin):
                 best, most = heading, score
     if best < 0:
         escape["heading"] = -1
@@ -142,4 +145,6 @@ def steer_out(
         escape["repeats"], escape["x"], escape["y"] = escape["repeats"] + 1 if gone < 2 * _LENGTH else 0, x, y
     escape["heading"], state["off_route"], angle = best, 1, escape["first"] + best * _STEP
     state["aim_x"], state["aim_y"] = x + _AIM * math.cos(angle), y + _AIM * math.sin(angle)
-    return not escaping
+    if hope == 0 and not _is_crowded(rules, bodies, count, x, y):
+        escape["repeats"] = max(escape["repeats"], _TRAP)
+    return False

@@ -400,7 +400,7 @@ def _narrow_berths(things: np.ndarray, used: int) -> bool:
     widened = False
     for index in range(used):
         thing = things[index]
-        widened, thing["extra"] = widened or thing["extra"] > 0, max(thing["extra"] / 2 - 0.02, 0.0)
+        widened, thing["extra"] = widened or thing["extra"] > 0, max(thing["extra"] / 2 - 0.1, 0.0)
     return widened
 
 
@@ -409,6 +409,6 @@ def widen_berth(rules: Record, state: Record, things: np.ndarray, repeats: int) 
     index, _ = nearest_standing(things, state["used"], state["x"], state["y"], rules["body_margin"] + HEEDED)
     if index != NONE and not state["yielding"]:
         thing = things[index]
-        thing["extra"] = min(thing["extra"] + 0.02 * 3.0 ** min(repeats, 4), 0.6)
+        thing["extra"] = min(thing["extra"] + 0.2 * repeats, 0.8)
         if state["phase"] == IDLE:
             state["phase"], state["culprit"], state["stood_since"] = WANTED, index, thing["since"]

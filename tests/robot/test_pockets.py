@@ -113,7 +113,7 @@ def test_places_beside_a_jamb_are_left_and_reached_in_time(tmp_path, door, thick
 
 
 def test_a_robot_that_is_refused_between_a_post_and_a_parked_vehicle_goes_round(tmp_path):
-    posts = [(x, 3.8, x + 0.1, 3.85) for x in (5.2, 6.4)]
+    posts = [(x, 3.8, x + 0.1, 3.85) for x in (5.2, 6.4)] + [(0, 3.8, 4.2, 3.85)]
     parked = [{"xy": (7.4, 4.85), "yaw": 1.43}]
     site = site_of(tmp_path, pixels((11, 6), posts), {"a": (1, 5), "b": (10, 5)}, start="a", parked=parked)
     assert set(drive(site, 12)[1]) == {"there"}
