@@ -14,7 +14,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     "verify": {"per_leg": 100, "crossings": 8000},
     "planner": {"classes": False, "haste": 2e-3, "rounds": 2, "episodes": 500},
     "sampling": {"slots": 320, "chunk": 2500},
-    "certificate": {"episodes": 60_000},
+    "certificate": {"episodes": 20_000},
 }
 
 
