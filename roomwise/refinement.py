@@ -19,6 +19,11 @@ from synthesis.results import Leg
 _EARLY_SHARES = (1 / 64, 1 / 16, 1 / 4)
 """The shares of the training budget after which an easy target may be in reach already."""
 _FEWEST_STEPS, _LEAST_SAMPLING = 50_000, 0.05
+_STEPS_PER_EPISODE = 100
+"""Early rounds need a training budget of so many steps for each of 1 / (1 - target) episodes.
+
+With less, piloting a controller costs about as much as training it to the end, and certifying it far more.
+"""
 _RARELY_FAILING = 0.998
 
 
@@ -111,7 +116,8 @@ def _schedule(job: Job, start: Trained | None = None) -> list[int]:
         return [steps]
     totals = [round(steps * (1 + config.refine.share * number)) for number in range(config.refine.rounds + 1)]
     # A learner that stops itself, or that is not ours, needs its whole budget to schedule its search.
-    if not (config.training.early_stop or config.policies or box_of(job.world)):
+    cheap = (1 - config.certificate.target) * steps >= _STEPS_PER_EPISODE
+    if cheap and not (config.training.early_stop or config.policies or box_of(job.world)):
         early = [round(share * steps) for share in _EARLY_SHARES]
         totals = [total for total in early if total >= _FEWEST_STEPS] + totals
     if start and start.inherited:

@@ -17,7 +17,7 @@ ASSUMPTIONS = (
     "Every earlier attempt to certify this run is counted in the attempt's number.",
 )
 _HOPELESS = 0.05
-"""An attempt gives up once a controller that would pass its last look has this chance of doing so badly."""
+"""An attempt gives up once it would fail its last look, were the rest to succeed at the upper bound of this level."""
 
 
 class RolloutMethod(CertificateMethod):
@@ -37,7 +37,8 @@ class RolloutMethod(CertificateMethod):
                 bound = lower_bound if event.wanted else upper_bound
                 bounds[event.field] = float(bound(event.count(measured), episodes, share))
             wins, target = measured.wins, settings.target or 0
-            at_best = self.expected_bound(float(upper_bound(wins, episodes, _HOPELESS)), world, settings, budget)
+            to_come = float(upper_bound(wins, episodes, _HOPELESS)) * (sizes[-1] - episodes)
+            at_best = self.expected_bound((wins + to_come) / sizes[-1], world, settings, budget)
             if lower_bound(wins, episodes, share) >= target or (episodes >= settings.episodes and at_best < target):
                 break
         assumptions: tuple[str, ...] = ASSUMPTIONS
