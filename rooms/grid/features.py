@@ -124,6 +124,8 @@ def write_dawdling(
     """
     first, distance, wanted = DAWDLE_BITS, int(scene.field[scene.here]), CLOSER
     to_place = scene.ground[cell(scene, scene.to_row, scene.to_column)] == PLACE
+    if to_place and near.chasers == 0:
+        cherry = FAR
     if to_place and scene.power >= distance:
         wanted = CLOSER
     elif cherry <= scene.power < distance + _RESERVE and cherry <= NOTICE and clock < PATIENT_STEPS:
@@ -244,10 +246,12 @@ def write_adversaries(bits: np.ndarray, scene: Scene, frame: Frame) -> None:
 
 
 def write_cherry(bits: np.ndarray, scene: Scene, frame: Frame, clock: int) -> int:
-    """Where the nearest cherry is that a walk with one turn reaches, and which moves begin it. Returns its length.
+    """Where the nearest cherry is that a walk with one turn reaches, and which moves begin it.
 
     A policy walks in circles between its target and a cherry behind a wall, or one that is just as tempting. So the
     first kind is never shown, and after `PATIENT_STEPS` in a room cherries are shown only while a chaser is in sight.
+
+    It returns the steps to that cherry, or `FAR` if there is none or a walk to it crosses a place.
     """
     things, closest, wanted = scene.things, (FAR, 0, 0), clock < PATIENT_STEPS
     clear = (False, False)
@@ -258,7 +262,7 @@ def write_cherry(bits: np.ndarray, scene: Scene, frame: Frame, clock: int) -> in
         kind, row, column = int(things[thing, 0]), int(things[thing, 1]), int(things[thing, 2])
         # Ties go by position, so that the things' order is no matter.
         if kind == CHERRY and (abs(row) + abs(column), row, column) < closest:
-            walks = is_clear(scene, row, column, False), is_clear(scene, row, column, True)
+            walks = is_clear(scene, row, column, False, WALL), is_clear(scene, row, column, True, WALL)
             if walks[0] or walks[1]:
                 closest, clear = (abs(row) + abs(column), row, column), walks
     distance, row, column = closest
@@ -269,17 +273,20 @@ def write_cherry(bits: np.ndarray, scene: Scene, frame: Frame, clock: int) -> in
     for move in range(4):
         way = direction(frame, move)
         bits[MOVE_BITS + move * PER_MOVE + TO_CHERRY] = (along(way, row, column) > 0) & clear[way & 1]
+    for rows_first in (False, True):
+        if clear[int(rows_first)] and not is_clear(scene, row, column, rows_first, PLACE):
+            return FAR
     return distance
 
 
-def is_clear(scene: Scene, row: int, column: int, rows_first: bool) -> bool:
-    """Whether the agent can walk to a cell so far away, first along one axis and then along the other."""
+def is_clear(scene: Scene, row: int, column: int, rows_first: bool, shunned: int) -> bool:
+    """Whether the agent can walk to a cell so far away, along one axis and then the other, off the ground `shunned`."""
     index = scene.here
     for along_rows in (rows_first, not rows_first):
         cells = row if along_rows else column
         for _ in range(abs(cells)):
             index += (scene.width if along_rows else 1) * (1 if cells > 0 else -1)
-            if scene.field[index] == FAR:
+            if scene.field[index] == FAR or scene.ground[index] == shunned:
                 return False
     return True
 

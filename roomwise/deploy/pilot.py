@@ -279,7 +279,8 @@ class Pilot:
     def act(self, observation: Mapping[str, Any], sensed: Collection[str] = ()) -> Any:
         """The world's action, for an observation made with `target`. `sensed` names the sensors that hold."""
         if self.status != RUNNING or self.target is None:
-            raise RuntimeError(f"no episode is running ({self.status}); call reset() with a start")
+            ended = f" ({self.status})" * (self.status != RUNNING)
+            raise RuntimeError(f"no episode is running{ended}; call reset() with a start")
         self._react()
         self._begin_step(sensed)
         action = self._choose(observation)

@@ -98,10 +98,15 @@ def dawdling(game):
     return [{"rdlu"[way] for way in seen["moves"][0][marked == 0]} if marked.any() else None for marked in groups]
 
 
-@pytest.mark.parametrize(("cherry", "way"), [(3, "d"), (9, "r")])
-def test_after_some_steps_in_a_room_only_the_way_to_a_near_cherry_or_the_target_is_no_dawdling(play, cherry, way):
-    game = play("\n".join(["I.........G", *["." * 11] * (cherry - 1), "8" + "." * 10]))
-    game.go("l" * 15)
+@pytest.mark.parametrize(
+    ("target", "free", "cherry", "way"), [("goal", 16, 3, "r"), ("r0>r1", 48, 3, "d"), ("r0>r1", 48, 9, "r")]
+)
+def test_after_some_steps_all_is_dawdling_but_the_way_to_the_target_or_before_a_door_to_a_near_cherry(
+    play, target, free, cherry, way
+):
+    end = "G" if target == "goal" else "X.G"
+    game = play("\n".join(["I........." + end, *["." * 10] * (cherry - 1), "8" + "." * 9]), target)
+    game.go("l" * (free - 1))
     assert dawdling(game) == [None, None]
     game.go("l")
     assert dawdling(game) == [{way}, None]
@@ -137,25 +142,20 @@ def test_a_patroller_on_the_agents_cell_is_shaken_off_before_the_power_ends(play
         assert not game.go("rdlu"[(findings(game) @ hazards.RISKS).argmin()]).hit[0]
 
 
-def test_a_door_leaves_the_policy_free_for_longer_and_a_hazard_frees_it(play):
-    game = play("I....#..\n.....X.G", "r0>r1")
-    game.go("l" * 47)
-    assert dawdling(game) == [None, None]
-    game.go("l")
-    assert dawdling(game) == [{"r", "d"}, None]
+def test_nothing_is_dawdling_while_the_way_has_a_hazard(play):
     game = play("I.5..G", adversary_speed=1)
     game.simulator.state.agents["clock"] = 20
     assert dawdling(game) == [None, None]
 
 
 @pytest.mark.parametrize(("power", "way"), [(2, None), (3, {"d"}), (10, {"r"})])
-def test_power_is_spent_on_reaching_a_place_or_else_on_more_power(play, power, way):
-    game = play("\n".join(["I.........G", *["." * 11] * 2, "8" + "." * 10]))
+def test_against_a_chaser_power_is_spent_on_reaching_a_place_or_else_on_more_power(play, power, way):
+    game = play("\n".join(["I.........G", *["." * 11] * 2, "8.........4"]))
     game.simulator.state.agents["power"] = power
     assert dawdling(game) == [way, None]
 
 
-def test_no_cherry_is_fetched_across_another_place(play):
-    game = play("I.........G\nc..........\n8..........")
-    game.simulator.state.agents["power"] = 5
-    assert dawdling(game) == [None, None]
+def test_no_cherry_is_fetched_across_a_place(play):
+    game = play("I.........X.G\n..........\nc.........\n8.........", "r0>r1")
+    game.simulator.state.agents["clock"] = 50
+    assert dawdling(game) == [{"r"}, None]
