@@ -20,7 +20,7 @@ from latent.policies import Policies, Trained
 from rooms.errors import InputError
 from rooms.protocol import World
 from roomwise import changed_sites, claims, pipeline, refinement
-from roomwise.config import check_options, option_layers
+from roomwise.config import check_options, merge, option_layers
 from roomwise.formatting import lower
 from roomwise.job import Job
 from roomwise.preparing import prepare
@@ -168,6 +168,8 @@ def synthesize(
     job = prepare(map, config, options, source.origin, file_list(code), source.budgets).check()
     with acquire(workers, scheduler, progress) as resources:
         resources.note(job.notes())
+        if "caution" in merge(*(layer.data for layer in option_layers(options))).get("training", ()):
+            resources.note(["training.caution has no effect here: policies keep the veto that they were frozen with"])
         trained = source.trained(job)
         job.check_policies(trained.policies)
         if out is None:
