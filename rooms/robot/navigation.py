@@ -3,7 +3,7 @@
 The robot follows a cost-to-go field towards the planner's target. When something stands on the next few metres of
 that route, it searches for a detour. It takes a short one at once, and a long one when the thing has stood for a while.
 With none, it is blocked until one opens. A vehicle that has stopped for it is no reason for a detour: the robot steps
-out of its lane, lets it pass and goes on.
+out of its lane, lets it pass and goes on. Once its trip is late, it also doubts its memory and its map: see `_recover`.
 """
 
 import math
@@ -49,12 +49,19 @@ PAUSE = 1.4
 """The seconds for which a person must have stood, to be worth a detour."""
 REFUGE_WAIT = 2.5
 """The seconds after which a vehicle that still stands is taken not to be waiting for a robot in its refuge."""
+GRACE = 5.0
+"""The seconds by which a trip must be overdue to count as late. They cover the error in the robot's own estimate."""
+RECHECK = 20.0
+"""The seconds for which a late robot stays blocked, or tries at one spot, before it tries something else."""
+SPOT = 1.5
+"""The radius of such a spot, in metres."""
 
 NAVIGATOR = np.dtype(
     [
         (name, np.float64)
         for name in ("now", "x", "y", "aim_x", "aim_y", "remaining", "regret", "pace", "stood_since", "searched")
         + ("mark_x", "mark_y", "marked", "heading", "stalled", "nearest", "neared", "allowance", "due", "to_go")
+        + ("late_at", "had_way", "spot_x", "spot_y", "spot_since")
     ]
     + [
         (name, np.int64)
@@ -73,7 +80,8 @@ has `stood_since` then. `no_way` says that the last search failed, `held` that i
 progress. It has `stalled` for the seconds since then, unless it means to stand. The aim is `off_route` while it waits
 short of a thing, or escapes. `nearest` is the least cost
 to the goal so far, when it `neared` it last, and `allowance` the most that a way round has since had to add to that.
-The trip is `due` at that second, and its rest would take `to_go` seconds at the speed limit.
+The trip is `due` at that second, and its rest would take `to_go` seconds at the speed limit. It is late from
+`late_at`. The robot last `had_way` at that second, and has been trying to leave the spot since `spot_since`.
 """
 
 
@@ -113,7 +121,8 @@ def restart(nav: Navigators, slot: int) -> None:
     state["mark_x"], state["mark_y"], state["stood_since"] = math.inf, math.inf, 0.0
     state["heading"], state["stalled"], state["off_route"] = 0.0, 0.0, 0
     state["nearest"], state["neared"], state["allowance"] = math.inf, 0.0, 0.0
-    state["due"], state["to_go"] = 0.0, 0.0
+    state["due"], state["to_go"], state["late_at"], state["had_way"] = 0.0, 0.0, math.inf, 0.0
+    state["spot_x"], state["spot_y"], state["spot_since"] = math.inf, math.inf, 0.0
     _drop_plans(state)
 
 
@@ -159,6 +168,7 @@ def navigate(
         _check_route(rules, state, things, route)
     _wait_short(rules, state, things)
     _note_progress(chart, state, node)
+    _recover(rules, state, things, route)
     waited = state["now"] - state["stood_since"]
     searching = state["now"] - state["searched"] if state["phase"] == RUNNING else 0.0
     if state["yielding"]:
@@ -179,12 +189,35 @@ def _note_progress(chart: Chart, state: Record, node: int) -> None:
     if state["now"] > state["due"]:
         # Once a trip is late, hurrying gains nothing, so its rest counts as a new one.
         state["due"] = state["now"] + chart.rules[0]["due_after"] + chart.rules[0]["due_factor"] * state["to_go"]
+        state["late_at"] = min(state["late_at"], state["due"] + GRACE)
     if cost < state["nearest"] - 0.5:
         state["nearest"], state["neared"], state["allowance"] = cost, state["now"], 0.0
     elif state["mode"] == ON_DETOUR:
         state["allowance"] = max(state["allowance"], state["remaining"] - state["nearest"])
     elif state["mode"] == ON_FIELD:
         state["allowance"] = max(state["allowance"], state["regret"])
+
+
+def _recover(rules: Record, state: Record, things: np.ndarray, route: np.ndarray) -> None:
+    """On a late trip, go to look at what blocks the robot unseen, and give up a way that it keeps failing to pass."""
+    x, y, now = state["x"], state["y"], state["now"]
+    waits = state["no_way"] or state["held"] or state["yielding"]
+    if waits or norm(state["spot_x"] - x, state["spot_y"] - y) > SPOT:
+        state["spot_x"], state["spot_y"], state["spot_since"] = x, y, now
+    if not state["no_way"]:
+        state["had_way"] = now
+    if now < state["late_at"]:
+        return
+    if now - state["had_way"] > RECHECK:
+        standing.forget_unseen(state, things)
+        state["had_way"] = now
+    elif now - max(state["spot_since"], state["neared"]) > RECHECK:
+        state["spot_since"] = now
+        for index in range(state["route_length"]):
+            ahead = route[index]
+            if norm(ahead["x"] - x, ahead["y"] - y) > rules["body_margin"]:
+                standing.note_impasse(state, things, ahead["x"], ahead["y"])
+                break
 
 
 def cost_to_go(chart: Chart, nav: Navigators, slot: int, x: float, y: float) -> float:
@@ -305,7 +338,7 @@ def _choose_field(chart: Chart, state: Record, node: int, target: int, destinati
         goal = state["goal"] if state["mode"] != ON_FIELD else _place_beyond(chart, door, node)
     if goal != state["goal"]:
         _drop_plans(state)
-        state["nearest"], state["due"] = math.inf, -math.inf
+        state["nearest"], state["due"], state["late_at"] = math.inf, -math.inf, math.inf
     if door != NONE and place != NONE and state["rerouted"]:
         door = NONE
     if door != NONE:

@@ -9,6 +9,8 @@ from .kinematics import BODY, PERSON, POINT, VEHICLE, Record, distance_to, neare
 MAX_THINGS = 128
 FREE = -1
 """The kind of an unused entry."""
+IMPASSE = -2
+"""The kind of a spot that the robot has long failed to pass, though nothing need stand there."""
 
 THING = np.dtype(
     BODY.descr + [("since", np.float64), ("seen", np.float64), ("extra", np.float64), ("tries", np.int64)], align=True
@@ -106,8 +108,8 @@ def _match(things: np.ndarray, used: int, body: Record, within: float) -> int:
     return found
 
 
-def _add(state: Record, things: np.ndarray, x: float, y: float, body: Record) -> Record:
-    """A new entry for `body`. When the memory is full, it takes the place of the thing farthest from the robot."""
+def _new_entry(state: Record, things: np.ndarray, x: float, y: float) -> Record:
+    """When the memory is full, it takes the place of the thing farthest from the robot."""
     index, farthest = int(state["used"]), 0.0
     for other in range(index):
         if things[other]["kind"] == FREE:
@@ -118,7 +120,26 @@ def _add(state: Record, things: np.ndarray, x: float, y: float, body: Record) ->
             if distance >= farthest:
                 index, farthest = other, distance
     state["used"] = max(state["used"], index + 1)
-    thing = things[index]
+    return things[index]
+
+
+def note_impasse(state: Record, things: np.ndarray, x: float, y: float) -> None:
+    """Have routes go round (x, y) as if something stood there."""
+    thing, now = _new_entry(state, things, state["x"], state["y"]), state["now"]
+    thing["kind"], thing["x"], thing["y"], thing["cos"], thing["sin"] = IMPASSE, x, y, 1.0, 0.0
+    thing["radius"], thing["half_length"], thing["half_width"], thing["extra"] = 0.0, 0.0, 0.0, 0.0
+    thing["vx"], thing["vy"], thing["tries"], thing["since"], thing["seen"] = 0.0, 0.0, 0, now - 2 * SETTLING, now
+
+
+def forget_unseen(state: Record, things: np.ndarray) -> None:
+    """Drop every impasse, and all that is out of sight."""
+    for index in range(state["used"]):
+        if state["now"] - things[index]["seen"] > GLIMPSE:
+            things[index]["kind"] = FREE
+
+
+def _add(state: Record, things: np.ndarray, x: float, y: float, body: Record) -> Record:
+    thing = _new_entry(state, things, x, y)
     thing["kind"], thing["radius"], thing["extra"], thing["tries"] = body["kind"], body["radius"], 0.0, 0
     thing["half_length"], thing["half_width"] = body["half_length"], body["half_width"]
     thing["vx"], thing["vy"] = 0.0, 0.0
@@ -166,7 +187,7 @@ def _forget(
         brief = (kind == PERSON or thing["tries"]) and thing["seen"] - thing["since"] < rules["patience"]
         if now - thing["seen"] > (GLIMPSE if brief or not is_standing(thing) else rules["memory"]):
             thing["kind"] = FREE
-        elif norm(thing["x"] - x, thing["y"] - y) < 0.9 * rules["sensor_range"]:
+        elif kind != IMPASSE and norm(thing["x"] - x, thing["y"] - y) < 0.9 * rules["sensor_range"]:
             work += 20 + count
             if kind == POINT and _match(bodies, count, thing, POINT_SPACING + rules["tolerance"]) != NONE:
                 thing["seen"] = now

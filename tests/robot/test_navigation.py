@@ -118,6 +118,30 @@ def test_blocked_ends_when_the_way_is_seen_to_be_clear(tmp_path, kind):
     assert watch(site, nav, body[:0], 1.5) == DRIVING
 
 
+def test_a_late_robot_goes_to_look_at_what_blocks_it_unseen(tmp_path):
+    site, body = hall(tmp_path, ONE_AISLE), np.zeros(1, BODY)
+    body[0] = 10, 3, 0, 0, 1, 0, 1, 0.5, 0, VEHICLE
+    nav, deadline = navigation.navigators(site.chart, 1), 20 + 3 * site.seconds[0, 1]
+    navigation.restart(nav, 0)
+    assert watch(site, nav, body[:0], 0.3, at=ENDS["a"]) == DRIVING
+    assert watch(site, nav, body, 12) == BLOCKED
+    assert watch(site, nav, body[:0], deadline - 12, at=(4.0, 7.0)) == BLOCKED
+    assert watch(site, nav, body[:0], 15, at=(4.0, 7.0)) == DRIVING
+    assert watch(site, nav, body, 12) == watch(site, nav, body, 30) == BLOCKED, "what it sees is not forgotten"
+
+
+def test_a_late_robot_gives_up_an_aisle_that_it_cannot_get_along(tmp_path):
+    site, nothing = hall(tmp_path, TWO_AISLES), np.zeros(0, BODY)
+    nav, deadline = navigation.navigators(site.chart, 1), 20 + 3 * site.seconds[0, 1]
+    state = nav.state[0]
+    navigation.restart(nav, 0)
+    watch(site, nav, nothing, 0.3, at=ENDS["a"])
+    watch(site, nav, nothing, deadline)
+    assert state["used"] == 0 and state["aim_x"] > 7
+    watch(site, nav, nothing, 24)
+    assert state["mode"] == navigation.ON_DETOUR and nav.path[0, : state["path_length"]]["y"].max() > 7.2
+
+
 @pytest.mark.parametrize("sides", [[0.2], [-0.3, 0.5]])
 def test_a_robot_that_people_hem_in_backs_out_and_goes_round_them(tmp_path, sides):
     site = hall(tmp_path, [], people={"count": len(sides)})
