@@ -98,6 +98,8 @@ def _driving_notes(certified: Certificate, driving: Driving) -> list[str]:
             f"Per hour on trips, certified: at most {rate(certified.strikes_per_hour)} strikes, and "
             f"{f'at most {rate(faults)}' if faults else 'no'} contacts at fault. Counted in the "
             f"{duration(driving.seconds)} driven: {overall.struck:,} and {overall.at_fault:,}."
+            + " With no strike counted, that bound only reflects how little was driven; more --episodes lower it."
+            * (not overall.struck)
         )
     if driving.seconds_per_metre:
         notes.append(

@@ -4,6 +4,8 @@ Beside a corner that may hide someone there are *pockets*, which the shield lets
 Navigation steers round them as it does round walls. No guarantee rests on this file.
 """
 
+import math
+
 import numpy as np
 
 from rooms.robot import floor as floor_module
@@ -44,6 +46,14 @@ def find_passages(floor: Floor, shield: Shield, settings: RobotSettings) -> Floo
         leeway = np.minimum(leeway, beyond.clip(floor.resolution))
     percent = np.ceil(speeds * (100 / settings.robot.speed)).clip(0, 100).astype(np.uint8)
     return floor._replace(leeway=leeway, percent=np.minimum(floor.percent, percent))
+
+
+def open_width(settings: RobotSettings, resolution: float) -> float:
+    """The metres between walls at which no pocket reaches the middle, whatever the corners hide. Less often does."""
+    reaction = (settings.control.latency + 1) * settings.control.period
+    others = settings.shield.obstacle_speed
+    gap = others * reaction + _CREEP * (others / settings.robot.braking + reaction)
+    return math.ceil(20 * (settings.robot_radius + settings.sensing.position_error + gap + resolution)) / 10
 
 
 @helper

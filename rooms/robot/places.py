@@ -11,6 +11,7 @@ from skimage.segmentation import watershed
 from rooms.errors import InputError, suggestion
 from rooms.floorplans.routes import RouteGraph
 from rooms.robot.floor import Floor, leeway_at, wall_distance
+from rooms.robot.passages import open_width
 from rooms.robot.roadmap import TIGHT, Roadmap, slowness
 from rooms.robot.settings import RobotSettings, SitePoint
 
@@ -146,13 +147,15 @@ def route_ends(
         ends.append(points[(room - 0.1 * np.hypot(*(points - xy).T)).argmax()])
         column, row = ((ends[-1] - (passages.left, passages.bottom)) / size).astype(int)
         if not parts[row, column]:
-            cause = f"the shield leaves the robot no speed there, {why}; move it, or raise navigation.arrival_radius"
+            remedy = "move it" if name == "start" else "move it, or raise navigation.arrival_radius"
+            cause = f"the shield leaves the robot no speed there, {why}; {remedy}"
             raise InputError(f"{_role(name)} at {xy[0]:g},{xy[1]:g} is too near a corner: {cause}", path)
         held.add(parts[row, column])
         if len(held) > 1:
             neck = _bottleneck(passages, passages.leeway, tuple(ends[0]), tuple(ends[-1]))
             assert neck is not None
             cause = f"the shield leaves it no speed at {neck[1]:.2f},{neck[2]:.2f}, {why}; widen the gap there"
+            cause += f" (the shield leaves room in any gap of {open_width(settings, size):.1f} m)"
             raise InputError(f"the robot cannot get from {_role(first)} to {_role(name)}: {cause}", path)
     return np.array(ends)
 

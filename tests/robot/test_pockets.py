@@ -121,6 +121,7 @@ def test_a_robot_that_is_refused_between_a_post_and_a_parked_vehicle_goes_round(
 
 def test_a_door_that_hidden_floor_closes_is_refused(tmp_path):
     image, places = pixels((8, 6), [(4, 0, 4.1, 2), (4, 2.9, 4.1, 6)]), {"a": (1, 1), "b": (7, 1)}
-    with pytest.raises(InputError, match=r"shield leaves it no speed at [34]\.\d+,2\.\d+"):
+    with pytest.raises(InputError, match=r"shield leaves it no speed at [34]\.\d+,2\.\d+.*any gap of 2.5 m"):
         site_of(tmp_path, image, places, control={"latency": 4})
+    site_of(tmp_path, pixels((8, 6), [(4, 0, 4.1, 2), (4, 4.5, 4.1, 6)]), places, control={"latency": 4})
     site_of(tmp_path, image, places, control={"latency": 4}, shield={"enabled": False})
