@@ -61,7 +61,7 @@ NAVIGATOR = np.dtype(
         (name, np.float64)
         for name in ("now", "x", "y", "aim_x", "aim_y", "remaining", "regret", "pace", "stood_since", "searched")
         + ("mark_x", "mark_y", "marked", "heading", "stalled", "nearest", "neared", "allowance", "due", "to_go")
-        + ("late_at", "had_way", "spot_x", "spot_y", "spot_since")
+        + ("late_at", "had_way", "spot_x", "spot_y", "spot_since", "tried_since")
     ]
     + [
         (name, np.int64)
@@ -81,7 +81,8 @@ progress. It has `stalled` for the seconds since then, unless it means to stand.
 short of a thing, or escapes. `nearest` is the least cost
 to the goal so far, when it `neared` it last, and `allowance` the most that a way round has since had to add to that.
 The trip is `due` at that second, and its rest would take `to_go` seconds at the speed limit. It is late from
-`late_at`. The robot last `had_way` at that second, and has been trying to leave the spot since `spot_since`.
+`late_at`. The robot last `had_way` at that second, and has been at the spot since `spot_since`.
+It has tried its present way from there, without waiting, since `tried_since`.
 """
 
 
@@ -122,7 +123,7 @@ def restart(nav: Navigators, slot: int) -> None:
     state["heading"], state["stalled"], state["off_route"] = 0.0, 0.0, 0
     state["nearest"], state["neared"], state["allowance"] = math.inf, 0.0, 0.0
     state["due"], state["to_go"], state["late_at"], state["had_way"] = 0.0, 0.0, math.inf, 0.0
-    state["spot_x"], state["spot_y"], state["spot_since"] = math.inf, math.inf, 0.0
+    state["spot_x"], state["spot_y"], state["spot_since"], state["tried_since"] = math.inf, math.inf, 0.0, 0.0
     _drop_plans(state)
 
 
@@ -181,7 +182,11 @@ def navigate(
 def is_stuck(chart: Chart, state: Record) -> bool:
     """Whether the robot has long come no nearer to its goal, for whatever reason. It goes on trying."""
     rules = chart.rules[0]
-    return state["now"] - state["neared"] > STUCK + rules["patience"] + 2 * state["allowance"] / rules["top_speed"]
+    # A way round excuses only a robot that has set out on it.
+    excused = min(
+        state["neared"] + 2 * state["allowance"] / rules["top_speed"], max(state["neared"], state["spot_since"])
+    )
+    return state["now"] - excused > STUCK + rules["patience"]
 
 
 def _note_progress(chart: Chart, state: Record, node: int) -> None:
@@ -201,8 +206,9 @@ def _note_progress(chart: Chart, state: Record, node: int) -> None:
 def _recover(rules: Record, state: Record, things: np.ndarray, route: np.ndarray) -> None:
     """On a late trip, go to look at what blocks the robot unseen, and give up a way that it keeps failing to pass."""
     x, y, now = state["x"], state["y"], state["now"]
-    waits = state["no_way"] or state["held"] or state["yielding"]
-    if waits or norm(state["spot_x"] - x, state["spot_y"] - y) > SPOT:
+    if state["no_way"] or state["held"] or state["yielding"]:
+        state["tried_since"] = now
+    if norm(state["spot_x"] - x, state["spot_y"] - y) > SPOT:
         state["spot_x"], state["spot_y"], state["spot_since"] = x, y, now
     if not state["no_way"]:
         state["had_way"] = now
@@ -211,8 +217,8 @@ def _recover(rules: Record, state: Record, things: np.ndarray, route: np.ndarray
     if now - state["had_way"] > RECHECK:
         standing.forget_unseen(state, things)
         state["had_way"] = now
-    elif now - max(state["spot_since"], state["neared"]) > RECHECK:
-        state["spot_since"] = now
+    elif now - max(state["spot_since"], state["tried_since"], state["neared"]) > RECHECK:
+        state["tried_since"] = now
         for index in range(state["route_length"]):
             ahead = route[index]
             if norm(ahead["x"] - x, ahead["y"] - y) > rules["body_margin"]:
