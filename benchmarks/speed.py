@@ -1,7 +1,8 @@
-"""Time to a good controller, simulator steps, and time per action. Run it on a quiet machine.
+"""Time to a good controller, how busy training keeps the cores, simulator steps, and time per action.
 
 All learners have schedules that span the budget, so each trains afresh on a ladder of budgets. The time is that
 of the first rung whose controller measures 0.99 on rooms-9 under our planner. Imports and compiling are not counted.
+Run it on a quiet machine.
 """
 
 import os
@@ -21,7 +22,7 @@ JUDGE = {
     "planner": {"rounds": 3, "episodes": 400, "predict_episodes": 100},
     "certificate": {"episodes": 2000},
 }
-PARTS = ("learning", "simulator", "acting")
+PARTS = ("learning", "training", "simulator", "acting")
 
 
 def arguments(parser):
@@ -55,6 +56,17 @@ def learning(options):
                     break
             row = {"learner": name, "seed": seed, "steps": steps, "seconds": clock.wall, "cpu_seconds": clock.cpu}
             rows.append(row | {"measured": result.measured.probability})
+    return rows
+
+
+def training(options):
+    """A whole default budget, with the fitting of the latent model that ends it."""
+    rows = []
+    for name in ("rooms-9", "crowded-36")[: 1 if options.quick else None]:
+        _grid.trained_policies(name, **_grid.QUICK)
+        with Clock() as clock:
+            steps = _grid.trained_policies(name, **_grid.settings(options.quick)).steps
+        rows.append({"map": name, "steps": steps, "seconds": clock.wall, "busy_cores": clock.cpu / clock.wall})
     return rows
 
 
@@ -122,7 +134,8 @@ def acting(options):
 
 def measure(options):
     parts = options.only or PARTS
-    figures = {part.__name__: part(options) for part in (learning, simulator, acting) if part.__name__ in parts}
+    chosen = [part for part in (learning, training, simulator, acting) if part.__name__ in parts]
+    figures = {part.__name__: part(options) for part in chosen}
     if "learning" in figures:
         ours, *theirs = (
             median(row["seconds"] for row in figures["learning"] if row["learner"] == name)

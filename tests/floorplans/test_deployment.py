@@ -12,6 +12,7 @@ from PIL import Image
 
 import roomwise
 from benchmarks.floorplans import export_agreement
+from latent.protocol import class_shift
 from synthesis.plan import Reactions
 
 pytest.importorskip("onnxruntime")
@@ -39,15 +40,16 @@ def test_the_export_takes_the_same_actions_from_positions_alone(ros, tiny, tmp_p
 
 
 def test_the_export_and_the_report_follow_a_plan_that_reacts(ros, tiny, tmp_path):
-    """The reactions are made up: for each value of a code's top two bits, a random leg from every entrance."""
-    world = {"name": "floorplan", "room_size": 6, "room_steps": 25, "slip": 0.3, "adversaries": 1}
+    """The reactions are made up: for each risk class, a random leg from every entrance."""
+    world = {"name": "floorplan", "room_size": 6, "room_steps": 25, "slip": 0.3, "adversaries": 3}
     path, random = ros(np.full((6, 19), 254, np.uint8)), np.random.default_rng(0)
-    result = roomwise.run(path, tmp_path / "run", config=tiny, world=world, training={"practice": False}, **QUIET)
-    plan, run, (policy,) = result.plan, roomwise.Run(tmp_path / "run"), result.policies.members.values()
-    targets = [[random.choice(plan.graph.targets(entrance)) for entrance in plan.rules.entrance] for _ in range(4)]
-    reactions = Reactions(
-        np.array([policy.bits - 2]), tuple(plan.rules._replace(target=np.array(t)) for t in targets), 3
-    )
+    result = roomwise.synthesize(path, out=tmp_path / "run", config=tiny, world=world, **QUIET)
+    plan, run = result.plan, roomwise.Run(tmp_path / "run")
+    policies = [result.policies.members[name] for name in plan.policies]
+    assert all(policy.risk_bits == 3 for policy in policies)
+    targets = [[random.choice(plan.graph.targets(entrance)) for entrance in plan.rules.entrance] for _ in range(8)]
+    tables = tuple(plan.rules._replace(target=np.array(target)) for target in targets)
+    reactions = Reactions(np.array([class_shift(policy) for policy in policies]), tables, 3)
     with run.lock():
         run.save_candidate(replace(result.candidate, plan=replace(plan, reactions=reactions)))
     roomwise.certify(run.path, **QUIET)

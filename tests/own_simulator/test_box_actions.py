@@ -54,7 +54,9 @@ def sharpened(model):
 
 def model_of(kind, envs):
     if kind == "sac":
-        return sharpened(sb3.SAC("MlpPolicy", envs.Drift(), buffer_size=10, policy_kwargs={"net_arch": [8]}, seed=0))
+        model = sb3.SAC("MlpPolicy", envs.Drift(), buffer_size=10, policy_kwargs={"net_arch": [8]}, seed=0)
+        model.actor.mu.bias.data.fill_(0.3)  # so that episodes end both ways
+        return sharpened(model)
     contrib = pytest.importorskip("sb3_contrib")
     small = {"net_arch": [8], "lstm_hidden_size": 8}
     return sharpened(contrib.RecurrentPPO("MlpLstmPolicy", envs.Drift(), policy_kwargs=small, seed=0))

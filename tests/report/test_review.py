@@ -36,7 +36,7 @@ def swept(tiny_run, tmp_path_factory):
     (home / "map.txt").write_text(MAP)
     roomwise.synthesize(home / "map.txt", tiny_run, home / "run", room_steps=60, **QUIET)
     trips = [{"name": "errand", "deadline": 500}]
-    roomwise.certify(home / "run", trips=trips, sweep=SWEEP, target=0.5, confidence=0.9, episodes=50, **QUIET)
+    roomwise.certify(home / "run", trips=trips, sweep=SWEEP, target=0.5, confidence=0.9, episodes=100, **QUIET)
     (home / "map.txt").unlink()
     return home / "run"
 
@@ -82,7 +82,7 @@ def test_nothing_is_off_the_screen(visit, swept, corridor_run, width):
 def test_the_trips_say_what_they_are_about_and_at_what_confidence(visit, swept):
     page = visit(swept)
     assert page.inner_text(".trip") == "from the map's start to the map's goal · goal F goal · deadline of 500 steps"
-    assert {row[3] for row in rows(page, "trips")} == {"50"}
+    assert {row[3] for row in rows(page, "trips")} == {"100"}
     limits = page.locator("#limits li").all_inner_texts()
     assert len(limits) == 4 and all("at room_steps = 60, and not at 1" in limit for limit in limits)
     assert "certified in 4 of 8 cases" in page.inner_text("#trips")
