@@ -1,5 +1,8 @@
 """A batch of grid-world episodes, and two scripted baselines that act on its observations."""
 
+from collections.abc import Iterable
+from itertools import repeat
+
 import numpy as np
 
 from rooms.grid import dynamics, features, pursuit, sensing
@@ -90,12 +93,12 @@ class GridSimulator:
 
     def sprites(self, slot: int) -> list[Sprite]:
         state, agent = self.state, self.state.agents[slot]
-        found = [("cherry", spot) for spot in state.cherries[slot, : agent["cherries"]]]
-        found += [(KINDS[one["kind"]], one) for one in state.adversaries[slot, : agent["adversaries"]]]
+        adversaries, own = state.adversaries[slot, : agent["adversaries"]], state.agents[slot, None]
+        found = _sprites(repeat("cherry"), state.cherries[slot, : agent["cherries"]])
+        found += _sprites([KINDS[kind] for kind in adversaries["kind"].tolist()], adversaries)
         for pose in self.tables.poses[state.poses[slot]]:
-            found += [("vehicle", spot) for spot in self.tables.footprints[pose["first_cell"] :][: pose["cells"]]]
-        found += [("power", agent)] * bool(agent["power"]) + [("agent", agent)]
-        return [Sprite(kind, int(at["row"]) - PAD, int(at["column"]) - PAD) for kind, at in found]
+            found += _sprites(repeat("vehicle"), self.tables.footprints[pose["first_cell"] :][: pose["cells"]])
+        return found + _sprites(["power"] * bool(agent["power"]), own) + _sprites(["agent"], own)
 
     # The kernels check no bounds, so their arguments are checked here.
 
@@ -142,3 +145,7 @@ def dodger(observation: Observation, random: np.random.Generator) -> np.ndarray:
     moves = _moves(observation)
     exposed = moves[..., features.THREAT :].reshape(*moves.shape[:2], -1, 3)[..., :2].any((2, 3))
     return (_score(moves, random) - 10.0 * exposed).argmax(1)
+
+
+def _sprites(kinds: Iterable[str], cells: np.ndarray) -> list[Sprite]:
+    return list(map(Sprite, kinds, (cells["row"] - PAD).tolist(), (cells["column"] - PAD).tolist()))
