@@ -145,7 +145,7 @@ class Posterior:
             self.collision = self._on_plan(self._pooled(prior.collision, log.hit > 0).chances)
         self.tried = np.bincount(log.row[log.sampled == Sampled.ON_PLAN], minlength=len(laned))
         """[row]: its crossings in whole episodes of plans."""
-        self._classes = self._entrance_classes()
+        self._classes, self._row_classes = self._class_chances()
         goes_on = select(log, log.after != NONE)
         counts = np.zeros(prior.following.shape)
         np.add.at(counts, (goes_on.row, goes_on.before, goes_on.after), 1)
@@ -171,7 +171,7 @@ class Posterior:
         laned, rows, count = self.laned, self._outcomes, self.prior.classes
         survival = 1 - self.risk if survival is None else survival
         entrance = laned.entrance[rows.leg]
-        share = survival[rows.leg, rows.before] * np.where(read[entrance], 1, self._classes[entrance, rows.before])
+        share = survival[rows.leg, rows.before] * np.where(read[entrance], 1, self._row_classes[rows.leg, rows.before])
         following = _normalised(self._following if following is None else following)
         following = np.where(read[rows.exit, None], following[rows.leg, rows.before], np.eye(1, count))
         following = _normalised(following * (following >= _RARE_CLASS))
@@ -221,14 +221,20 @@ class Posterior:
     def _on_plan(self, cases: np.ndarray) -> np.ndarray:
         return cases[: self.prior.risk.size].reshape(self.prior.risk.shape)
 
-    def _entrance_classes(self) -> np.ndarray:
-        """[exit, class]: the chance of each class where plans come in."""
+    def _class_chances(self) -> tuple[np.ndarray, np.ndarray]:
+        """The chance of each class where plans come in [exit, class], and where they take a leg [row, class].
+
+        They differ since a class is read from an observation that is made for the leg's target.
+        """
         laned, log = self.laned, select(self.log, self.log.sampled == Sampled.ON_PLAN)
         counts = np.full((len(laned.counts), self.prior.classes), 1e-9)
         np.add.at(counts, laned.entrance, self.prior.first)
         counts = _CLASS_WEIGHT * _normalised(counts)
         np.add.at(counts, (laned.entrance[log.row], log.before), 1)
-        return _normalised(counts)
+        by_entrance = _normalised(counts)
+        by_row = _CLASS_WEIGHT * by_entrance[laned.entrance]
+        np.add.at(by_row, (log.row, log.before), 1)
+        return by_entrance, _normalised(by_row)
 
     def _given_survival(self) -> Estimates:
         """Exits and durations given that an exit is passed, with a row for `leg` and a lane for `after`."""

@@ -145,6 +145,20 @@ def test_sampling_noise_causes_no_detour_among_alike_rooms():
     assert lengths[0] == 2 * size - 1 < lengths[1]
 
 
+def test_a_leg_is_not_blamed_for_a_class_that_only_another_target_brings_about():
+    graph = graph_of(">s", "s>a", "s>goal", "a>goal")
+    legs = Legs.of(graph, ONE)
+    laned = LanedLegs.of(SimpleNamespace(), legs)
+    safe, fatal = np.flatnonzero(legs.entrance == graph.starts[0])
+    ones, row = np.ones((len(legs), 2)), np.repeat([safe, fatal], 1000)
+    prior = Prior(ones * [0.01, 0.99], 0 * ones, ones, ones, np.full((len(legs), 2, 2), 0.5), ones / 2, None, True)
+    lost = row == fatal
+    log = CrossingLog(row, 1 * lost, 0 * row, np.where(lost, -1, legs.target[row]), lost, 0 * row + 20, 0 * row - 1)
+    believed = Posterior(laned, prior, log, QUICK.planner, False).estimates(laned.counts < 0)
+    assert believed.chance[believed.leg == safe].sum() > 0.98
+    assert believed.chance[believed.leg == fatal].sum() < 0.02
+
+
 def test_a_few_failures_overrule_a_confident_prior_and_teach_the_legs_that_are_alike():
     kind, trials = Grouping(np.array([0, 0, 1]), 0.4), np.array([30, 0, 0])
     sampled, alike, other = PooledOdds(np.full(3, -12.0), [kind], trials, trials).chances
