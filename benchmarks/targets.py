@@ -127,6 +127,8 @@ def show(figures):
         "nines": "run --target",
     }
     tables = {part: [row for row in figures["rows"] if row["part"] == part] for part in PARTS}
+    # Four decimals would show five nines as 1.
+    tables["nines"] = [row | {key: f"{row[key]:.8f}" for key in ("target", "certified")} for row in tables["nines"]]
     return "\n\n".join(
         roomwise.table([{key: value for key, value in row.items() if key != "part"} for row in rows], titles[part])
         for part, rows in tables.items()
