@@ -93,16 +93,18 @@ def default_run(options, site, seed=0, **changes):
 
 def _cost(command):
     """Memory is the most that all the run's processes held together, with what they share counted once."""
-    most = 0
+    most, cpu = 0, {}
     with Clock() as clock, psutil.Popen(command, stdout=sys.stderr) as process:
         while process.poll() is None:
             with suppress(psutil.Error):
-                memory = [one.memory_full_info() for one in (process, *process.children(recursive=True))]
+                family = process, *process.children(recursive=True)
+                cpu |= {one.pid: sum(one.cpu_times()[:2]) for one in family}  # the clock misses the workers'
+                memory = [one.memory_full_info() for one in family]
                 most = max(most, sum(getattr(one, "pss", one.rss) for one in memory))
             time.sleep(1)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
-    return {"seconds": round(clock.wall), "cpu_seconds": round(clock.cpu), "gigabytes": round(most / 2**30, 2)}
+    return {"seconds": round(clock.wall), "cpu_seconds": round(sum(cpu.values())), "gigabytes": round(most / 2**30, 2)}
 
 
 def outcomes(driving):
