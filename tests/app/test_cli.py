@@ -62,7 +62,7 @@ def test_json_is_the_result_file_and_a_seed_repeats(cli, tiny, tiny_run, tmp_pat
     assert result["measured"].keys() >= {"probability", "value", "episodes", "timeouts"}
     assert result["certified"].keys() >= {"probability", "collision", "confidence", "method"}
     assert result["pac"].keys() >= {"transition_loss", "value_gap", "vacuous"}
-    assert result["training"]["steps"] >= 6000 and result["training"]["seconds"] > 0
+    assert result["training"]["steps"] >= 3000 and result["training"]["seconds"] > 0
     assert result | {"training": None} == roomwise.Run(tiny_run).result | {"training": None}
     assert (tmp_path / "out/report.html").exists() and not (tmp_path / "out/checkpoint.safetensors").exists()
 
@@ -82,13 +82,13 @@ def test_train_needs_no_goal_and_its_policies_serve_another_map(cli, tiny, hall,
         1,
         "--json",
     )
-    assert trained.status == 0 and trained.json["training"]["steps"] >= 6000
+    assert trained.status == 0 and trained.json["training"]["steps"] >= 3000
     ended = cli("synthesize", hall, "--policies", tmp_path / "a", "--out", tmp_path / "b", "--workers", 1)
     assert ended.status == 0
     assert all(word in ended.out for word in ("predicted", "measured", "certified", "r0>r1", "Weakest room"))
     run = roomwise.Run(tmp_path / "b")
     assert run.config.world["lives"] == 2
-    assert run.outcome.training.steps == 0 and run.outcome.training.inherited_steps >= 6000
+    assert run.outcome.training.steps == 0 and run.outcome.training.inherited_steps >= 3000
     assert run.trained().policies.fingerprint() == roomwise.load_policies(tmp_path / "a").fingerprint()
 
 

@@ -17,6 +17,7 @@ def corridor_run(tiny, tmp_path_factory):
     """Of its 80 episodes, 20 are hit in the middle room and 10 run out of steps in the last."""
     folder = tmp_path_factory.mktemp("corridor") / "run"
     budgets = {"steps": 2000, "episodes": 80, "verify": {"per_leg": 2000, "crossings": 6000}}
+    budgets["planner"] = {"episodes": 40, "steps": 10_000}
     roomwise.run(MappedCorridor(HOSTILE), folder, config=tiny, workers=1, progress=False, **budgets)
     return folder
 
@@ -31,6 +32,7 @@ def synthesized(corridor_run, tmp_path):
     """Plans in another corridor, and gives the result."""
 
     def make(world, **options):
+        options.setdefault("verify", {"crossings": 200})
         return roomwise.synthesize(world, corridor_run, tmp_path / "other", workers=1, progress=False, **options)
 
     return make
