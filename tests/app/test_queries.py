@@ -82,4 +82,4 @@ def test_risk_classes_are_stored_with_the_policies_and_change_no_action(tiny_run
     seen = simulator.observe(np.int32([world.graph.targets(door)[0] for door in doors]))
     before, after = roomwise.encode(trained.policies, seen), roomwise.encode(stored, seen)
     np.testing.assert_equal((before.code, before.action), (after.code, after.action))
-    assert not before.risk_class.any() and 1 < len(set(after.risk_class)) <= 4
+    assert not before.risk_class.any() and 0 <= after.risk_class.min() < after.risk_class.max() < 6

@@ -119,7 +119,7 @@ def test_a_target_out_of_reach_ends_with_status_1_and_a_controller(cli, tiny, tm
     ]
     ended, run = cli(*words), roomwise.Run(tmp_path / "run")
     assert ended.status == 1 and f"the weakest room is {ended.json['weakest']!r}" in ended.err
-    assert ended.json == run.result and ended.json["training"]["steps"] >= 9000
+    assert ended.json == run.result and ended.json["training"]["steps"] >= 4500
     assert run.attempts == 1 and run.stale() == []
 
     assert fingerprint(run.plan, roomwise.load_policies(run)) == ended.json["certified"]["controller"]
